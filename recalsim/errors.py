@@ -1,0 +1,67 @@
+"""The two ways in which work stops: bad input, and data that give no estimate."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+
+Key = tuple[str | int, ...]
+
+
+class InputError(ValueError):
+    """Input that the user must correct: where it is, the cause and the remedy.
+
+    `key` is the path of the setting at fault. `documents.Document.locating` turns it into a
+    file and a line.
+    """
+
+    def __init__(
+        self,
+        cause: str,
+        remedy: str = "",
+        *,
+        key: Key = (),
+        file: str | None = None,
+        line: int | None = None,
+    ) -> None:
+        super().__init__(cause)
+        self.cause, self.remedy, self.key, self.file, self.line = cause, remedy, key, file, line
+
+    def __str__(self) -> str:
+        place = ", ".join(filter(None, [self.file, f"line {self.line}" if self.line else ""]))
+        key = "".join(f"[{k + 1}]" if isinstance(k, int) else f".{k}" for k in self.key)
+        message = ": ".join(filter(None, [place, key.removeprefix("."), self.cause]))
+        return f"{message}\n{self.remedy}" if self.remedy else message
+
+
+class EstimationError(InputError):
+    """These data give no estimate. A simulation counts it under `cause` and carries on.
+
+    Keep numbers that change between replicates out of `cause`, so that like failures add up.
+    """
+
+
+@contextmanager
+def under(*key: str | int) -> Iterator[None]:
+    """Place an error raised inside, unless it names a file already, under this setting."""
+    try:
+        yield
+    except InputError as error:
+        if error.file is None:
+            error.key = (*key, *error.key)
+        raise
+
+
+def quoted(names: Iterable[object], most: int = 12) -> str:
+    """Names for a message, cut short when there are many."""
+    texts = [f'"{name}"' for name in names]
+    rest = f" and {len(texts) - most} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + rest
+
+
+def suggest(name: object, known: Iterable[str]) -> str:
+    """A remedy for a name that is not known: the nearest one, or else the choices."""
+    by_case = {choice.casefold(): choice for choice in known}
+    nearest = get_close_matches(str(name).casefold()[:200], by_case, n=1)
+    if nearest:
+        return f'Did you mean "{by_case[nearest[0]]}"?'
+    return f"Choose from {quoted(by_case.values(), most=40)}." if by_case else ""

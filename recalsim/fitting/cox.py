@@ -1,0 +1,199 @@
+"""Cox's partial likelihood and its baseline hazard, with Efron or Breslow ties."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from recalsim.arrays import Floats, Ints, floats
+from recalsim.compiled import kernel
+from recalsim.errors import EstimationError, InputError
+from recalsim.fitting.design import centre, combine, moments, transposed
+from recalsim.fitting.newton import Fit, maximise
+
+Ties = Literal["efron", "breslow"]
+
+
+class CoxLikelihood:
+    """The partial likelihood of centred columns. Event code 1 is the event; others censor."""
+
+    def __init__(
+        self,
+        columns: Floats,
+        time: ArrayLike,
+        event: ArrayLike,
+        ties: Ties = "efron",
+        offset: ArrayLike | None = None,
+    ) -> None:
+        if ties not in ("efron", "breslow"):
+            raise InputError(f'ties must be "efron" or "breslow", not "{ties}".')
+        self.columns, self.time = columns, floats(time)
+        self.died = floats(np.asarray(event) == 1)
+        self.offset = None if offset is None else floats(offset)
+        self.efron = ties == "efron"
+        given = [self.time, self.died] + ([] if self.offset is None else [self.offset])
+        if any(values.shape != (columns.shape[1],) for values in given):
+            raise InputError("times, events and predictors must have one value for each person.")
+        if not (self.time[1:] >= self.time[:-1]).all():
+            if np.isnan(self.time).any():
+                raise InputError("some times are missing.")
+            order = np.argsort(self.time, kind="stable")
+            self.columns = columns.take(order, axis=1)
+            self.time, self.died = self.time[order], self.died[order]
+            self.offset = None if self.offset is None else self.offset[order]
+        self.starts, self.deaths = _risk_sets(self.time, self.died)
+
+    def _relative_hazard(self, coefficients: Floats) -> tuple[Floats, Floats, float]:
+        lp = combine(self.columns, coefficients, 0.0)
+        if self.offset is not None:
+            lp += self.offset
+        # Shifting only as far as overflow demands keeps small hazards from underflow.
+        shift = max(0.0, float(lp.max()) - 600)
+        if shift:
+            lp -= shift
+        return lp, np.exp(lp), shift
+
+    def __call__(self, coefficients: Floats) -> tuple[float, Floats, Floats]:
+        lp, relative, _ = self._relative_hazard(coefficients)
+        loglik, expected, risk_means, _ = _sweep(
+            self.columns, lp, relative, self.died, self.starts, self.deaths, self.efron
+        )
+        score, information = moments(self.columns, self.died - expected, expected)
+        ones = np.ones(risk_means.shape[1])
+        return loglik, score, information - moments(risk_means, ones, ones)[1]
+
+    def baseline(self, coefficients: Floats) -> tuple[Floats, Floats]:
+        """The distinct event times, and the cumulative hazard at each for a predictor of 0."""
+        lp, relative, shift = self._relative_hazard(coefficients)
+        *_, jumps = _sweep(
+            self.columns[:0], lp, relative, self.died, self.starts, self.deaths, self.efron
+        )
+        return self.time[self.starts[:-1]], jumps.cumsum() * math.exp(-shift)
+
+
+@dataclass(frozen=True, eq=False)
+class CoxFit(Fit):
+    likelihood: CoxLikelihood
+
+    @cached_property
+    def baseline(self) -> tuple[Floats, Floats]:
+        """Event times and the cumulative hazard at the column means, with the fit's tie rule."""
+        return self.likelihood.baseline(self.coefficients)
+
+    def cumulative_hazard(self, horizon: float) -> float:
+        """At the column means. A right-continuous step function: an event at the horizon counts."""
+        times, hazard = self.baseline
+        passed = int(times.searchsorted(horizon, side="right"))
+        return float(hazard[passed - 1]) if passed else 0.0
+
+    @property
+    def null_loglik(self) -> float:
+        return self.likelihood(np.zeros_like(self.coefficients))[0]
+
+
+def fit_cox(
+    x: ArrayLike,
+    time: ArrayLike,
+    event: ArrayLike,
+    *,
+    ties: Ties = "efron",
+    offset: ArrayLike | None = None,
+    names: Sequence[str] | None = None,
+    start: ArrayLike | None = None,
+) -> CoxFit:
+    """Fit a Cox model to `x`, people by columns. Rows already in order of time save a sort.
+
+    Raises `EstimationError`, naming the columns, on separation, collinearity or too few events.
+    """
+    events = np.count_nonzero(np.asarray(event) == 1)
+    if events < 2:
+        cause = "there is only one event." if events else "there are no events."
+        raise EstimationError(cause, "A model needs at least two. Check the event codes.")
+    columns, means, spans, names = centre(x, np.size(event), names)
+    likelihood = CoxLikelihood(columns, time, event, ties, offset)
+    first = np.zeros(len(means)) if start is None else floats(start)
+    coefficients, loglik = maximise(likelihood, first, spans, names)
+    return CoxFit(coefficients, means, loglik, likelihood, coefficients)
+
+
+def baseline_hazard(
+    lp: ArrayLike, time: ArrayLike, event: ArrayLike, *, ties: Ties = "efron"
+) -> tuple[Floats, Floats]:
+    """Event times and the cumulative hazard at `lp` = 0, with the slope of `lp` held at 1."""
+    return CoxLikelihood(transposed(lp), time, event, ties).baseline(np.ones(1))
+
+
+@kernel
+def _risk_sets(time: Floats, died: Floats) -> tuple[Ints, Ints]:
+    """For each distinct event time, its first row and its deaths. `starts` ends with n."""
+    starts, deaths = np.empty(len(time) + 1, np.int64), np.empty(len(time), np.int64)
+    count = first = 0
+    for i in range(len(time)):
+        if time[i] != time[first]:
+            first = i
+        if died[i]:
+            if count == 0 or starts[count - 1] != first:
+                starts[count], deaths[count] = first, 0
+                count += 1
+            deaths[count - 1] += 1
+    starts[count] = len(time)
+    return starts[: count + 1].copy(), deaths[:count].copy()
+
+
+@kernel
+def _sweep(
+    columns: Floats,
+    lp: Floats,
+    relative: Floats,
+    died: Floats,
+    starts: Ints,
+    deaths: Ints,
+    efron: bool,
+) -> tuple[float, Floats, Floats, Floats]:
+    """One pass over the risk sets, last to first.
+
+    Returns the log likelihood, each person's expected events, the risk-set mean of each column
+    at each death, and the hazard at each event time. Score and information follow from the
+    expected events, which avoids a p by p update for every person.
+    """
+    p, sets = len(columns), len(deaths)
+    death = 0
+    for s in range(sets):
+        death += deaths[s]
+    risk_means = np.empty((p, death))
+    jumps, spared = np.zeros(sets), np.zeros(sets)
+    sums, dying_sums = np.zeros(p), np.zeros(p)
+    loglik = total = 0.0
+    for s in range(sets - 1, -1, -1):
+        tied, dying = efron and deaths[s] > 1, 0.0
+        for i in range(np.uint64(starts[s]), np.uint64(starts[s + 1])):
+            total += relative[i]
+            loglik += died[i] * lp[i]
+            for j in range(p):
+                sums[j] += relative[i] * columns[j, i]
+            if tied and died[i]:
+                dying += relative[i]
+                for j in range(p):
+                    dying_sums[j] += relative[i] * columns[j, i]
+        for k in range(deaths[s]):
+            gone = k / deaths[s] if tied else 0.0
+            hazard = 1 / (total - gone * dying)
+            loglik += math.log(hazard)
+            jumps[s] += hazard
+            spared[s] += gone * hazard
+            death -= 1
+            for j in range(p):
+                risk_means[j, death] = (sums[j] - gone * dying_sums[j]) * hazard
+        if tied:
+            for j in range(p):
+                dying_sums[j] = 0.0
+    expected, cumulative = np.zeros(len(lp)), 0.0
+    for s in range(sets):
+        cumulative += jumps[s]
+        for i in range(np.uint64(starts[s]), np.uint64(starts[s + 1])):
+            expected[i] = relative[i] * (cumulative - died[i] * spared[s])
+    return loglik, expected, risk_means, jumps

@@ -1,0 +1,84 @@
+"""Sums over a design matrix. Kernels take it transposed, so that each column is contiguous."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from recalsim.arrays import Floats, floats
+from recalsim.compiled import kernel, summing_kernel
+from recalsim.errors import EstimationError, InputError, quoted
+
+_BLOCK = 2048  # rows of every column that stay in the processor's cache together
+
+
+class Centred(NamedTuple):
+    """Columns less their means, one to a row of `columns`, and the range of each."""
+
+    columns: Floats
+    means: Floats
+    spans: Floats
+    names: Sequence[str]
+
+
+def transposed(x: ArrayLike) -> Floats:
+    """People by columns, or one column, as columns by people. Fortran order needs no copy."""
+    matrix = np.asarray(x, dtype=np.float64)
+    return floats(matrix.T if matrix.ndim == 2 else matrix[None])
+
+
+def centre(x: ArrayLike, people: int, names: Sequence[str] | None) -> Centred:
+    columns = transposed(x)
+    if columns.shape[1] != people:
+        raise InputError(f"there are {columns.shape[1]} rows of predictors for {people} outcomes.")
+    names = names or [f"column {j + 1}" for j in range(len(columns))]
+    spans = columns.max(axis=1) - columns.min(axis=1)
+    if not all(0 < span < np.inf for span in spans.tolist()):
+        if broken := [n for n, span in zip(names, spans, strict=True) if not np.isfinite(span)]:
+            raise EstimationError(f"missing or infinite values in {quoted(broken)}.")
+        constant = [name for name, span in zip(names, spans, strict=True) if span == 0]
+        raise EstimationError(f"{quoted(constant)} is the same for everyone.", "Leave it out.")
+    means = columns.sum(axis=1) / people
+    return Centred(columns - means[:, None], means, spans, names)
+
+
+def linear_predictor(x: ArrayLike, coefficients: ArrayLike, constant: float = 0.0) -> Floats:
+    """`constant + x @ coefficients`. Unlike BLAS, equal rows give equal sums, so ties stay ties."""
+    columns, weights = transposed(x), floats(coefficients)
+    if len(columns) != len(weights):
+        raise InputError(f"there are {len(weights)} coefficients for {len(columns)} columns.")
+    return combine(columns, weights, float(constant))
+
+
+@kernel
+def combine(columns: Floats, coefficients: Floats, constant: float) -> Floats:
+    total = np.full(columns.shape[1], constant)
+    for j in range(len(columns)):
+        column, coefficient = columns[j], coefficients[j]
+        for i in range(len(total)):
+            total[i] += coefficient * column[i]
+    return total
+
+
+@summing_kernel
+def moments(columns: Floats, residual: Floats, weight: Floats) -> tuple[Floats, Floats]:
+    """X'r and X'WX: a score and an information matrix."""
+    p, n = columns.shape
+    score, gram, scaled = np.zeros(p), np.zeros((p, p)), np.empty(_BLOCK)
+    for start in range(0, n, _BLOCK):
+        stop = min(start + _BLOCK, n)
+        r, w = residual[start:stop], weight[start:stop]
+        for j in range(p):
+            column, total = columns[j][start:stop], 0.0
+            for i in range(len(column)):
+                scaled[i] = w[i] * column[i]
+                total += r[i] * column[i]
+            score[j] += total
+            for k in range(j + 1):
+                other, total = columns[k][start:stop], 0.0
+                for i in range(len(other)):
+                    total += scaled[i] * other[i]
+                gram[j, k] += total
+                gram[k, j] = gram[j, k]
+    return score, gram

@@ -1,0 +1,139 @@
+"""Newton's method with step halving, behind every likelihood that we maximise."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from recalsim.arrays import Floats
+from recalsim.compiled import kernel
+from recalsim.errors import EstimationError, quoted
+
+Likelihood = Callable[[Floats], tuple[float, Floats, Floats]]
+"""Parameters to log likelihood, score and information."""
+
+_MAX_ITERATIONS = 100
+_MAX_HALVINGS = 40
+# Twice the gain that the next step promises. That step is still taken, and convergence is
+# quadratic, so the error left is about this many standard errors.
+_FLAT = 1e-7
+_MOVING = 0.01  # a step that shifts the linear predictor this far has not settled
+_SINGULAR = 1e-11
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """Estimates at the maximum, for columns centred at `means`."""
+
+    coefficients: Floats
+    means: Floats
+    loglik: float
+    likelihood: Likelihood
+    parameters: Floats
+    """What `likelihood` takes: the coefficients, then any intercept or scale."""
+
+    @cached_property
+    def parameter_covariance(self) -> Floats:
+        """Inverse information. Worked out on request, since most replicates never ask."""
+        return np.asarray(np.linalg.inv(self.likelihood(self.parameters)[2]), dtype=np.float64)
+
+    @property
+    def covariance(self) -> Floats:
+        p = len(self.coefficients)
+        return self.parameter_covariance[:p, :p]
+
+    @property
+    def se(self) -> Floats:
+        return np.sqrt(np.diag(self.covariance))
+
+    @property
+    def aic(self) -> float:
+        return 2 * len(self.parameters) - 2 * self.loglik
+
+
+def maximise(
+    likelihood: Likelihood, start: Floats, spans: Floats, names: Sequence[str]
+) -> tuple[Floats, float]:
+    """The maximum and its log likelihood. `spans` are the ranges of the parameters' columns."""
+    parameters, drifting = start, 0
+    loglik, score, information = likelihood(parameters)
+    if not math.isfinite(loglik):
+        raise _overflow()
+    reach = spans
+    for iteration in range(_MAX_ITERATIONS):
+        step, promise, furthest, singular = _step(information, score, spans)
+        if singular >= 0:
+            raise (
+                _separation(reach, names) if iteration else _collinear(information, singular, names)
+            )
+        if promise < _FLAT and furthest < _MOVING:
+            return parameters + step, loglik + promise / 2
+        reach = step * spans
+        # Under separation the likelihood flattens while some coefficient keeps its stride.
+        drifting = drifting + 1 if promise < _FLAT else 0
+        if drifting == 3:
+            raise _separation(reach, names)
+        lowest = loglik - 1e-11 * abs(loglik)  # rounding must not veto a step near the top
+        for _ in range(_MAX_HALVINGS):
+            loglik, score, information = likelihood(trial := parameters + step)
+            if lowest <= loglik < math.inf:
+                break
+            step = step / 2
+        else:
+            raise _overflow()
+        parameters = trial
+    raise EstimationError("the fit did not converge.", "Look for extreme values in the terms.")
+
+
+def _overflow() -> EstimationError:
+    return EstimationError("the likelihood overflows.", "Look for extreme values in the terms.")
+
+
+def _separation(reach: Floats, names: Sequence[str]) -> EstimationError:
+    size = np.abs(reach)
+    culprits = [name for name, s in zip(names, size, strict=True) if s >= 0.1 * size.max()]
+    return EstimationError(
+        f"separation: the coefficient of {quoted(culprits)} is infinite.",
+        "The term splits those with the event from the rest. Merge its levels or leave it out.",
+    )
+
+
+def _collinear(information: Floats, j: int, names: Sequence[str]) -> EstimationError:
+    weights = np.linalg.solve(information[:j, :j], information[:j, j])
+    shares = weights**2 * np.diag(information)[:j]
+    partners = [names[k] for k in np.flatnonzero(shares > 1e-8 * abs(information[j, j])).tolist()]
+    if not partners:
+        cause = f'"{names[j]}" does not vary among those at risk of an event.'
+        return EstimationError(cause, "Leave it out.")
+    cause = f'"{names[j]}" is collinear with {quoted(partners)}.'
+    return EstimationError(cause, "Leave one of them out.")
+
+
+@kernel
+def _step(information: Floats, score: Floats, spans: Floats) -> tuple[Floats, float, float, int]:
+    """The step by Cholesky, its promise and reach, and the first dependent column or -1."""
+    p = len(score)
+    root, step = np.zeros((p, p)), score.copy()
+    promise = furthest = 0.0
+    for j in range(p):
+        for k in range(j + 1):
+            rest = information[j, k]
+            for m in range(k):
+                rest -= root[j, m] * root[k, m]
+            if k < j:
+                root[j, k] = rest / root[k, k]
+                step[j] -= root[j, k] * step[k]
+            elif rest > _SINGULAR * information[j, j] and rest > 1e-14 * spans[j] ** 2:
+                root[j, j] = math.sqrt(rest)
+            else:
+                return step, promise, furthest, j
+        step[j] /= root[j, j]
+        promise += step[j] ** 2
+    for j in range(p - 1, -1, -1):
+        for k in range(j + 1, p):
+            step[j] -= root[k, j] * step[k]
+        step[j] /= root[j, j]
+        furthest = max(furthest, abs(step[j]) * spans[j])
+    return step, promise, furthest, -1

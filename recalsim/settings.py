@@ -1,0 +1,143 @@
+"""What the sections of scenario and model files have in common."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path, PureWindowsPath
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    GetCoreSchemaHandler,
+    ValidationInfo,
+    model_validator,
+)
+from pydantic_core import core_schema
+
+from recalsim.errors import InputError, suggest
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAX_ROWS = 50_000_000
+
+
+def _not_a_percentage(value: Any) -> Any:
+    if isinstance(value, str) and value.strip().endswith("%"):
+        raise InputError(f"{value} is a percentage.", "Write a proportion: 0.1 for 10%.")
+    return value
+
+
+Positive = Annotated[float, Field(gt=0)]
+Proportion = Annotated[float, Field(gt=0, lt=1), BeforeValidator(_not_a_percentage)]
+Correlation = Annotated[float, Field(gt=-1, lt=1)]
+People = Annotated[int, Field(ge=2, le=MAX_ROWS)]
+
+
+class Section(BaseModel):
+    """A mapping in a file. Its validators raise `InputError`, with `key` relative to it."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        serialize_by_alias=True,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        if isinstance(given, dict):
+            known = [info.alias or name for name, info in cls.model_fields.items()]
+            for key in given:
+                if key not in known:
+                    raise InputError("unknown key.", suggest(key, known), key=(str(key),))
+        return given
+
+    def content(self, **selection: Any) -> Any:
+        """Plain data, with each data file replaced by the hash of its bytes."""
+        return self.model_dump(mode="json", context={"digests": True}, **selection)
+
+
+def fingerprint(content: Any) -> str:
+    """A hash of plain data. The order of keys counts: it orders predictors and levels."""
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()
+
+
+@dataclass
+class Origin:
+    """The context of validation: where relative paths start, and the data met so far."""
+
+    folder: Path = field(default_factory=Path)
+    data: dict[object, "Data"] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    """A setting that names a file, relative to the document, or holds a DataFrame."""
+
+    name: str
+    source: "Path | pd.DataFrame"
+
+    @cached_property
+    def digest(self) -> str:
+        if isinstance(self.source, Path):
+            with self.source.open("rb") as stream:
+                return hashlib.file_digest(stream, "sha256").hexdigest()
+        import pandas as pd
+
+        rows = pd.util.hash_pandas_object(self.source, index=False).to_numpy().tobytes()
+        layout = repr([(name, repr(kind)) for name, kind in self.source.dtypes.items()])
+        return hashlib.sha256(layout.encode() + rows).hexdigest()
+
+    @classmethod
+    def of(cls, given: Any, origin: Origin | None = None) -> "Data":
+        origin = origin or Origin()
+        if isinstance(given, Data):
+            return origin.data.setdefault(id(given), given)
+        if isinstance(given, str | Path):
+            # A scenario written on Windows must run elsewhere.
+            path = origin.folder / Path(PureWindowsPath(given).as_posix()).expanduser()
+            if not path.is_file():
+                raise InputError(
+                    f'there is no file "{path}".', "Paths are relative to the file that holds them."
+                )
+            return origin.data.setdefault(path, cls(str(given), path))
+        import pandas as pd
+
+        if not isinstance(given, pd.DataFrame):
+            raise InputError("expected the path of a file, or a DataFrame.")
+        name = f"DataFrame {len(origin.data) + 1}"
+        return origin.data.setdefault(id(given), cls(name, given))
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, _: Any, handler: GetCoreSchemaHandler) -> Any:
+        def validate(given: Any, info: ValidationInfo) -> "Data":
+            return cls.of(given, info.context)
+
+        def serialise(data: "Data", info: Any) -> str:
+            return data.digest if (info.context or {}).get("digests") else data.name
+
+        return core_schema.with_info_plain_validator_function(
+            validate,
+            json_schema_input_schema=core_schema.str_schema(),
+            serialization=core_schema.plain_serializer_function_ser_schema(
+                serialise, info_arg=True
+            ),
+        )
+
+
+def shorthand(expand: Callable[[Any], Any], written_as: Any) -> BeforeValidator:
+    """Let a setting be written briefly: `expand` returns the full form of whatever is given.
+
+    `written_as` is the type of every accepted spelling, for editors.
+    """
+    return BeforeValidator(expand, json_schema_input_type=written_as)
