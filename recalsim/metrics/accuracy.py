@@ -1,0 +1,40 @@
+"""The Brier score, and its gain over giving everyone the same risk."""
+
+from dataclasses import dataclass
+
+from recalsim.metrics.estimate import Estimate, Linearised, wald
+from recalsim.metrics.prediction import Prediction, remembered
+
+
+@dataclass(frozen=True, eq=False)
+class SquaredError:
+    brier: Linearised
+    null: Linearised
+    """The Brier score of the observed risk, given to everyone."""
+
+    @property
+    def ipa(self) -> Linearised:
+        return (self.null - self.brier) / self.null
+
+
+@dataclass(frozen=True)
+class BrierScore:
+    brier: Estimate
+    null: Estimate
+    ipa: Estimate
+    """The index of prediction accuracy, 1 - brier / null."""
+
+
+@remembered
+def squared_error(prediction: Prediction) -> SquaredError:
+    outcome = prediction.outcome
+    outcome.require_events()
+    brier = outcome.mean((outcome.cases - prediction.risk) ** 2)
+    return SquaredError(brier, outcome.mean((outcome.cases - outcome.risk.estimate) ** 2))
+
+
+def brier(prediction: Prediction) -> BrierScore:
+    error = squared_error(prediction)
+    return BrierScore(
+        wald(error.brier.estimate, error.brier.se), error.null.wald(), error.ipa.wald()
+    )

@@ -1,0 +1,187 @@
+"""Observed against expected risk: overall, and in tests over groups."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import chdtrc
+
+from recalsim.arrays import Floats, Ints
+from recalsim.compiled import kernel
+from recalsim.errors import EstimationError
+from recalsim.metrics.estimate import Estimate, log_wald, two_sided_p
+from recalsim.metrics.groups import GroupRow, mean_risks
+from recalsim.metrics.incidence import CASE, EVENT_FREE
+from recalsim.metrics.prediction import Prediction
+
+_MERGE = "Ask for fewer groups, or let small ones merge with min_events."
+_FEW_VALUES = "the predictions take too few distinct values to form groups."
+_FAULTS = (
+    "",
+    "a group has fewer than two events.",
+    "a group has nobody who is event-free at the horizon.",
+    "some predictions are missing.",
+)
+
+
+@dataclass(slots=True)
+class ChiSquared:
+    statistic: float
+    df: int
+    pvalue: float
+
+
+def chi_squared(statistic: float, df: int) -> ChiSquared:
+    return ChiSquared(statistic, df, float(chdtrc(float(df), statistic)))
+
+
+@dataclass(slots=True)
+class GndTest(ChiSquared):
+    """Demler's statistic, and in `loglog` the form that holds its level."""
+
+    loglog: ChiSquared
+    groups: int
+    """How many are left after ties and merging."""
+    lowest_risk: float
+    highest_risk: float
+    """The mean risks of the outer groups before merging."""
+    _source: tuple[Prediction, int, int]
+
+    @property
+    def table(self) -> list[GroupRow]:
+        prediction, groups, min_events = self._source
+        return prediction.table(groups, min_events)
+
+
+def gnd(prediction: Prediction, groups: int = 10, min_events: int = 5) -> GndTest:
+    """The Greenwood-Nam-D'Agostino test, on the risk scale and on the log(-log) scale."""
+    outcome = prediction.outcome
+    outcome.require_events()
+    labels, merged_into, counts, observed, se = prediction.ranking.groups(groups, min_events)
+    left = len(counts)
+    if left <= max(1, prediction.estimated):
+        if len(merged_into) == left:
+            raise EstimationError(_FEW_VALUES)
+        raise EstimationError("too few groups are left once those with few events are merged.")
+    plain, loglog, lowest, highest, fault = _statistics(
+        labels, merged_into, counts, observed, se, prediction.risk, outcome.weights
+    )
+    if fault:
+        raise EstimationError(_FAULTS[fault], _MERGE)
+    return GndTest(
+        plain,
+        left - 1,
+        float(chdtrc(left - 1.0, plain)),
+        chi_squared(loglog, left - prediction.estimated),
+        left,
+        lowest,
+        highest,
+        (prediction, groups, min_events),
+    )
+
+
+@kernel
+def _statistics(
+    labels: Ints,
+    merged_into: Ints,
+    counts: Ints,
+    observed: Floats,
+    se: Floats,
+    risk: Floats,
+    weights: Floats,
+) -> tuple[float, float, float, float, int]:
+    expected, lowest, highest = mean_risks(labels, merged_into, risk, weights)
+    plain = loglog = 0.0
+    for g in range(len(expected)):
+        if counts[g, CASE] < 2:
+            return plain, loglog, lowest, highest, 1
+        if counts[g, EVENT_FREE] == 0:
+            return plain, loglog, lowest, highest, 2
+        if not 0 <= expected[g] <= 1:
+            return plain, loglog, lowest, highest, 3
+        plain += ((observed[g] - expected[g]) / se[g]) ** 2
+        hazard = -math.log1p(-observed[g])
+        predicted = -math.log1p(-min(max(expected[g], 1e-12), 1 - 1e-12))
+        loglog += (math.log(hazard / predicted) * hazard * (1 - observed[g]) / se[g]) ** 2
+    return plain, loglog, lowest, highest, 0
+
+
+@dataclass(slots=True)
+class ObservedExpected:
+    observed: Estimate
+    expected: float
+    events: int
+
+    @property
+    def ratio(self) -> Estimate:
+        """With limits from the standard error of the observed risk."""
+        return log_wald(self.observed.estimate / self.expected, self.observed.se / self.expected)
+
+    @property
+    def poisson_ratio(self) -> Estimate:
+        """With limits that treat the number of events as Poisson."""
+        ratio = self.observed.estimate / self.expected
+        return log_wald(ratio, ratio / math.sqrt(self.events) if self.events else np.nan)
+
+
+def observed_and_expected(prediction: Prediction) -> ObservedExpected:
+    expected = prediction.mean_risk
+    if not expected > 0:
+        raise EstimationError("the mean predicted risk is 0 or is missing.")
+    return ObservedExpected(prediction.outcome.observed, expected, prediction.outcome.events)
+
+
+@dataclass(slots=True)
+class HosmerLemeshow(ChiSquared):
+    """With groups - 2 degrees of freedom, as is usual, which is right only for a fitted model.
+
+    `adjusted` takes off only what was estimated on these people.
+    """
+
+    adjusted: ChiSquared
+    n: Ints
+    observed: Floats
+    expected: Floats
+
+
+def hosmer_lemeshow(prediction: Prediction, groups: int = 10) -> HosmerLemeshow:
+    outcome, risk = prediction.outcome, prediction.risk
+    _require_binary(prediction, "The Hosmer-Lemeshow test")
+    breaks = np.unique(np.quantile(risk, np.arange(groups + 1) / groups))
+    labels = breaks[1:-1].searchsorted(risk)
+    n = np.bincount(labels)
+    observed, expected = (np.bincount(labels, x)[n > 0] for x in (outcome.cases, risk))
+    n = n[n > 0]
+    if len(n) < 3:
+        raise EstimationError(_FEW_VALUES)
+    variance = expected * (1 - expected / n)
+    if not (variance > 0).all():
+        raise EstimationError("a group's predicted risks are all 0 or all 1.", "Use fewer groups.")
+    statistic = float(((observed - expected) ** 2 / variance).sum())
+    usual = chi_squared(statistic, len(n) - 2)
+    adjusted = chi_squared(statistic, len(n) - prediction.estimated)
+    return HosmerLemeshow(statistic, usual.df, usual.pvalue, adjusted, n, observed, expected)
+
+
+@dataclass(slots=True)
+class NormalTest:
+    statistic: float
+    pvalue: float
+
+
+def spiegelhalter(prediction: Prediction) -> NormalTest:
+    """The Brier score against what it would be if the risks were true."""
+    _require_binary(prediction, "Spiegelhalter's test")
+    risk = prediction.risk
+    excess = float(((prediction.outcome.cases - risk) * (1 - 2 * risk)).sum())
+    se = math.sqrt(((1 - 2 * risk) ** 2 * risk * (1 - risk)).sum())
+    if not se:
+        raise EstimationError("every predicted risk is 0, 0.5 or 1.")
+    return NormalTest(excess / se, two_sided_p(excess, se))
+
+
+def _require_binary(prediction: Prediction, test: str) -> None:
+    outcome = prediction.outcome
+    if outcome.time is not None or outcome.weighted:
+        raise EstimationError(f"{test} is wrong with censoring or weights.", "Use the GND test.")
+    outcome.require_events()

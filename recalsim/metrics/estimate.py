@@ -1,0 +1,89 @@
+"""Estimates, their 95% intervals, and the influence values behind paired comparisons."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from recalsim.arrays import Floats
+
+Z = 1.959963984540054  # the 97.5th centile of the standard normal distribution
+
+
+@dataclass(slots=True)
+class Estimate:
+    """A value with its standard error and 95% limits; NaN where they do not apply."""
+
+    estimate: float
+    se: float = math.nan
+    lower: float = math.nan
+    upper: float = math.nan
+
+    def __float__(self) -> float:
+        return float(self.estimate)
+
+
+def wald(estimate: float, se: float) -> Estimate:
+    return Estimate(estimate, se, estimate - Z * se, estimate + Z * se)
+
+
+def log_wald(estimate: float, se: float) -> Estimate:
+    """Limits that are symmetric on the log scale, for a ratio. `se` is that of the ratio."""
+    if not (estimate > 0 and se < 100 * estimate):
+        return Estimate(estimate, se)
+    factor = math.exp(Z * se / estimate)
+    return Estimate(estimate, se, estimate / factor, estimate * factor)
+
+
+def logit_wald(estimate: float, se: float) -> Estimate:
+    """Limits that are symmetric on the log odds scale, for a share."""
+    if not 0 < estimate < 1:
+        return Estimate(estimate, se)
+    odds = log_wald(estimate / (1 - estimate), se / (1 - estimate) ** 2)
+    return Estimate(estimate, se, odds.lower / (1 + odds.lower), odds.upper / (1 + odds.upper))
+
+
+def loglog_wald(risk: float, se: float) -> Estimate:
+    """Limits that are symmetric in log(-log(1 - risk)). A risk of 0 or 1 has none."""
+    if not 0 < risk < 1:
+        return Estimate(risk, se)
+    hazard = log_wald(-math.log1p(-risk), se / (1 - risk))
+    return Estimate(risk, se, -math.expm1(-hazard.lower), -math.expm1(-hazard.upper))
+
+
+def two_sided_p(estimate: float, se: float) -> float:
+    """The p-value of a normal test that the true value is 0."""
+    if se == 0:
+        return float(estimate == 0)
+    return math.erfc(abs(estimate / se) / math.sqrt(2))
+
+
+@dataclass(frozen=True, eq=False)
+class Linearised:
+    """An estimate with each person's influence on it, whose squares sum to its variance.
+
+    Differences and ratios of estimates from the same people keep their correlation.
+    """
+
+    estimate: float
+    influence: Floats
+
+    @property
+    def se(self) -> float:
+        return math.sqrt(np.einsum("i,i", self.influence, self.influence))
+
+    def wald(self) -> Estimate:
+        return wald(self.estimate, self.se)
+
+    def __add__(self, other: "Linearised") -> "Linearised":
+        return Linearised(self.estimate + other.estimate, self.influence + other.influence)
+
+    def __sub__(self, other: "Linearised") -> "Linearised":
+        return Linearised(self.estimate - other.estimate, self.influence - other.influence)
+
+    def __mul__(self, factor: float) -> "Linearised":
+        return Linearised(self.estimate * factor, self.influence * factor)
+
+    def __truediv__(self, other: "Linearised") -> "Linearised":
+        ratio = self.estimate / other.estimate
+        return Linearised(ratio, (self.influence - ratio * other.influence) / other.estimate)

@@ -1,0 +1,124 @@
+"""Groups of similar predicted risk, and the risk observed in each."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from recalsim.arrays import Floats, Ints
+from recalsim.compiled import kernel
+from recalsim.metrics.estimate import Estimate, loglog_wald
+from recalsim.metrics.incidence import CASE, EVENT_FREE
+from recalsim.metrics.outcome import Outcome
+
+
+class Groups(NamedTuple):
+    """People are labelled by quantile group; `merged_into` maps those to the final groups."""
+
+    labels: Ints
+    merged_into: Ints
+    counts: Ints
+    """Final groups by status at the horizon."""
+    observed: Floats
+    se: Floats
+
+
+@dataclass(frozen=True)
+class GroupRow:
+    """One line of a calibration table. It holds quantile groups `first` to `last`, from 1."""
+
+    first: int
+    last: int
+    n: int
+    events: int
+    event_free: int
+    """People followed to the horizon without an event. With none, `observed` is unreliable."""
+    mean_risk: float
+    observed: Estimate
+
+    @property
+    def merged(self) -> bool:
+        return self.last > self.first
+
+
+def form_groups(outcome: Outcome, score: Floats, count: int, min_events: int) -> Groups:
+    """Quantile groups as Hmisc's `cut2` forms them, merged until each has `min_events` events.
+
+    Tied scores stay together. Merging also leaves someone event-free at the horizon in every
+    group. With `min_events` 0 nothing is merged.
+    """
+    ordered = score.copy()
+    ordered.sort()
+    labels, merged_into, counts = _label(score, ordered, outcome.status, count, min_events)
+    final = labels if len(counts) == len(merged_into) else merged_into.take(labels)
+    observed, se, _ = outcome.risk_by(final, len(counts))
+    return Groups(labels, merged_into, counts, observed, se)
+
+
+def group_table(groups: Groups, risk: Floats, weights: Floats) -> list[GroupRow]:
+    means, _, _ = mean_risks(groups.labels, groups.merged_into, risk, weights)
+    rows = []
+    for g, counts in enumerate(groups.counts.tolist()):
+        first, last = groups.merged_into.searchsorted([g, g + 1]).tolist()
+        observed = loglog_wald(float(groups.observed[g]), float(groups.se[g]))
+        sizes = sum(counts), counts[CASE], counts[EVENT_FREE]
+        rows.append(GroupRow(first + 1, last, *sizes, float(means[g]), observed))
+    return rows
+
+
+@kernel
+def mean_risks(
+    labels: Ints, merged_into: Ints, risk: Floats, weights: Floats
+) -> tuple[Floats, float, float]:
+    """The mean risk of each final group, then of the lowest and highest before merging."""
+    sums, sizes = np.zeros(len(merged_into)), np.zeros(len(merged_into))
+    for i in range(len(labels)):
+        g = np.uint64(labels[i])
+        sums[g] += weights[i] * risk[i]
+        sizes[g] += weights[i]
+    means, merged_sizes = np.zeros(merged_into[-1] + 1), np.zeros(merged_into[-1] + 1)
+    for j in range(len(merged_into)):
+        means[merged_into[j]] += sums[j]
+        merged_sizes[merged_into[j]] += sizes[j]
+    for j in range(len(means)):
+        means[j] /= merged_sizes[j]
+    return means, sums[0] / sizes[0], sums[-1] / sizes[-1]
+
+
+@kernel
+def _label(
+    score: Floats, ordered: Floats, status: Ints, count: int, min_events: int
+) -> tuple[Ints, Ints, Ints]:
+    n = len(score)
+    labels, formed, previous = np.zeros(n, np.int64), 1, np.nan
+    for j in range(1, count):
+        cut = ordered[(j * n + count - 1) // count - 1]
+        if cut != previous and cut < ordered[-1]:
+            formed, previous = formed + 1, cut
+            for i in range(n):
+                labels[i] += score[i] > cut
+    counts = np.zeros((formed, 4), np.int64)
+    for i in range(n):
+        counts[np.uint64(labels[i]), np.uint64(status[i])] += 1
+    merged_into = np.arange(formed)
+    while min_events and formed > 1:
+        lower = _next_merge(counts, formed, min_events)
+        if lower < 0:
+            break
+        formed -= 1
+        for column in range(4):
+            counts[lower, column] += counts[lower + 1, column]
+            for g in range(lower + 1, formed):
+                counts[g, column] = counts[g + 1, column]
+        for g in range(len(merged_into)):
+            merged_into[g] -= merged_into[g] > lower
+    return labels, merged_into, counts[:formed]
+
+
+@kernel
+def _next_merge(counts: Ints, formed: int, min_events: int) -> int:
+    """The lower of the next two groups to merge, or -1: the lowest that falls short moves up."""
+    for g in range(formed):
+        if counts[g, CASE] < min_events or counts[g, EVENT_FREE] == 0:
+            return min(g, formed - 2)
+    return -1

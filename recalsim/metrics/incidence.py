@@ -1,0 +1,113 @@
+"""Product-limit estimates and their infinitesimal jackknife.
+
+The kernels take people one at a time, in `sequence`. With tied events ahead of tied censorings
+that gives exactly the estimates and variances of the formulas for grouped times.
+"""
+
+import numpy as np
+
+from recalsim.arrays import Floats, Ints
+from recalsim.compiled import kernel
+
+# What is known of a person at the horizon.
+LOST, CASE, COMPETING, EVENT_FREE = 0, 1, 2, 3
+
+
+@kernel
+def order_ties(time: Floats, status: Ints) -> tuple[Ints, Ints]:
+    """The rows with cases, then competing events, first among tied times; and their stages.
+
+    A stage is a number shared by the neighbours in that sequence that nothing tells apart.
+    """
+    sequence, stages = np.empty(len(time), np.int64), np.empty(len(time), np.int64)
+    start = 0
+    while start < len(time):
+        stop = start + 1
+        while stop < len(time) and time[stop] == time[start]:
+            stop += 1
+        if stop == start + 1:
+            sequence[start] = stages[start] = start
+        else:
+            place = start
+            for wanted in (CASE, COMPETING, EVENT_FREE, LOST):
+                stage = place
+                for i in range(start, stop):
+                    if status[i] == wanted:
+                        sequence[place], stages[place] = i, stage
+                        place += 1
+        start = stop
+    return sequence, stages
+
+
+@kernel
+def product_limit(
+    sequence: Ints, status: Ints, weights: Floats, labels: Ints, count: int
+) -> tuple[Floats, Floats, Floats]:
+    """The Aalen-Johansen risk of each group, its standard error, and each person's influence.
+
+    Without competing events these are the Kaplan-Meier risk and Greenwood's standard error.
+    """
+    at_risk, facing = np.zeros(count), np.empty(len(sequence))
+    risk = np.zeros(count)
+    for k in range(len(sequence) - 1, -1, -1):
+        i = np.uint64(sequence[k])
+        g = np.uint64(labels[i])
+        at_risk[g] += weights[i]
+        facing[i] = at_risk[g]
+        if status[i] == CASE or status[i] == COMPETING:
+            risk[g] += ((status[i] == CASE) - risk[g]) * weights[i] / at_risk[g]
+    survival, to_come = np.ones(count), risk.copy()
+    exposure, variance = np.zeros(count), np.zeros(count)
+    influence = np.empty(len(sequence))
+    for k in range(len(sequence)):
+        i = np.uint64(sequence[k])
+        g = np.uint64(labels[i])
+        own = -exposure[g]
+        if status[i] == CASE or status[i] == COMPETING:
+            case, hazard = status[i] == CASE, weights[i] / facing[i]
+            to_come[g] -= case * survival[g] * hazard
+            survival[g] *= 1 - hazard
+            effect = (case * survival[g] - to_come[g]) / facing[i]
+            own += effect
+            if hazard < 1:
+                exposure[g] += effect * hazard / (1 - hazard)
+        influence[i] = weights[i] * own
+        variance[g] += influence[i] ** 2
+    for g in range(count):
+        variance[g] = np.sqrt(variance[g])
+    return risk, variance, influence
+
+
+@kernel
+def censoring_weights(sequence: Ints, status: Ints, weights: Floats) -> Floats:
+    """One over the chance of being uncensored just before the event or the horizon; 0 if lost."""
+    at_risk = 0.0
+    for i in range(len(weights)):
+        at_risk += weights[i]
+    inverse, result = 1.0, np.zeros(len(sequence))
+    for i in sequence:
+        if status[i] == LOST:
+            inverse *= at_risk / (at_risk - weights[i])
+        else:
+            result[i] = inverse
+        at_risk -= weights[i]
+    return result
+
+
+@kernel
+def with_censoring(sequence: Ints, status: Ints, weights: Floats, terms: Floats) -> Floats:
+    """Each person's influence on a sum of weighted `terms`, the censoring weights included."""
+    at_risk = later = exposure = 0.0
+    for i in range(len(weights)):
+        at_risk += weights[i]
+        later += terms[i]
+    influence = np.empty(len(sequence))
+    for i in sequence:
+        later -= terms[i]
+        own = -exposure
+        if status[i] == LOST:
+            own += later / at_risk
+            exposure += later * weights[i] / (at_risk * (at_risk - weights[i]))
+        influence[i] = terms[i] + weights[i] * own
+        at_risk -= weights[i]
+    return influence

@@ -1,0 +1,169 @@
+"""The measures that a scenario can ask for. A new one is a function and an entry in `MEASURES`."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from recalsim.metrics import accuracy, calibration, concordance, curve, discrimination, regression
+from recalsim.metrics.estimate import Estimate, Linearised, two_sided_p
+from recalsim.metrics.outcome import Kind
+from recalsim.metrics.prediction import Prediction
+
+LEVEL = 0.05
+Scores = dict[str, Estimate]
+
+
+@dataclass(frozen=True)
+class Options:
+    groups: int = 10
+    min_events: int = 5
+    intervals: bool = True
+    """False skips the work that only standard errors need."""
+
+
+@dataclass(frozen=True)
+class Measure:
+    """How to score one prediction, and how to compare one with a reference.
+
+    Either function may be missing. Both raise `EstimationError` when the data give no result.
+    """
+
+    score: Callable[[Prediction, Options], Scores] | None = None
+    names: tuple[str, ...] = ()
+    compare: Callable[[Prediction, Prediction, Options], Scores] | None = None
+    """Takes the new prediction, then the reference."""
+    comparison_names: tuple[str, ...] = ()
+    kinds: tuple[Kind, ...] = ("censored", "competing", "binary")
+
+
+def _gnd(prediction: Prediction, options: Options) -> Scores:
+    test = calibration.gnd(prediction, options.groups, options.min_events)
+    loglog, lowest, highest = test.loglog, test.lowest_risk, test.highest_risk
+    return {
+        "gnd_chi2": Estimate(test.statistic),
+        "gnd_df": Estimate(test.df),
+        "gnd_p": Estimate(test.pvalue),
+        "gnd_reject": Estimate(float(test.pvalue < LEVEL)),
+        "gnd_loglog_chi2": Estimate(loglog.statistic),
+        "gnd_loglog_df": Estimate(loglog.df),
+        "gnd_loglog_p": Estimate(loglog.pvalue),
+        "gnd_loglog_reject": Estimate(float(loglog.pvalue < LEVEL)),
+        "gnd_groups": Estimate(test.groups),
+        "risk_lowest_group": Estimate(lowest),
+        "risk_highest_group": Estimate(highest),
+        "risk_ratio_groups": Estimate(highest / lowest if lowest else math.nan),
+    }
+
+
+def _hosmer_lemeshow(prediction: Prediction, options: Options) -> Scores:
+    test = calibration.hosmer_lemeshow(prediction, options.groups)
+    values = test.statistic, test.df, test.pvalue, test.adjusted.df, test.adjusted.pvalue
+    return dict(zip(_HL_NAMES, map(Estimate, values), strict=True))
+
+
+def _spiegelhalter(prediction: Prediction, _: Options) -> Scores:
+    test = calibration.spiegelhalter(prediction)
+    return {"spiegelhalter_z": Estimate(test.statistic), "spiegelhalter_p": Estimate(test.pvalue)}
+
+
+def _oe(prediction: Prediction, options: Options) -> Scores:
+    result = calibration.observed_and_expected(prediction)
+    observed, expected = result.observed, result.expected
+    ratio = result.ratio if options.intervals else Estimate(observed.estimate / expected)
+    return {"mean_expected": Estimate(expected), "observed": observed, "oe_ratio": ratio}
+
+
+def _slope(prediction: Prediction, options: Options) -> Scores:
+    return {"calibration_slope": regression.slope(prediction, options.intervals)}
+
+
+def _intercept(prediction: Prediction, options: Options) -> Scores:
+    return {"calibration_intercept": regression.intercept(prediction, options.intervals)}
+
+
+def _ici(prediction: Prediction, options: Options) -> Scores:
+    return dict(vars(curve.smooth_curve(prediction).distances(options.intervals)))
+
+
+_CONCORDANCES = {"harrell_c": False, "uno_c": True}
+
+
+def _concordance(prediction: Prediction, options: Options) -> Scores:
+    ranking = prediction.ranking
+    return {
+        name: concordance.linearised_concordance(ranking, uno).wald()
+        if options.intervals
+        else Estimate(concordance.concordance(ranking, uno))
+        for name, uno in _CONCORDANCES.items()
+    }
+
+
+def _delta_concordance(new: Prediction, reference: Prediction, _: Options) -> Scores:
+    scores: Scores = {}
+    for name, uno in _CONCORDANCES.items():
+        pair = (concordance.linearised_concordance(p.ranking, uno) for p in (new, reference))
+        scores |= _difference(name, *pair)
+    return scores
+
+
+def _auc(prediction: Prediction, _: Options) -> Scores:
+    return {"auc": discrimination.area_under_curve(prediction.ranking).wald()}
+
+
+def _delta_auc(new: Prediction, reference: Prediction, _: Options) -> Scores:
+    return _difference(
+        "auc", *(discrimination.area_under_curve(p.ranking) for p in (new, reference))
+    )
+
+
+def _brier(prediction: Prediction, _: Options) -> Scores:
+    result = accuracy.brier(prediction)
+    return {"brier": result.brier, "ipa": result.ipa}
+
+
+def _delta_brier(new: Prediction, reference: Prediction, _: Options) -> Scores:
+    ours, theirs = accuracy.squared_error(new), accuracy.squared_error(reference)
+    gain = (ours.ipa - theirs.ipa).wald()
+    return _difference("brier", ours.brier, theirs.brier) | {"delta_ipa": gain}
+
+
+def _royston(prediction: Prediction, options: Options) -> Scores:
+    result = discrimination.separation(prediction.ranking, options.intervals)
+    return {"royston_d": result.d, "royston_r2": result.r2}
+
+
+def _difference(name: str, new: Linearised, reference: Linearised) -> Scores:
+    delta = (new - reference).wald()
+    pvalue = two_sided_p(delta.estimate, delta.se)
+    return {f"delta_{name}": delta, f"delta_{name}_p": Estimate(pvalue)}
+
+
+_GND_NAMES = (
+    *(f"{test}_{part}" for test in ("gnd", "gnd_loglog") for part in ("chi2", "df", "p", "reject")),
+    *("gnd_groups", "risk_lowest_group", "risk_highest_group", "risk_ratio_groups"),
+)
+_HL_NAMES = ("hl_chi2", "hl_df", "hl_p", "hl_adjusted_df", "hl_adjusted_p")
+
+MEASURES: dict[str, Measure] = {
+    "oe": Measure(_oe, ("mean_expected", "observed", "oe_ratio")),
+    "intercept": Measure(_intercept, ("calibration_intercept",)),
+    "slope": Measure(_slope, ("calibration_slope",)),
+    "ici": Measure(_ici, ("ici", "e50", "e90", "emax")),
+    "gnd": Measure(_gnd, _GND_NAMES),
+    "hosmer_lemeshow": Measure(_hosmer_lemeshow, _HL_NAMES, kinds=("binary",)),
+    "spiegelhalter": Measure(
+        _spiegelhalter, ("spiegelhalter_z", "spiegelhalter_p"), kinds=("binary",)
+    ),
+    "concordance": Measure(
+        _concordance,
+        ("harrell_c", "uno_c"),
+        _delta_concordance,
+        ("delta_harrell_c", "delta_harrell_c_p", "delta_uno_c", "delta_uno_c_p"),
+        kinds=("censored", "competing"),
+    ),
+    "auc": Measure(_auc, ("auc",), _delta_auc, ("delta_auc", "delta_auc_p")),
+    "royston": Measure(_royston, ("royston_d", "royston_r2"), kinds=("censored",)),
+    "brier": Measure(
+        _brier, ("brier", "ipa"), _delta_brier, ("delta_brier", "delta_brier_p", "delta_ipa")
+    ),
+}

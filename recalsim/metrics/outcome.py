@@ -1,0 +1,153 @@
+"""What happened to a cohort by the horizon, with everything that needs no prediction."""
+
+import math
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from recalsim.arrays import Flags, Floats, Ints, Rows, floats, ints
+from recalsim.errors import EstimationError
+from recalsim.metrics import incidence
+from recalsim.metrics.estimate import Estimate, Linearised, loglog_wald
+from recalsim.metrics.incidence import CASE, COMPETING, EVENT_FREE, LOST
+
+Kind = Literal["censored", "competing", "binary"]
+
+
+class GroupRisks(NamedTuple):
+    """Observed risk by group. `influence` is each person's, on the risk of their own group."""
+
+    risk: Floats
+    se: Floats
+    influence: Floats
+
+
+class Outcome:
+    """Rows in order of time, with event codes 0 censored, 1 event and 2 competing event.
+
+    A binary outcome has no time and no horizon. `weights` are positive sampling weights.
+    Nothing but the horizon is checked here: `checks.sorted_outcome` takes users' arrays.
+    """
+
+    def __init__(
+        self,
+        time: Floats | None,
+        event: Ints,
+        horizon: float | None,
+        weights: Floats | None = None,
+    ) -> None:
+        self.time, self.event, self.horizon = time, ints(event), horizon
+        self.n = len(event)
+        self.weighted = weights is not None
+        self.weights = np.ones(self.n) if weights is None else floats(weights)
+        self.total = float(self.weights.sum() if self.weighted else self.n)
+        if not self.n:
+            raise EstimationError("there is nobody to score.")
+        self.status = np.where(self.event == 0, EVENT_FREE, self.event)
+        if time is not None and horizon is not None:
+            self.time = floats(time)
+            if horizon > time[-1]:
+                raise EstimationError(
+                    "the horizon is past the longest follow-up.",
+                    f"The horizon is {horizon:g} and the longest follow-up is {time[-1]:g}. "
+                    "Choose an earlier horizon, and check that both are in the same unit.",
+                )
+            before = time.searchsorted(horizon)
+            self.status[:before] = self.event[:before]
+            self.status[time.searchsorted(horizon, side="right") :] = EVENT_FREE
+        self.cases: Flags = self.status == CASE
+        self.events = int(np.count_nonzero(self.cases))
+
+    def take(self, rows: Rows) -> "Outcome":
+        """A subgroup or resample. `rows` must keep the order of time."""
+        time = None if self.time is None else self.time[rows]
+        weights = self.weights[rows] if self.weighted else None
+        return Outcome(time, self.event[rows], self.horizon, weights)
+
+    @cached_property
+    def kind(self) -> Kind:
+        if self.time is None:
+            return "binary"
+        return "competing" if (self.status == COMPETING).any() else "censored"
+
+    @cached_property
+    def anyone_lost(self) -> bool:
+        return self.time is not None and bool((self.status == LOST).any())
+
+    @cached_property
+    def tie_order(self) -> tuple[Ints, Ints]:
+        """The sequence of rows that puts events ahead of tied censorings, and its stages."""
+        time = np.zeros(self.n) if self.time is None else self.time
+        return incidence.order_ties(time, self.status)
+
+    def require_events(self, least: int = 2) -> None:
+        """Refuse data with too few cases, or nobody to compare them with."""
+        by = "" if self.time is None else " by the horizon"
+        if self.events < least:
+            cause = "there is only one event" if self.events else "there are no events"
+            raise EstimationError(f"{cause}{by}.", "Check the event codes.")
+        if not self._anyone_spared:
+            raise EstimationError(f"everyone has the event{by}.", "Check the event codes.")
+
+    @cached_property
+    def _anyone_spared(self) -> bool:
+        return bool(self.status.max() > CASE)
+
+    def risk_by(self, labels: Ints, count: int) -> GroupRisks:
+        """Kaplan-Meier or Aalen-Johansen risk at the horizon in groups labelled 0 to count - 1.
+
+        The last value of a group whose follow-up ends early is carried forward, and an empty
+        group gets 0: callers must check that someone in the group is `EVENT_FREE`.
+        """
+        sequence = self.tie_order[0]
+        return GroupRisks(
+            *incidence.product_limit(sequence, self.status, self.weights, labels, count)
+        )
+
+    @cached_property
+    def risk(self) -> Linearised:
+        whole = self.risk_by(np.zeros(self.n, np.int64), 1)
+        return Linearised(float(whole.risk[0]), whole.influence)
+
+    @cached_property
+    def observed(self) -> Estimate:
+        """The risk at the horizon, with log-log limits."""
+        return loglog_wald(self.risk.estimate, self.risk.se)
+
+    @cached_property
+    def censoring_weights(self) -> Floats:
+        """1/G(T-) for an event of either kind, 1/G(h-) for the event-free, 0 for the lost."""
+        if not self.anyone_lost:
+            return np.ones(self.n)
+        return incidence.censoring_weights(self.tie_order[0], self.status, self.weights)
+
+    @cached_property
+    def known_weights(self) -> Floats:
+        """Censoring weights times sampling weights. They sum to `total`."""
+        return self.censoring_weights * self.weights if self.anyone_lost else self.weights
+
+    @cached_property
+    def case_weights(self) -> Floats:
+        return self.known_weights * self.cases
+
+    @cached_property
+    def control_weights(self) -> Floats:
+        """Controls are event-free at the horizon or have had a competing event."""
+        return self.known_weights - self.case_weights
+
+    def influence(self, terms: Floats) -> Floats:
+        """Each person's influence on the sum of `terms`, which carry the `known_weights`.
+
+        It allows for the censoring curve having been estimated.
+        """
+        if not self.anyone_lost:
+            return terms
+        return incidence.with_censoring(self.tie_order[0], self.status, self.weights, terms)
+
+    def mean(self, values: Floats) -> Linearised:
+        """The population mean of something that depends on whether a person is a case."""
+        terms = self.known_weights * values
+        mean = float(terms.sum()) / self.total
+        scale = math.sqrt(self.n / max(self.n - 1, 1)) / self.total
+        return Linearised(mean, (self.influence(terms) - mean * self.weights) * scale)

@@ -1,0 +1,121 @@
+"""A model's ordering of a cohort, and the risks that it attaches to that ordering."""
+
+from collections.abc import Callable
+from functools import cached_property, wraps
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from recalsim.arrays import Floats, Ints, Rows, floats
+from recalsim.compiled import kernel
+from recalsim.errors import EstimationError
+from recalsim.metrics.groups import GroupRow, Groups, form_groups, group_table
+from recalsim.metrics.incidence import CASE
+from recalsim.metrics.outcome import Outcome
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+CLIP = 1e-12  # how near to 0 or 1 a risk may come on its way through a link function
+
+
+def remembered(function: F) -> F:
+    """Work a function of a `Ranking` or `Prediction` out once for each set of arguments."""
+
+    @wraps(function)
+    def recall(owner: Any, *arguments: Any) -> Any:
+        key = (function, arguments)
+        if key not in owner.memory:
+            owner.memory[key] = function(owner, *arguments)
+        return owner.memory[key]
+
+    return cast(F, recall)
+
+
+class Ranking:
+    """Scores, higher for higher risk, in the rows of `outcome`.
+
+    Models that differ only in baseline or means share one, and with it the work of sorting.
+    """
+
+    def __init__(self, outcome: Outcome, score: Floats) -> None:
+        self.outcome, self.score = outcome, floats(score)
+        self.memory: dict[Any, Any] = {}
+
+    @remembered
+    def groups(self, count: int, min_events: int, /) -> Groups:
+        return form_groups(self.outcome, self.score, count, min_events)
+
+    @cached_property
+    def order(self) -> Ints:
+        """The rows from the lowest score to the highest."""
+        order = self.score.argsort()
+        if np.isnan(self.score[order[-1]]):
+            raise EstimationError("some predictions are missing.")
+        return order
+
+    @cached_property
+    def slots(self) -> tuple[Ints, int]:
+        """Ranks that tell people apart only as far as comparisons with cases need; their count."""
+        return _slots(self.order, self.score, self.outcome.status)
+
+
+class Prediction:
+    """Risks at the horizon, which rise with the scores of `ranking`.
+
+    `lp` is the linear predictor whose calibration slope is wanted, to within a constant; give
+    `ranking.score` itself and the fit is shared. `estimated` counts what was estimated on these
+    people: 0 for nothing, 1 for the baseline, 2 for the baseline and a slope or coefficients.
+    """
+
+    def __init__(
+        self, ranking: Ranking, risk: Floats, lp: Floats | None = None, estimated: int = 0
+    ) -> None:
+        self.ranking, self.outcome = ranking, ranking.outcome
+        self.risk, self.lp, self.estimated = floats(risk), lp, estimated
+        self.memory: dict[Any, Any] = {}
+
+    def take(self, rows: Rows, outcome: Outcome) -> "Prediction":
+        """The same model in a subgroup, whose `outcome` is `self.outcome.take(rows)`."""
+        ranking = Ranking(outcome, self.ranking.score[rows])
+        if self.lp is self.ranking.score:
+            return Prediction(ranking, self.risk[rows], ranking.score, self.estimated)
+        lp = None if self.lp is None else self.lp[rows]
+        return Prediction(ranking, self.risk[rows], lp, self.estimated)
+
+    @property
+    def mean_risk(self) -> float:
+        outcome = self.outcome
+        risk = self.risk * outcome.weights if outcome.weighted else self.risk
+        return float(np.add.reduce(risk)) / outcome.total
+
+    @cached_property
+    def link(self) -> Floats:
+        """The log odds of the risks for a binary outcome, and otherwise log(-log(1 - risk))."""
+        risk = self.risk.clip(CLIP, 1 - CLIP)
+        return np.log(risk / (1 - risk) if self.outcome.time is None else -np.log1p(-risk))
+
+    @property
+    def clipped(self) -> int:
+        """How many risks are too near 0 or 1 for the link function."""
+        return int(np.count_nonzero((self.risk < CLIP) | (self.risk > 1 - CLIP)))
+
+    def table(self, groups: int = 10, min_events: int = 5) -> list[GroupRow]:
+        """Observed against predicted risk by group. `min_events` 0 merges nothing."""
+        return group_table(self.ranking.groups(groups, min_events), self.risk, self.outcome.weights)
+
+
+@kernel
+def _slots(order: Ints, score: Floats, status: Ints) -> tuple[Ints, int]:
+    """Odd slots hold the scores that some case has; even slots, all the scores between."""
+    slots, slot, start = np.empty(len(order), np.int64), 0, 0
+    while start < len(order):
+        first = np.uint64(order[start])
+        stop, has_case = start + 1, status[first] == CASE
+        while stop < len(order) and score[np.uint64(order[stop])] == score[first]:
+            has_case |= status[order[stop]] == CASE
+            stop += 1
+        slots[first] = slot + has_case
+        for k in range(start + 1, stop):
+            slots[order[k]] = slot + has_case
+        slot, start = slot + 2 * has_case, stop
+    return slots, slot + 1

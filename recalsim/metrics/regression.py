@@ -1,0 +1,139 @@
+"""The outcome regressed on a prediction: calibration slope and intercept."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from recalsim.arrays import Floats
+from recalsim.errors import EstimationError
+from recalsim.fitting import CoxFit, Fit, fit_cox, fit_logistic
+from recalsim.fitting.design import centre, combine, moments
+from recalsim.fitting.newton import maximise
+from recalsim.metrics.estimate import Estimate, wald
+from recalsim.metrics.outcome import Outcome
+from recalsim.metrics.prediction import Prediction, Ranking, remembered
+
+_NAME = "the prediction"
+
+
+def uses_cox(outcome: Outcome) -> bool:
+    return outcome.kind == "censored" and not outcome.weighted
+
+
+def cox_to_horizon(outcome: Outcome, x: Floats, start: Sequence[float]) -> CoxFit:
+    """A Cox fit with follow-up censored at the horizon."""
+    assert outcome.time is not None
+    return fit_cox(x, outcome.time, outcome.cases, names=[_NAME] * len(start), start=start)
+
+
+@dataclass(frozen=True, eq=False)
+class HorizonLikelihood:
+    """Being a case by the horizon: binomial, weighted for censoring, with a log(-log) link."""
+
+    outcome: Outcome
+    columns: Floats
+    offset: Floats | None
+
+    def terms(self, parameters: Floats) -> tuple[float, Floats, Floats]:
+        """The log likelihood, and each person's weighted score and observed information."""
+        lp = combine(self.columns, parameters, 0.0)
+        if self.offset is not None:
+            lp += self.offset
+        hazard = np.exp(lp.clip(-300, 6, out=lp), out=lp)
+        information = self.outcome.control_weights * hazard
+        loglik, score = -information.sum(), -information
+        cases = np.flatnonzero(self.outcome.cases)
+        weights, hazard = self.outcome.case_weights[cases], hazard[cases]
+        risk = -np.expm1(-hazard)
+        score[cases] = weights * hazard / np.expm1(hazard)
+        information[cases] = score[cases] * (hazard / risk - 1)
+        return float(loglik + (weights * np.log(risk)).sum()), score, information
+
+    def __call__(self, parameters: Floats) -> tuple[float, Floats, Floats]:
+        loglik, score, information = self.terms(parameters)
+        return loglik, *moments(self.columns, score, information)
+
+
+@dataclass(frozen=True, eq=False)
+class HorizonFit:
+    """A regression of the status at the horizon. The last parameter is the centred intercept."""
+
+    outcome: Outcome
+    fit: Fit
+    x: Floats
+    offset: Floats | None
+
+    @cached_property
+    def covariance(self) -> Floats:
+        """A sandwich wherever the likelihood has weights."""
+        bread, outcome, fit = self.fit.parameter_covariance, self.outcome, self.fit
+        if isinstance(fit.likelihood, HorizonLikelihood):
+            columns, residual = fit.likelihood.columns, fit.likelihood.terms(fit.parameters)[1]
+        elif outcome.weighted:
+            columns = np.vstack([(self.x - fit.means).T, np.ones(outcome.n)])
+            lp = fit.parameters @ columns + (0 if self.offset is None else self.offset)
+            residual = outcome.weights * (outcome.cases - (1 + np.tanh(lp / 2)) / 2)
+        else:
+            return bread
+        scores = np.array([outcome.influence(residual * column) for column in columns])
+        return bread @ (scores @ scores.T) @ bread
+
+
+def fit_at_horizon(
+    outcome: Outcome, x: Floats, start: Sequence[float], offset: Floats | None = None
+) -> HorizonFit:
+    """Regress being a case on `x`, people by columns: logistic if binary, else log(-log)."""
+    names = [_NAME] * x.shape[1]
+    if outcome.time is None:
+        weights = outcome.weights if outcome.weighted else None
+        fit: Fit = fit_logistic(x, outcome.cases, offset=offset, weights=weights, names=names)
+        return HorizonFit(outcome, fit, x, offset)
+    centred, means, spans, _ = centre(x, outcome.n, names)
+    likelihood = HorizonLikelihood(outcome, np.vstack([centred, np.ones(outcome.n)]), offset)
+    lp = combine(centred, np.array(start, dtype=float), 0.0) + (0 if offset is None else offset)
+    level = np.log(-np.log1p(-outcome.risk.estimate) / np.exp(lp.clip(max=50)).mean())
+    parameters, loglik = maximise(
+        likelihood, np.append(start, level), np.append(spans, 1.0), [*names, "the intercept"]
+    )
+    fit = Fit(parameters[:-1], means, loglik, likelihood, parameters)
+    return HorizonFit(outcome, fit, x, offset)
+
+
+def slope(prediction: Prediction, intervals: bool = True) -> Estimate:
+    """The coefficient of the linear predictor: 1 if the spread of the risks is right."""
+    outcome, lp = prediction.outcome, prediction.lp
+    # With competing events a hazard's linear predictor is not that of the absolute risk.
+    if lp is None or outcome.kind == "competing":
+        return _slope(outcome, prediction.link, intervals)
+    if lp is prediction.ranking.score:
+        return _shared_slope(prediction.ranking, intervals)
+    return _slope(outcome, lp, intervals)
+
+
+@remembered
+def _shared_slope(ranking: Ranking, intervals: bool) -> Estimate:
+    return _slope(ranking.outcome, ranking.score, intervals)
+
+
+def _slope(outcome: Outcome, lp: Floats, intervals: bool) -> Estimate:
+    outcome.require_events()
+    start = [1.0 if np.ptp(lp) < 30 else 0.0]
+    if uses_cox(outcome):
+        cox = cox_to_horizon(outcome, lp, start)
+        return wald(float(cox.coefficients[0]), float(cox.se[0]) if intervals else np.nan)
+    fit = fit_at_horizon(outcome, lp[:, None], [0.0])
+    se = float(np.sqrt(fit.covariance[0, 0])) if intervals else np.nan
+    return wald(float(fit.fit.coefficients[0]), se)
+
+
+def intercept(prediction: Prediction, intervals: bool = True) -> Estimate:
+    """The shift on the link scale that calibrates the risks, with the slope held at 1."""
+    outcome = prediction.outcome
+    outcome.require_events()
+    if not np.isfinite(prediction.link).all():
+        raise EstimationError("some predictions are missing.")
+    fit = fit_at_horizon(outcome, np.empty((outcome.n, 0)), [], prediction.link)
+    se = float(np.sqrt(fit.covariance[0, 0])) if intervals else np.nan
+    return wald(float(fit.fit.parameters[0]), se)
