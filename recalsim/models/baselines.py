@@ -1,0 +1,182 @@
+"""From a centred linear predictor to the risk by a horizon."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar, Literal
+
+import numpy as np
+
+from recalsim.arrays import Floats
+from recalsim.errors import EstimationError, InputError
+
+Link = Literal["cloglog", "logit"]
+
+
+def risk_from(link: Link, value: Floats) -> Floats:
+    with np.errstate(over="ignore"):
+        return 1 / (1 + np.exp(-value)) if link == "logit" else -np.expm1(-np.exp(value))
+
+
+def link_of(link: Link, risk: Floats) -> Floats:
+    with np.errstate(divide="ignore"):
+        return np.log(risk) - np.log1p(-risk) if link == "logit" else np.log(-np.log1p(-risk))
+
+
+@dataclass(frozen=True)
+class Horizons:
+    """The horizons that a model can give: a span of time, or only some."""
+
+    first: float = 0.0
+    last: float = math.inf
+    only: tuple[float, ...] = ()
+
+    def __contains__(self, horizon: float) -> bool:
+        if self.only:
+            return any(math.isclose(horizon, other) for other in self.only)
+        return horizon > 0 and math.isfinite(horizon) and self.first <= horizon <= self.last
+
+    def __str__(self) -> str:
+        if self.only:
+            return "only at " + ", ".join(f"{horizon:g}" for horizon in self.only[:20])
+        if self.last == math.inf:
+            return f"from {self.first:g}" if self.first else "at any time after 0"
+        return f"from {self.first:g} to {self.last:g}" if self.first else f"up to {self.last:g}"
+
+    def check(self, horizon: float | None) -> float:
+        """The horizon, which may go unsaid if there is only one."""
+        if horizon is None:
+            if len(self.only) == 1:
+                return self.only[0]
+            raise InputError(f"a horizon is needed: the model gives risks {self}.", "Name one.")
+        if horizon not in self:
+            raise EstimationError(
+                f"the model cannot give a risk at the horizon {horizon:g}.",
+                f"It gives risks {self}. Choose such a horizon, in the model's unit of time.",
+            )
+        return horizon
+
+
+class Baseline(ABC):
+    link: ClassVar[Link] = "cloglog"
+    proportional: ClassVar[bool] = False
+    """Whether the coefficients that go with it are log hazard ratios."""
+
+    if TYPE_CHECKING:  # a field in some baselines and a property in others
+
+        @property
+        def horizons(self) -> Horizons | None: ...
+
+    @abstractmethod
+    def on_link(self, lp: Floats, horizon: float | None) -> Floats:
+        """The risk on the scale of `link`, where large risks do not round to 1."""
+
+    def risk(self, lp: Floats, horizon: float | None = None) -> Floats:
+        return risk_from(self.link, self.on_link(lp, horizon))
+
+    def survival(self, horizon: float | None = None) -> float:
+        """At the model's means."""
+        return 1 - float(self.risk(np.zeros(1), horizon)[0])
+
+
+class ProportionalBaseline(Baseline):
+    proportional = True
+
+    @abstractmethod
+    def hazard(self, horizon: float | None) -> float:
+        """The cumulative hazard at the model's means."""
+
+    def on_link(self, lp: Floats, horizon: float | None) -> Floats:
+        hazard = self.hazard(horizon)
+        return lp + (math.log(hazard) if hazard else -math.inf)
+
+    def survival(self, horizon: float | None = None) -> float:
+        return math.exp(-self.hazard(horizon))
+
+
+@dataclass(frozen=True, eq=False)
+class CoxBaseline(ProportionalBaseline):
+    """A right-continuous step function up to `until`. Without `until`, known at `times` alone."""
+
+    times: Floats
+    cumulative_hazard: Floats
+    until: float | None = None
+
+    @classmethod
+    def at(cls, horizon: float, survival: float) -> "CoxBaseline":
+        if not 0 < survival <= 1:
+            raise EstimationError("the baseline survival is not between 0 and 1.")
+        return cls(np.array([float(horizon)]), np.array([-math.log(survival)]))
+
+    @property
+    def horizons(self) -> Horizons:
+        if self.until is None:
+            return Horizons(only=tuple(self.times.tolist()))
+        return Horizons(last=self.until)
+
+    def hazard(self, horizon: float | None) -> float:
+        horizon = self.horizons.check(horizon)
+        if self.until is None:
+            return float(self.cumulative_hazard[np.abs(self.times - horizon).argmin()])
+        passed = int(self.times.searchsorted(horizon, side="right"))
+        return float(self.cumulative_hazard[passed - 1]) if passed else 0.0
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, CoxBaseline)
+            and self.until == other.until
+            and np.array_equal(self.times, other.times)
+            and np.array_equal(self.cumulative_hazard, other.cumulative_hazard)
+        )
+
+
+@dataclass(frozen=True)
+class WeibullBaseline(ProportionalBaseline):
+    """The cumulative hazard at the means is (t / scale)^shape."""
+
+    shape: float
+    scale: float
+    horizons: Horizons = Horizons()
+
+    def hazard(self, horizon: float | None) -> float:
+        exponent = self.shape * math.log(self.horizons.check(horizon) / self.scale)
+        return math.exp(min(exponent, 700))
+
+
+@dataclass(frozen=True)
+class AndersonBaseline(Baseline):
+    """Weibull on the scale of log time: location mu = intercept + lp, and log sigma linear in mu.
+
+    A larger linear predictor is a longer time to the event. With `theta1` at 0 this is the usual
+    accelerated failure time model.
+    """
+
+    intercept: float
+    theta0: float
+    theta1: float = 0.0
+    horizons: Horizons = Horizons()
+
+    def on_link(self, lp: Floats, horizon: float | None) -> Floats:
+        mu = self.intercept + lp
+        with np.errstate(over="ignore", invalid="ignore"):
+            spread = np.exp(-self.theta0 - self.theta1 * mu)
+            return (math.log(self.horizons.check(horizon)) - mu) * spread
+
+
+@dataclass(frozen=True)
+class LogisticBaseline(Baseline):
+    """The log odds at the means. `horizon` is the time that the outcome refers to, if any."""
+
+    link = "logit"
+
+    intercept: float
+    horizon: float | None = None
+
+    @property
+    def horizons(self) -> Horizons | None:
+        return None if self.horizon is None else Horizons(only=(self.horizon,))
+
+    def on_link(self, lp: Floats, horizon: float | None) -> Floats:
+        if self.horizons:
+            self.horizons.check(horizon)
+        return lp + self.intercept

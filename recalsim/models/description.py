@@ -1,0 +1,134 @@
+"""What a model says of itself and of its inputs, and the checks that follow from it."""
+
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from recalsim.arrays import Column, Factor, Flags, Floats
+from recalsim.errors import InputError
+from recalsim.levels import MAX_LEVELS, as_numbers, matching, recode
+from recalsim.settings import Section
+
+Limits = tuple[float | None, float | None]
+
+_FAR = 3  # a median this many times past the valid range is taken to be in another unit
+
+
+class Input(Section):
+    """A column that a model needs."""
+
+    label: str | None = None
+    """What it is, in words."""
+    unit: str | None = None
+    """The unit that the coefficients expect."""
+    range: Limits | None = None
+    """Lowest and highest value for which the model holds. Other rows are scored, and flagged."""
+    possible: Limits | None = None
+    """Lowest and highest value that anyone could have in this unit. Other values are refused."""
+    levels: tuple[str, ...] = Field((), max_length=MAX_LEVELS)
+    """The levels of a categorical input."""
+    binary: bool = False
+    """Whether it is 1 for yes and 0 for no."""
+    span: tuple[float, float] | None = None
+    """The values that charts and points tables cover. By default, the range."""
+    reference: float | str | None = None
+    """A healthy value: that of the person with whom vascular age compares."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        for key in ("range", "possible", "span"):
+            low, high = getattr(self, key) or (None, None)
+            if low is not None and high is not None and low > high:
+                raise InputError("the lower limit is above the upper.", key=(key,))
+            if getattr(self, key) and (self.levels or self.binary):
+                raise InputError("only a number has limits.", "Leave them out.", key=(key,))
+        if self.levels and self.binary:
+            raise InputError("an input has levels or is binary, not both.")
+        if len(set(self.levels)) < len(self.levels):
+            raise InputError("a level is given twice.", key=("levels",))
+        if self.reference is not None and not (
+            matching(str(self.reference), self.levels)
+            if self.levels
+            else isinstance(self.reference, float)
+        ):
+            raise InputError("this is not a value of the input.", key=("reference",))
+        return self
+
+    @property
+    def numeric(self) -> bool:
+        return not self.levels and bool(self.binary or self.unit or self.range or self.possible)
+
+    def conform(self, column: Column, name: str) -> Column:
+        """On the declared levels, or as numbers."""
+        if self.levels:
+            return recode(column, self.levels, name)
+        return as_numbers(column, name) if self.numeric else column
+
+    def outside(self, column: Column, name: str) -> Flags:
+        """Who is outside the valid range. Values that cannot be in this unit are refused."""
+        if isinstance(column, Factor):
+            return np.zeros(len(column), dtype=bool)
+        outside = _beyond(column, self.range)
+        if (wrong := _beyond(column, (0, 1) if self.binary else self.possible)).any():
+            raise self._refusal(column, wrong, name)
+        if self.range and not self.possible and outside.any():
+            low, high = self.range
+            far = (
+                low / _FAR if low and low > 0 else None,
+                high * _FAR if high and high > 0 else None,
+            )
+            wrong = _beyond(column, far)
+            if 2 * wrong.sum() > np.count_nonzero(~np.isnan(column)):
+                raise self._refusal(column, wrong, name)
+        return outside
+
+    def _refusal(self, column: Floats, wrong: Flags, name: str) -> InputError:
+        count = int(wrong.sum())
+        found = (
+            f'"{name}" is {column[wrong.argmax()]:g} in {"one row" if count == 1 else "the first"}'
+        )
+        found += f" of {count:,} rows that are wrong" * (count > 1)
+        if self.binary:
+            return InputError(f"{found}: it must be 0 or 1.", "Recode it: 1 for yes, 0 for no.")
+        limits = limits_text(self.possible or self.range or (None, None))
+        return InputError(
+            f"{found}: the model expects {limits}{f' {self.unit}' if self.unit else ''}. "
+            "That looks like another unit, or a code for a missing value.",
+            "State the column's unit so that it is converted, or correct the values.",
+        )
+
+
+class Description(Section):
+    """Everything about a model but its arithmetic."""
+
+    title: str | None = None
+    """The model's name in reports."""
+    outcome: str | None = None
+    """The event whose risk it gives."""
+    population: str | None = None
+    """The people it was derived in, and is meant for."""
+    citation: str | None = None
+    """Where it was published."""
+    status: str | None = None
+    """In a few words, how far its numbers have been confirmed."""
+    notes: tuple[str, ...] = ()
+    """Anything else that a user should know."""
+    time_unit: Literal["hours", "days", "weeks", "months", "years"] | None = None
+    """The unit of its horizons."""
+    inputs: dict[str, Input] = Field(default_factory=dict)
+    """Units, ranges and levels of the columns that it uses."""
+
+
+def limits_text(limits: Limits) -> str:
+    low, high = limits
+    if low is None or high is None:
+        return f"{low:g} or more" if low is not None else f"up to {high:g}"
+    return f"{low:g} to {high:g}"
+
+
+def _beyond(values: Floats, limits: Limits | None) -> Flags:
+    low, high = limits or (None, None)
+    return (values < (-np.inf if low is None else low)) | (
+        values > (np.inf if high is None else high)
+    )

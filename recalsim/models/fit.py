@@ -1,0 +1,72 @@
+"""From terms and an outcome to a model."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from recalsim.arrays import Columns, Factor, Floats, Ints
+from recalsim.errors import InputError
+from recalsim.fitting import Fit, Ties, fit_cox, fit_logistic
+from recalsim.fitting.weibull import fit_weibull
+from recalsim.levels import present
+from recalsim.models.baselines import (
+    Baseline,
+    CoxBaseline,
+    Horizons,
+    LogisticBaseline,
+    WeibullBaseline,
+)
+from recalsim.models.description import Input
+from recalsim.models.model import RiskModel
+from recalsim.models.terms import Terms
+
+Form = Literal["cox", "weibull", "logistic"]
+
+
+class Fitted(NamedTuple):
+    model: RiskModel
+    fit: Fit
+
+
+def fit_model(
+    form: Form, terms: Terms, x: Floats, time: Floats | None, event: Ints, *, ties: Ties = "efron"
+) -> Fitted:
+    """Fit `x`, which is `terms.matrix(columns)`. The model holds up to the longest follow-up."""
+    fit: Fit
+    baseline: Baseline
+    if form == "logistic":
+        if time is not None:
+            raise InputError(
+                "a logistic model would count people lost to follow-up as free of the event.",
+                "Use a Cox or Weibull model, or a binary outcome with no time.",
+            )
+        fit = logistic = fit_logistic(x, event, names=terms.names)
+        baseline = LogisticBaseline(logistic.centred_intercept)
+    elif time is None:
+        raise InputError(f"the form {form} needs follow-up times.", "Give them, or use logistic.")
+    elif form == "cox":
+        fit = cox = fit_cox(x, time, event, ties=ties, names=terms.names)
+        baseline = CoxBaseline(*cox.baseline, until=float(cox.likelihood.time[-1]))
+    elif form == "weibull":
+        fit = weibull = fit_weibull(x, time, event, names=terms.names)
+        baseline = WeibullBaseline(weibull.shape, weibull.scale, Horizons(last=float(time.max())))
+    else:
+        raise InputError(f'the form must be cox, weibull or logistic, not "{form}".')
+    return Fitted(RiskModel(terms, fit.coefficients, fit.means, baseline), fit)
+
+
+def describe_inputs(terms: Terms, columns: Columns) -> dict[str, Input]:
+    """The levels and ranges of the fitted rows, for the description of a model to be saved."""
+    inputs = {}
+    for name in terms.inputs:
+        column = columns[name]
+        if isinstance(column, Factor):
+            levels = terms.levels.get(name) or [column.levels[code] for code in present(column)]
+            inputs[name] = Input(levels=tuple(levels))
+        elif np.isin(values := column[~np.isnan(column)], (0, 1)).all():
+            inputs[name] = Input(binary=True)
+        else:
+            low, high = np.quantile(values, [0.025, 0.975]).tolist()
+            limits = float(values.min()), float(values.max())
+            inputs[name] = Input(range=limits, span=(low, high) if low < high else limits)
+    return inputs

@@ -1,0 +1,183 @@
+"""What every model can do, and the model that is one linear predictor with a baseline."""
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import reduce
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from recalsim.arrays import Columns, Flags, Floats, is_missing
+from recalsim.errors import EstimationError, InputError, quoted, suggest
+from recalsim.expressions import Expression
+from recalsim.fitting import linear_predictor
+from recalsim.frames import level_key, to_column
+from recalsim.models.baselines import Baseline, Horizons, Link, risk_from
+from recalsim.models.description import Description, limits_text
+from recalsim.models.terms import Terms
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_CHUNK = 32_768  # rows whose intermediate columns stay in the processor's cache
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """Risks, row for row, and what a user should know of them."""
+
+    risk: Floats
+    """Missing where an input that it needs is."""
+    score: Floats
+    """The risk on the model's link. Rank by this: large risks round to 1."""
+    outside: Mapping[str, Flags]
+    """For each input that somebody has outside the model's range, who."""
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Model(ABC):
+    """Anything that turns a cohort's columns into risks, and can be written as a model file."""
+
+    description: Description = field(default_factory=Description, kw_only=True)
+
+    @property
+    @abstractmethod
+    def uses(self) -> tuple[str, ...]:
+        """The columns in its arithmetic."""
+
+    @property
+    @abstractmethod
+    def horizons(self) -> Horizons | None:
+        """None for a binary outcome with no time."""
+
+    @property
+    @abstractmethod
+    def link(self) -> Link: ...
+
+    @abstractmethod
+    def on_link(self, columns: Columns, horizon: float | None) -> Floats:
+        """The risk on the scale of `link`, for columns that have been through `conform`."""
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The cohort's columns that are needed, those described first."""
+        return tuple(dict.fromkeys([*self.description.inputs, *self.uses]))
+
+    def conform(self, columns: Columns) -> Columns:
+        """The model's inputs, with the levels that it declares."""
+        given = {name: Expression.column(name).evaluate(columns) for name in self.inputs}
+        described = self.description.inputs.items()
+        return given | {name: about.conform(given[name], name) for name, about in described}
+
+    def score(self, columns: Columns, horizon: float | None = None) -> Floats:
+        """The risk on the scale of `link`, with no check of ranges or units."""
+        if self.horizons:
+            horizon = self.horizons.check(horizon)
+        people = len(next(iter(columns.values()), ()))
+        return self.on_link(self.conform(columns) or {"": np.zeros(people)}, horizon)
+
+    def risk(self, columns: Columns, horizon: float | None = None) -> Floats:
+        """With no check of ranges or units: for simulated people, and refits."""
+        return risk_from(self.link, self.score(columns, horizon))
+
+    def assess(self, columns: Columns, horizon: float | None = None) -> Prediction:
+        """Risks for real people: wrong units are refused, and rows out of range are counted."""
+        given, outside, notes = self.conform(columns), {}, []
+        for name, about in self.description.inputs.items():
+            if (flags := about.outside(given[name], name)).any() and about.range:
+                outside[name] = flags
+                notes.append(
+                    f"{flags.sum():,} of {len(flags):,} rows have {name} outside the model's "
+                    f"range ({limits_text(about.range)}). Their risks are extrapolated."
+                )
+        score = self.score(given or columns, horizon)
+        if (unscored := np.isnan(score)).any():
+            gaps = {name: is_missing(column) & unscored for name, column in given.items()}
+            if (unscored & ~reduce(np.logical_or, gaps.values(), np.False_)).any():
+                raise EstimationError("the model overflows.", "Look for extreme values.")
+            counts = ", ".join(f"{name} {gap.sum():,}" for name, gap in gaps.items() if gap.any())
+            notes.append(
+                f"{unscored.sum():,} of {len(score):,} rows have no risk, "
+                f"for want of a value ({counts})."
+            )
+        return Prediction(risk_from(self.link, score), score, outside, tuple(notes))
+
+    def predict(self, frame: "pd.DataFrame", horizon: float | None = None) -> "pd.Series[float]":
+        """Each row's risk by the horizon, on the frame's index; missing where an input is.
+
+        Rows outside the model's range are scored, and counted in a logged warning.
+        """
+        import pandas as pd
+
+        prediction = self.assess(_columns(frame, self.inputs), horizon)
+        for note in prediction.notes:
+            logging.getLogger("recalsim").warning(note)
+        return pd.Series(prediction.risk, index=frame.index, name="risk")
+
+
+@dataclass(frozen=True, eq=False)
+class RiskModel(Model):
+    """Risk is `baseline` applied to the sum of coefficient × (column − mean).
+
+    A variant is `dataclasses.replace(model, ...)`.
+    """
+
+    terms: Terms
+    coefficients: Floats
+    means: Floats
+    baseline: Baseline
+
+    def __post_init__(self) -> None:
+        if not len(self.terms.names) == len(self.coefficients) == len(self.means):
+            raise InputError(
+                f"there are {len(self.coefficients)} coefficients and {len(self.means)} means "
+                f"for {len(self.terms.names)} columns."
+            )
+
+    @property
+    def uses(self) -> tuple[str, ...]:
+        return self.terms.inputs
+
+    @property
+    def horizons(self) -> Horizons | None:
+        return self.baseline.horizons
+
+    @property
+    def link(self) -> Link:
+        return self.baseline.link
+
+    def linear_predictor(self, x: Floats) -> Floats:
+        """Of a matrix from `terms.matrix`. It is 0 at the means."""
+        return linear_predictor(x, self.coefficients, -np.dot(self.coefficients, self.means))
+
+    def linear_predictor_of(self, columns: Columns) -> Floats:
+        """Straight from the columns, never holding the whole matrix."""
+        lp = np.empty(len(next(iter(columns.values()))))
+        for start in range(0, len(lp), _CHUNK):
+            rows = slice(start, start + _CHUNK)
+            chunk = {name: column[rows] for name, column in columns.items()}
+            lp[rows] = self.linear_predictor(self.terms.matrix(chunk))
+        return lp
+
+    def on_link(self, columns: Columns, horizon: float | None) -> Floats:
+        return self.baseline.on_link(self.linear_predictor_of(columns), horizon)
+
+
+def _columns(frame: "pd.DataFrame", names: tuple[str, ...]) -> Columns:
+    """Names match exactly, or else ignoring case and spaces."""
+    columns = {}
+    for name in names:
+        found = [label for label in frame.columns if label == name]
+        found = found or [label for label in frame.columns if level_key(label) == level_key(name)]
+        if not found:
+            remedy = (
+                f"{suggest(name, map(str, frame.columns))} The model needs {quoted(names, 40)}."
+            )
+            raise InputError(f'there is no column "{name}".', remedy.strip())
+        if len(found) > 1:
+            raise InputError(f'{len(found)} columns could be "{name}".', "Keep one.")
+        columns[name] = to_column(frame[found[0]])
+    return columns or {"": np.zeros(len(frame))}

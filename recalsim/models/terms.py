@@ -1,0 +1,310 @@
+"""From a cohort's columns to a model's columns: dummies, splines, powers and their products."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
+from itertools import product
+from math import prod
+
+import numpy as np
+
+from recalsim.arrays import Columns, Factor, Floats, is_missing
+from recalsim.errors import EstimationError, InputError, quoted
+from recalsim.expressions import Expression, rising, walk
+from recalsim.fitting.splines import spline_basis, spline_knots
+from recalsim.levels import as_factor, as_numbers, number_text, present, recode
+from recalsim.syntax import Node, level_text
+
+MAX_COLUMNS = 1000
+
+
+@dataclass(frozen=True)
+class Number:
+    """One column: the expression's value."""
+
+    expression: Expression
+
+    @property
+    def text(self) -> str:
+        """With all that was learnt spelt out, so that it reads back without data."""
+        return self.expression.text
+
+    @property
+    def label(self) -> str:
+        return self.expression.name or self.expression.text
+
+    @property
+    def names(self) -> Sequence[str]:
+        return [self.label]
+
+    def columns(self, columns: Columns) -> Sequence[Floats]:
+        return [self.values(columns)]
+
+    def values(self, columns: Columns) -> Floats:
+        return as_numbers(self.expression.evaluate(columns), self.label)
+
+
+@dataclass(frozen=True)
+class Categories(Number):
+    """One dummy for each level after the first."""
+
+    levels: tuple[str, ...]
+
+    @property
+    def text(self) -> str:
+        return f"factor({self.expression}, [{', '.join(map(level_text, self.levels))}])"
+
+    @property
+    def names(self) -> Sequence[str]:
+        root = self.expression.root
+        label = root.args[0].text if root.op == "cut" else self.label
+        return [f"{label}[{level}]" for level in self.levels[1:]]
+
+    def columns(self, columns: Columns) -> Sequence[Floats]:
+        codes = recode(self.expression.evaluate(columns), self.levels, self.label).codes
+        return list(self._dummies.take(codes, axis=1))
+
+    @cached_property
+    def _dummies(self) -> Floats:
+        """A column for each level, and a last one for the code -1."""
+        dummies = np.eye(len(self.levels) - 1, len(self.levels) + 1, k=1)
+        dummies[:, -1] = np.nan
+        return dummies
+
+
+@dataclass(frozen=True)
+class Spline(Number):
+    """A restricted cubic spline, with the columns and names of R's rms."""
+
+    knots: tuple[float, ...]
+
+    @property
+    def text(self) -> str:
+        return f"rcs({self.expression}, [{', '.join(map(number_text, self.knots))}])"
+
+    @property
+    def names(self) -> Sequence[str]:
+        return [self.label + "'" * j for j in range(len(self.knots) - 1)]
+
+    def columns(self, columns: Columns) -> Sequence[Floats]:
+        return list(spline_basis(self.values(columns), self.knots).T)
+
+
+@dataclass(frozen=True)
+class Powers(Number):
+    """A fractional polynomial. Power 0 is the log, and a repeated power gains a log."""
+
+    powers: tuple[float, ...]
+
+    @property
+    def text(self) -> str:
+        return f"fp({self.expression}, {', '.join(map(number_text, self.powers))})"
+
+    @cached_property
+    def expressions(self) -> list[Expression]:
+        x, texts = self.expression.text, list[str]()
+        base = x if self.expression.name else f"({x})"
+        for j, power in enumerate(self.powers):
+            if j and power == self.powers[j - 1]:
+                texts.append(f"{texts[-1]} * log({x})")
+            else:
+                texts.append({0.0: f"log({x})", 1.0: base}.get(power, f"{base}^{power:.15g}"))
+        return list(map(Expression.parse, texts))
+
+    @property
+    def names(self) -> Sequence[str]:
+        return [expression.text for expression in self.expressions]
+
+    def columns(self, columns: Columns) -> Sequence[Floats]:
+        return [Number(expression).values(columns) for expression in self.expressions]
+
+
+@dataclass(frozen=True)
+class Block:
+    """One term: a part, or the product of several, and where its columns are in the matrix."""
+
+    text: str = field(compare=False)
+    parts: tuple[Number, ...]
+    start: int = 0
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        if len(self.parts) == 1:
+            return tuple(self.parts[0].names)
+        each = [[_bracketed(part, name) for name in part.names] for part in self.parts]
+        return tuple(" * ".join(names) for names in product(*each))
+
+    @cached_property
+    def width(self) -> int:
+        return prod(len(part.names) for part in self.parts)
+
+    @property
+    def columns(self) -> slice:
+        return slice(self.start, self.start + self.width)
+
+    @property
+    def levels(self) -> tuple[str, ...]:
+        """Of a categorical term, the reference first. Empty for any other."""
+        first, *rest = self.parts
+        return first.levels if isinstance(first, Categories) and not rest else ()
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for part in self.parts for name in part.expression.names))
+
+    @property
+    def explicit(self) -> str:
+        """The term with its levels and knots spelt out."""
+        if len(self.parts) == 1:
+            return self.parts[0].text
+        return " * ".join(_bracketed(part, part.text) for part in self.parts)
+
+    def values(self, columns: Columns) -> Sequence[Floats]:
+        if len(self.parts) == 1:
+            return self.parts[0].columns(columns)
+        each = [part.columns(columns) for part in self.parts]
+        return [reduce(np.multiply, factors) for factors in product(*each)]
+
+
+@dataclass(frozen=True)
+class Terms:
+    """A model's terms, with the levels and knots that they had where they were learnt."""
+
+    blocks: tuple[Block, ...]
+    levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict, compare=False)
+    """Of categorical columns inside expressions, so that a cohort need not have them all."""
+    define: tuple[tuple[str, Expression], ...] = ()
+    """Helper columns, worked out in order before the terms."""
+
+    @classmethod
+    def learn(cls, expressions: Iterable[Expression | str], columns: Columns) -> "Terms":
+        """Levels and knots come from the rows that have a value for every term."""
+        parsed = list(map(Expression.parse, expressions))
+        names = dict.fromkeys(name for expression in parsed for name in expression.names)
+        used = {name: Expression.column(name).evaluate(columns) for name in names}
+        tested = {n.args[0].value for e in parsed for n in walk(e.root) if n.op == "missing"}
+        gaps = [is_missing(column) for name, column in used.items() if name not in tested]
+        if gaps and (incomplete := reduce(np.logical_or, gaps)).any():
+            if incomplete.all():
+                raise EstimationError(f"nobody has a value for all of {quoted(names)}.")
+            used = {name: column[~incomplete] for name, column in used.items()}
+        levels = {name: c.levels for name, c in used.items() if isinstance(c, Factor)}
+        return cls.of([Block(e.text, _parts(e, used)) for e in parsed], levels)
+
+    @classmethod
+    def of(cls, blocks: Iterable[Block], levels: Mapping[str, tuple[str, ...]]) -> "Terms":
+        """Lay the blocks' columns side by side."""
+        placed: dict[tuple[Number, ...], Block] = {}
+        start = 0
+        for block in blocks:
+            if block.parts in placed:
+                raise InputError(f'the term "{block.text}" is given twice.', "Keep one.")
+            placed[block.parts] = replace(block, start=start)
+            if (start := start + block.width) > MAX_COLUMNS:
+                raise InputError(
+                    f'with "{block.text}" the terms pass the limit of {MAX_COLUMNS:,} columns.',
+                    "Check that it is not an identifier, or numbers held as text.",
+                )
+        parts = [part for block in placed.values() for part in block.parts]
+        inside = {n for part in parts if not part.expression.name for n in part.expression.names}
+        return cls(tuple(placed.values()), {n: v for n, v in levels.items() if n in inside})
+
+    def select(self, positions: Iterable[int]) -> "Terms":
+        """Some of the terms, by their place in `blocks`."""
+        chosen = self.of([self.blocks[position] for position in positions], self.levels)
+        return replace(chosen, define=self.define)
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """One for each column of the matrix."""
+        return tuple(name for block in self.blocks for name in block.names)
+
+    @cached_property
+    def inputs(self) -> tuple[str, ...]:
+        """The cohort's columns that are needed."""
+        names = [name for _, expression in self.define for name in expression.names]
+        names += [name for block in self.blocks for name in block.inputs]
+        helpers = dict(self.define)
+        return tuple(name for name in dict.fromkeys(names) if name not in helpers)
+
+    def values(self, columns: Columns) -> Iterator[Floats]:
+        """The columns of the matrix, one at a time."""
+        if self.levels or self.define:
+            columns = {**columns, **_with_levels(columns, self.levels)}
+            for name, expression in self.define:
+                columns[name] = expression.evaluate(columns)
+        for block in self.blocks:
+            yield from block.values(columns)
+
+    def matrix(self, columns: Columns) -> Floats:
+        """People by columns, in Fortran order. A missing value stays missing."""
+        people = len(next(iter(columns.values()), ()))
+        matrix = np.empty((len(self.names), people))
+        for j, values in enumerate(self.values(columns)):
+            matrix[j] = values
+        return matrix.T
+
+
+def _with_levels(columns: Columns, levels: Mapping[str, tuple[str, ...]]) -> Columns:
+    return {name: recode(columns[name], levels[name], name) for name in levels if name in columns}
+
+
+def _bracketed(part: Number, text: str) -> str:
+    loose = type(part) is Number and part.expression.root.args and not _is_call(part.expression)
+    return f"({text})" if loose else text
+
+
+def _is_call(expression: Expression) -> bool:
+    return expression.root.op.isalnum() and expression.root.op not in ("and", "or", "not", "in")
+
+
+def _factors(node: Node) -> list[Node]:
+    return [factor for arg in node.args for factor in _factors(arg)] if node.op == "*" else [node]
+
+
+def _parts(expression: Expression, columns: Columns) -> tuple[Number, ...]:
+    """A product stays one expression unless a factor of it has columns of its own."""
+    if not expression.names:
+        raise InputError(f"the term {expression} uses no column.", "Leave it out.")
+    parts = tuple(_part(node, columns) for node in _factors(expression.root))
+    return (Number(expression),) if all(type(part) is Number for part in parts) else parts
+
+
+def _part(node: Node, columns: Columns) -> Number:
+    inner = Expression(node.args[0] if node.op in ("rcs", "fp", "factor") else node)
+    if node.op == "rcs":
+        return Spline(inner, _knots(node, inner, columns))
+    if node.op == "fp":
+        powers = [arg.value for arg in node.args[1:] if isinstance(arg.value, float)]
+        if len(powers) < len(node.args) - 1:
+            raise InputError(f"the powers in {node.text} must be numbers.")
+        return Powers(inner, tuple(sorted(powers)))
+    if node.op not in ("name", "factor", "cut"):
+        return Number(inner)
+    value = Expression(node).evaluate(columns)
+    if not isinstance(value, Factor):
+        return Number(inner)
+    stated = node.op == "cut" or (node.args[-1:] and node.args[-1].op == "list")
+    return Categories(inner, _levels(as_factor(value, inner.text), node, bool(stated)))
+
+
+def _levels(factor: Factor, node: Node, stated: bool) -> tuple[str, ...]:
+    codes = present(factor)
+    if len(node.args) == 2 and not stated and 0 not in codes:
+        raise EstimationError(f"nobody has the reference level of {node.text}.")
+    levels = factor.levels if stated else tuple(factor.levels[code] for code in codes)
+    if len(levels) < 2:
+        raise EstimationError(f'"{node.text}" is the same for everyone.', "Leave it out.")
+    return levels
+
+
+def _knots(node: Node, inner: Expression, columns: Columns) -> tuple[float, ...]:
+    given = node.args[1] if len(node.args) == 2 else Node("number", value=4.0)
+    if given.op == "list" and 3 <= len(given.args) <= 20:
+        return rising(given, "the knots")
+    if given.op != "number" or given.value not in range(3, 8):
+        raise InputError(
+            f"{node.text} needs a number of knots from 3 to 7, or a list of 3 to 20 knots."
+        )
+    values = Number(inner).values(columns)
+    return tuple(spline_knots(values, int(given.value or 0)).tolist())
