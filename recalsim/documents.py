@@ -1,6 +1,6 @@
 """Scenario and model files: YAML read as plain data, with errors placed at their line."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, MutableMapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -32,7 +32,7 @@ class Document:
 
     data: dict[str, Any]
     file: str | None = None
-    lines: Mapping[Key, int] = field(default_factory=dict)
+    lines: MutableMapping[Key, int] = field(default_factory=dict)
     origin: Origin = field(default_factory=Origin)
 
     @classmethod

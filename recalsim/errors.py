@@ -28,8 +28,7 @@ class InputError(ValueError):
 
     def __str__(self) -> str:
         place = ", ".join(filter(None, [self.file, f"line {self.line}" if self.line else ""]))
-        key = "".join(f"[{k + 1}]" if isinstance(k, int) else f".{k}" for k in self.key)
-        message = ": ".join(filter(None, [place, key.removeprefix("."), self.cause]))
+        message = ": ".join(filter(None, [place, ".".join(map(str, self.key)), self.cause]))
         return f"{message}\n{self.remedy}" if self.remedy else message
 
 
@@ -38,6 +37,10 @@ class EstimationError(InputError):
 
     Keep numbers that change between replicates out of `cause`, so that like failures add up.
     """
+
+
+class WorkError(RuntimeError):
+    """The machine, not the input, stopped the work: a full disk, say, or a lost worker."""
 
 
 @contextmanager

@@ -1,23 +1,22 @@
 """Reading text, and writing files so that a failure leaves the old ones whole."""
 
+import hashlib
+import itertools
 import os
+import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from recalsim.errors import InputError
+from recalsim.errors import InputError, WorkError
 
 if TYPE_CHECKING:
     import pandas as pd
 
 # A spreadsheet runs a cell that starts like this as a formula, unless the cell is a number.
-_FORMULA = r"^(?![+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?$)(?=[=+\-@\t\r])"
-
-
-class WriteError(OSError):
-    """A file could not be written: the disk is full, or the folder is not writable."""
+_FORMULA = re.compile(r"^(?=[=+\-@\t\r])(?![+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?$)")
 
 
 def decode(data: bytes, file: str) -> str:
@@ -30,6 +29,26 @@ def decode(data: bytes, file: str) -> str:
     return str(match)
 
 
+def digest(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def file_names(labels: Iterable[str]) -> dict[str, str]:
+    """A safe file name for each of the user's labels, distinct even where case is ignored."""
+    names: dict[str, str] = {}
+    taken: set[str] = set()
+    for label in labels:
+        stem = name = re.sub(r"[^\w-]+", "-", label).strip("-")[:60] or "unnamed"
+        for copy in itertools.count(2):
+            if name.casefold() not in taken:
+                break
+            name = f"{stem}-{copy}"
+        names[label] = name
+        taken.add(name.casefold())
+    return names
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Give a draft to write to, which takes the place of `path` only once it is complete."""
@@ -38,11 +57,9 @@ def replacing(path: Path) -> Iterator[Path]:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield draft
         draft.replace(path)
-    except WriteError:
-        raise
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno else str(error)
-        raise WriteError(
+        raise WorkError(
             f"{path}: cannot write: {cause}.\n"
             "Free some space or choose another folder. Finished work is intact."
         ) from error
@@ -58,14 +75,10 @@ def write_text(path: Path, text: str) -> None:
 
 def write_csv(path: Path, table: "pd.DataFrame") -> None:
     """Full precision. Text that a spreadsheet would run as a formula gets a leading quote."""
-    import re
-
     import pandas as pd
 
-    formula = re.compile(_FORMULA)
-
     def as_text(cell: object) -> object:
-        return formula.sub("'", cell) if isinstance(cell, str) else cell
+        return _FORMULA.sub("'", cell) if isinstance(cell, str) else cell
 
     safe = table.rename(columns=as_text)
     for position, dtype in enumerate(safe.dtypes):

@@ -20,6 +20,7 @@ from pydantic import (
 from pydantic_core import core_schema
 
 from recalsim.errors import InputError, suggest
+from recalsim.files import digest
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -90,8 +91,7 @@ class Data:
     @cached_property
     def digest(self) -> str:
         if isinstance(self.source, Path):
-            with self.source.open("rb") as stream:
-                return hashlib.file_digest(stream, "sha256").hexdigest()
+            return digest(self.source)
         import pandas as pd
 
         rows = pd.util.hash_pandas_object(self.source, index=False).to_numpy().tobytes()

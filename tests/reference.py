@@ -20,7 +20,7 @@ def shared(relative):
 
 
 def shared_table(relative):
-    return pd.read_csv(shared(relative), float_precision="round_trip")
+    return pd.read_csv(shared(relative))
 
 
 @cache
@@ -36,7 +36,7 @@ def cohort(name):
     path = DATA / f"{name}.csv"
     if not path.exists():
         path = shared(f"reference/data/{name}.csv")
-    return pd.read_csv(path, float_precision="round_trip")
+    return pd.read_csv(path)
 
 
 def predictions(case):

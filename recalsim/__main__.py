@@ -1,0 +1,3 @@
+from recalsim.cli import main
+
+main(prog_name="recalsim")

@@ -1,0 +1,121 @@
+"""What a run returns."""
+
+import json
+import platform
+from collections.abc import Callable
+from functools import cached_property, partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from recalsim import __version__
+from recalsim.api import folder
+from recalsim.api.loading import Loaded
+from recalsim.files import file_names, replacing, write_csv, write_text
+from recalsim.report import Figure, Report
+from recalsim.studies.study import Output
+
+if TYPE_CHECKING:
+    from recalsim.models import RiskModel
+    from recalsim.report.style import Plot
+
+_LIBRARIES = ("numpy", "scipy", "pandas", "numba", "pyarrow", "scikit-learn", "statsmodels")
+
+
+class Result:
+    """The numbers, tables and figures of a run. In a notebook it displays as its report."""
+
+    def __init__(self, loaded: Loaded, output: Output) -> None:
+        self._loaded, self._output = loaded, output
+
+    @property
+    def results(self) -> pd.DataFrame:
+        """One row per estimate, as in results.csv."""
+        return self._output.results
+
+    @property
+    def report(self) -> Report:
+        return self._output.report
+
+    @property
+    def findings(self) -> list[str]:
+        return self.report.findings
+
+    @property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return {table.name: table.data for table in self.report.tables}
+
+    @property
+    def figures(self) -> dict[str, "Plot"]:
+        """Matplotlib figures, drawn on first use."""
+        return {figure.name: figure.plot for figure in self.report.figures}
+
+    @property
+    def models(self) -> dict[str, "RiskModel"]:
+        """The models fitted or recalibrated on real data."""
+        return self._output.models
+
+    @cached_property
+    def replicates(self) -> pd.DataFrame:
+        """One row per replicate and model; empty where nothing was simulated."""
+        simulation = self._output.simulation
+        return pd.concat(simulation.frames(), ignore_index=True) if simulation else pd.DataFrame()
+
+    def save(self, directory: str | Path, *, report: bool = True, overwrite: bool = False) -> Path:
+        """Write the run's files. A folder that holds anything else needs `overwrite`."""
+        writers = self._writers() | (self._report_writers() if report else {})
+        folder.save(Path(directory), self._loaded, writers, self._record(), overwrite=overwrite)
+        return Path(directory)
+
+    def _writers(self) -> dict[str, Callable[[Path], None]]:
+        output = self._output
+        tables = {"results": output.results} | {f"tables/{k}": v for k, v in self.tables.items()}
+        writers: dict[str, Callable[[Path], None]] = {
+            f"{name}.csv": partial(write_csv, table=table) for name, table in tables.items()
+        }
+        if output.simulation:
+            writers["replicates.parquet"] = output.simulation.write
+        for name, file in file_names(output.models).items():
+            path = "model.yaml" if name == "model" else f"models/{file}.yaml"
+            writers[path] = output.models[name].save
+        return writers | output.files
+
+    def _report_writers(self) -> dict[str, Callable[[Path], None]]:
+        def draw(figure: Figure, path: Path) -> None:
+            with replacing(path) as draft:
+                draft.write_bytes(figure.svg if path.suffix == ".svg" else figure.plot.image("png"))
+
+        return {
+            f"figures/{figure.name}.{kind}": partial(draw, figure)
+            for figure in self.report.figures
+            for kind in ("svg", "png")
+        } | {"report.html": lambda path: write_text(path, self._page())}
+
+    def _record(self) -> dict[str, Any]:
+        grid, data = self._loaded.grid, self._loaded.document.origin.data.values()
+        vary = json.loads(json.dumps(grid.vary, default=str))
+        return {
+            "scenario": grid.first.model_dump(mode="json", exclude_none=True) | {"vary": vary},
+            "seed": grid.first.seed,
+            "data": {item.name: item.digest for item in data},
+            "versions": {"recalsim": __version__, "python": platform.python_version()}
+            | {library: version(library) for library in _LIBRARIES},
+        }
+
+    def _page(self, *, fragment: bool = False) -> str:
+        from recalsim.report.page import page
+
+        footer = (
+            f"Made by recalsim {__version__} with seed {self._loaded.grid.first.seed}; scenario "
+            f"fingerprint {self._loaded.fingerprint}. Every estimate is in results.csv at full "
+            "precision, and the settings are in run.json. For research, not for patient care."
+        )
+        return page(self.report, footer, fragment=fragment)
+
+    def _repr_html_(self) -> str:
+        return self._page(fragment=True)
+
+    def __repr__(self) -> str:
+        return "\n".join([self.report.title, *(f"- {finding}" for finding in self.findings)])

@@ -1,0 +1,132 @@
+"""The things that can be done with a scenario."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from recalsim.api import folder
+from recalsim.api.loading import Loaded, Source, load
+from recalsim.api.result import Result
+from recalsim.errors import InputError, suggest
+from recalsim.files import digest, replacing
+from recalsim.frames import to_frame
+from recalsim.scenario.shipped import FOLDER, shipped
+from recalsim.simulation import Runner
+from recalsim.simulation.runner import Progress
+from recalsim.studies.study import Context, report_failures
+
+if TYPE_CHECKING:
+    from recalsim.cohorts.cohort import Cohort
+
+
+def run(
+    scenario: Source | Loaded,
+    *,
+    out: str | Path | None = None,
+    replicates: int | None = None,
+    seed: int | None = None,
+    workers: int | None = None,
+    cluster: Any = None,
+    report: bool = True,
+    overwrite: bool = False,
+    checkpoints: str | Path | None = None,
+    progress: Progress | None = None,
+) -> Result:
+    """Run a scenario: a file, the name of a shipped one, or a dict with the same keys.
+
+    With `out`, the result is saved there and an interrupted run resumes. `cluster` is a Dask
+    client or its scheduler's address. `progress` is called with replicates done and wanted.
+    """
+    if not isinstance(scenario, Loaded):
+        scenario = load(scenario, replicates=replicates, seed=seed)
+    if out is not None:
+        folder.check(Path(out), scenario, overwrite=overwrite)
+        checkpoints = checkpoints or Path(out) / folder.CHECKPOINTS
+    runner = Runner(workers, cluster, Path(checkpoints) if checkpoints else None, progress)
+    with scenario.document.locating():
+        output = scenario.study.run(scenario.grid, Context(runner, report))
+    first = scenario.grid.first
+    output.report.title = first.title or output.report.title or scenario.name
+    output.report.assumptions += first.notes
+    if output.simulation:
+        report_failures(output.report, output.simulation)
+    result = Result(scenario, output)
+    if out is not None:
+        result.save(out, report=report, overwrite=overwrite)
+    return result
+
+
+def check(scenario: Source) -> Loaded:
+    """Raise `InputError` if a scenario or its data is at fault. Nothing is run."""
+    loaded = load(scenario)
+    with loaded.document.locating():
+        loaded.study.check(loaded.grid)
+    return loaded
+
+
+def generate(scenario: Source, cohort: str, *, seed: int | None = None) -> pd.DataFrame:
+    """Draw one of a scenario's synthetic cohorts; with `vary`, that of the first cell."""
+    loaded = load(scenario, seed=seed)
+    with loaded.grid.cells[0].locating():
+        cohorts = loaded.study.generate(loaded.grid.first) if loaded.study.generate else {}
+        if cohort not in cohorts:
+            raise InputError(f'no cohort "{cohort}" is generated here.', suggest(cohort, cohorts))
+    return _frame(cohorts[cohort])
+
+
+@dataclass(frozen=True)
+class Replay:
+    """One replicate: its rows of replicates.parquet, and the cohorts that it drew."""
+
+    values: pd.DataFrame
+    cohorts: dict[str, pd.DataFrame]
+
+
+def replicate(scenario: Source, number: int, *, seed: int | None = None) -> Replay:
+    """Reproduce one replicate alone. They are numbered from 1."""
+    loaded = load(scenario, seed=seed)
+    with loaded.document.locating():
+        experiments = loaded.study.experiments(loaded.grid) if loaded.study.experiments else []
+        if not experiments:
+            raise InputError("this scenario has no replicates.")
+    if number < 1:
+        raise InputError(f"replicates are numbered from 1, so there is no {number}.")
+    rows, cohorts = [], dict[str, pd.DataFrame]()
+    for draw, experiment in enumerate(experiments, start=1):
+        record = experiment.job(loaded.grid.first.seed).one(number - 1)
+        for row, labels in enumerate(experiment.labels):
+            values = dict(zip(experiment.measures, record.values[row], strict=True))
+            causes = " ".join(cause for failed, cause in record.failures if failed == row)
+            ids = {**labels, "replicate": number, "draw": draw}
+            rows.append({**ids, **values, **ids, "failure": causes or None})
+        suffix = f"-{draw}" if len(experiments) > 1 else ""
+        cohorts |= {name + suffix: _frame(cohort) for name, cohort in record.kept.items()}
+    return Replay(pd.DataFrame(rows), cohorts)
+
+
+def _frame(cohort: "Cohort") -> pd.DataFrame:
+    outcome = {} if cohort.time is None else {"time": cohort.time}
+    return to_frame({**outcome, **cohort.columns}).assign(event=cohort.event)[
+        [*outcome, "event", *cohort.columns]
+    ]
+
+
+def copy_shipped(name: str, destination: Path) -> list[Path]:
+    """Copy a shipped scenario and its data, the scenario first. No file is replaced."""
+    if name not in shipped():
+        raise InputError(f'there is no shipped scenario "{name}".', suggest(name, shipped()))
+    path = shipped()[name]
+    data = [d.source for d in load(path).document.origin.data.values()]
+    files = [source for source in data if isinstance(source, Path) and FOLDER in source.parents]
+    credits = {credit for file in files for credit in file.parent.glob("CREDITS.md")}
+    copies = {file: destination / file.relative_to(FOLDER) for file in [path, *files, *credits]}
+    for file, copy in copies.items():
+        if copy.exists() and (file == path or digest(copy) != digest(file)):
+            raise InputError(f'"{copy}" exists already.', "Move it, or give another folder.")
+    for file, copy in copies.items():
+        with replacing(copy) as draft:
+            shutil.copyfile(file, draft)
+    return list(copies.values())

@@ -1,0 +1,43 @@
+"""The command line. Commands import the engine inside their bodies, so `--help` is instant."""
+
+from typing import Any
+
+import click
+
+from recalsim import __version__
+from recalsim.cli import scenarios
+from recalsim.errors import InputError, WorkError
+
+
+class _Commands(click.Group):
+    """One message and an exit status, in place of a traceback."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (InputError, WorkError) as error:
+            click.echo(f"Error: {error}", err=True)
+            ctx.exit(2 if isinstance(error, InputError) else 1)
+        except MemoryError:
+            click.echo("Error: out of memory. Use fewer workers or smaller cohorts.", err=True)
+            ctx.exit(1)
+        except KeyboardInterrupt:
+            click.echo("\nInterrupted. The same command resumes from its checkpoints.", err=True)
+            ctx.exit(1)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__)
+def main() -> None:
+    """Simulate, recalibrate, validate and plan risk prediction models.
+
+    To start: recalsim run seven-countries
+    """
+
+
+main.add_command(scenarios.run)
+main.add_command(scenarios.check)
+main.add_command(scenarios.list_)
+main.add_command(scenarios.new)
+main.add_command(scenarios.generate)
+main.add_command(scenarios.replicate)

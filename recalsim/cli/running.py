@@ -1,0 +1,100 @@
+"""Running a scenario in the terminal, for every command that builds one."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from recalsim.errors import InputError
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from recalsim.report import Report
+
+F = TypeVar("F", bound=Callable[..., Any])
+PATH = click.Path(path_type=Path)
+
+seed_option = click.option("--seed", type=int, metavar="S", help="In place of the scenario's.")
+_OPTIONS = [
+    click.option("--out", type=PATH, metavar="DIR", help="Default: results/NAME-FINGERPRINT."),
+    click.option("--replicates", type=int, metavar="N", help="In place of the scenario's."),
+    seed_option,
+    click.option("--workers", type=int, metavar="N", help="Processes. Default: every core."),
+    click.option("--no-report", is_flag=True, help="Write numbers only: no page or figures."),
+    click.option("--overwrite", is_flag=True, help="Replace files that recalsim wrote in DIR."),
+    click.option("--cluster", metavar="ADDRESS", help="Run on this Dask scheduler."),
+]
+
+
+def run_options(command: F) -> F:
+    """The options that `execute` takes."""
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+def execute(
+    scenario: str | Mapping[str, Any],
+    *,
+    out: Path | None,
+    replicates: int | None,
+    seed: int | None,
+    no_report: bool,
+    **options: Any,
+) -> None:
+    from rich import progress
+
+    from recalsim.api import folder, loading, run
+
+    loaded = loading.load(scenario, replicates=replicates, seed=seed)
+    if out is None:
+        # Shared, so that asking for more replicates finds the ones already run.
+        options["checkpoints"] = Path("results", folder.CHECKPOINTS)
+        out = Path("results", f"{loaded.name}-{loaded.fingerprint}")
+    errors = console(stderr=True)
+    columns = [progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn()]
+    with progress.Progress(
+        "Replicates", *columns, console=errors, transient=True, disable=not errors.is_terminal
+    ) as bar:
+        task = bar.add_task("", visible=False)
+
+        def advance(done: int, total: int) -> None:
+            bar.update(task, completed=done, total=total, visible=True)
+
+        result = run(loaded, out=out, report=not no_report, progress=advance, **options)
+    show(result.report)
+    click.echo(f"Results: {out / 'results.csv'}")
+    if not no_report:
+        click.echo(f"Report:  {out / 'report.html'}")
+
+
+def console(*, stderr: bool = False) -> "Console":
+    """Users' labels stay text: no markup or emoji codes are read in them."""
+    from rich.console import Console
+
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def show(report: "Report") -> None:
+    from rich import box
+    from rich.table import Column, Table
+
+    terminal = console()
+    terminal.print(report.title, style="bold")
+    if report.headline:
+        shown = report.headline.shown
+        table = Table(*(Column(str(name), overflow="fold") for name in shown), box=box.SIMPLE_HEAD)
+        for row in shown.itertuples(index=False):
+            table.add_row(*row)
+        terminal.print(table)
+    findings = Table.grid("", Column(overflow="fold"), padding=(0, 1))
+    for finding in report.findings:
+        findings.add_row("-", finding)
+    terminal.print(findings, "")
+
+
+def refuse_to_replace(path: Path, *, overwrite: bool) -> None:
+    if path.exists() and not overwrite:
+        raise InputError(f'"{path}" exists already.', "Choose another name, or give --overwrite.")

@@ -1,0 +1,106 @@
+"""The commands that take a scenario."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from recalsim.cli.running import (
+    PATH,
+    console,
+    execute,
+    refuse_to_replace,
+    run_options,
+    seed_option,
+)
+
+_scenario = click.argument("scenario", metavar="FILE_OR_NAME")
+_overwrite = click.option("--overwrite", is_flag=True, help="Replace the output if it exists.")
+
+
+@click.command()
+@_scenario
+@run_options
+def run(scenario: str, **options: Any) -> None:
+    """Run a scenario file, or a shipped scenario by name."""
+    execute(scenario, **options)
+
+
+@click.command()
+@_scenario
+def check(scenario: str) -> None:
+    """Check a scenario and its data; run nothing."""
+    from recalsim import api
+
+    grid = api.check(scenario).grid
+    cells = f" of {len(grid):,} cells" if grid.keys else ""
+    click.echo(f"{scenario}: a {grid.first.study} study{cells}, with no faults found.")
+
+
+@click.command("list")
+def list_() -> None:
+    """List the shipped scenarios and published models."""
+    from rich.table import Column, Table
+
+    from recalsim.documents import Document
+    from recalsim.models import published_models
+    from recalsim.scenario.shipped import shipped
+
+    scenarios = Table(Column("Scenario", no_wrap=True), "Study", "Title", box=None)
+    for name, path in shipped().items():
+        settings = Document.read(path).data
+        scenarios.add_row(name, settings["study"], settings["title"])
+    models = Table(Column("Published model", no_wrap=True), "Title", "Status", box=None)
+    for entry in published_models():
+        models.add_row(*entry)
+    console().print(scenarios, "", models, "\nThe published models are for research only.")
+
+
+@click.command()
+@click.argument("name")
+@click.option("--out", type=PATH, default=".", metavar="DIR", help="Default: this folder.")
+def new(name: str, out: Path) -> None:
+    """Copy a shipped scenario, with its data, to edit."""
+    from recalsim import api
+
+    copies = api.copy_shipped(name, out)
+    click.echo(f"Wrote {', '.join(map(str, copies))}\nEdit it, then: recalsim run {copies[0]}")
+
+
+@click.command()
+@_scenario
+@click.argument("cohort")
+@click.option("--out", type=PATH, required=True, metavar="CSV")
+@seed_option
+@_overwrite
+def generate(scenario: str, cohort: str, out: Path, seed: int | None, overwrite: bool) -> None:
+    """Write one of a scenario's synthetic cohorts."""
+    from recalsim import api
+    from recalsim.files import write_csv
+
+    refuse_to_replace(out, overwrite=overwrite)
+    people = api.generate(scenario, cohort, seed=seed)
+    write_csv(out, people)
+    click.echo(f"Wrote {len(people):,} synthetic people to {out}")
+
+
+@click.command()
+@_scenario
+@click.argument("number", type=int)
+@click.option("--out", type=PATH, required=True, metavar="DIR")
+@seed_option
+@_overwrite
+def replicate(scenario: str, number: int, out: Path, seed: int | None, overwrite: bool) -> None:
+    """Reproduce one replicate alone, with its cohorts."""
+    from recalsim import api
+    from recalsim.files import file_names, write_csv
+
+    replay = api.replicate(scenario, number, seed=seed)
+    tables = {out / f"replicate-{number}.csv": replay.values}
+    for name, file in file_names(replay.cohorts).items():
+        tables[out / f"replicate-{number}-{file}.csv"] = replay.cohorts[name]
+    for path in tables:
+        refuse_to_replace(path, overwrite=overwrite)
+    for path, table in tables.items():
+        write_csv(path, table)
+        click.echo(f"Wrote {path}")

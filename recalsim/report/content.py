@@ -1,0 +1,76 @@
+"""What a study hands over to be shown."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from recalsim.report.numbers import rounded
+
+if TYPE_CHECKING:
+    from recalsim.report.style import Plot
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Saved as `tables/NAME.csv` at full precision, and shown rounded. Aggregates only."""
+
+    name: str
+    title: str
+    data: pd.DataFrame
+    note: str = ""
+    layout: Callable[[pd.DataFrame], pd.DataFrame] | None = None
+    """Arranges the data for reading: pivots, merges intervals into one cell, renames columns."""
+    appendix: bool = False
+    """Folded away at the end of the page."""
+
+    @cached_property
+    def shown(self) -> pd.DataFrame:
+        """Text in every cell."""
+        return rounded(self.layout(self.data) if self.layout else self.data)
+
+
+@dataclass(frozen=True, eq=False)
+class Figure:
+    """Saved as `figures/NAME.svg` and `.png`. It is drawn only when someone looks."""
+
+    name: str
+    title: str
+    draw: Callable[[], "Plot"]
+    note: str = ""
+
+    @cached_property
+    def plot(self) -> "Plot":
+        from recalsim.report.style import styled
+
+        with styled():
+            return self.draw()
+
+    @cached_property
+    def svg(self) -> bytes:
+        return self.plot.image("svg")
+
+
+@dataclass
+class Report:
+    """In the order of the page. Findings, methods and assumptions are plain sentences."""
+
+    title: str = ""
+    findings: list[str] = field(default_factory=list)
+    exhibits: list[Table | Figure] = field(default_factory=list)
+    methods: list[str] = field(default_factory=list)
+    assumptions: list[str] = field(default_factory=list)
+    closing: dict[str, str] = field(default_factory=dict)
+    """Headings and paragraphs that end the page, such as text for a protocol."""
+    headline: Table | None = None
+    """A short table for the terminal."""
+
+    @property
+    def tables(self) -> list[Table]:
+        return [exhibit for exhibit in self.exhibits if isinstance(exhibit, Table)]
+
+    @property
+    def figures(self) -> list[Figure]:
+        return [exhibit for exhibit in self.exhibits if isinstance(exhibit, Figure)]

@@ -1,0 +1,1 @@
+"""Each function takes tables and returns a `Plot`."""

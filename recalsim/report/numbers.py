@@ -1,0 +1,77 @@
+"""Numbers and lists as a reader wants them. A missing number is an empty string."""
+
+import math
+from collections.abc import Iterable
+from numbers import Real
+from typing import Any
+
+import pandas as pd
+
+
+def number(value: float, decimals: int | None = None) -> str:
+    """To fixed decimals, or else whole numbers whole and the rest to three significant digits."""
+    if math.isnan(value):
+        return ""
+    if math.isinf(value):
+        return "∞" if value > 0 else "−∞"
+    if decimals is None:
+        if value and not 1e-6 <= abs(value) < 1e12:
+            return f"{value:.2g}".replace("-", "−")
+        whole = value == round(value)
+        decimals = 0 if whole else max(0, 2 - math.floor(math.log10(abs(value))))
+    return f"{value:z,.{decimals}f}".replace("-", "−")
+
+
+def percent(share: float, decimals: int = 1) -> str:
+    return "" if math.isnan(share) else f"{number(100 * share, decimals)}%"
+
+
+def p_value(p: float) -> str:
+    return "<0.001" if p < 0.001 else number(p, 3 if p < 0.1 else 2)
+
+
+def interval(estimate: float, lower: float, upper: float, decimals: int | None = None) -> str:
+    """`1.02 (0.94 to 1.12)`, or the estimate alone where there are no limits."""
+    if math.isnan(lower) or math.isnan(upper):
+        return number(estimate, decimals)
+    if decimals is None:
+        decimals = _decimals([estimate, lower, upper])
+    low, high = number(lower, decimals), number(upper, decimals)
+    return f"{number(estimate, decimals)} ({low} to {high})"
+
+
+def listing(items: Iterable[object], most: int = 8) -> str:
+    """`a, b and c`, cut short when there are many."""
+    texts = list(map(str, items))
+    if len(texts) > most:
+        texts[most - 1 :] = [f"{len(texts) - most + 1:,} more"]
+    return " and ".join(filter(None, [", ".join(texts[:-1]), *texts[-1:]]))
+
+
+def _decimals(values: Iterable[float]) -> int:
+    largest = max((abs(value) for value in values if math.isfinite(value)), default=0)
+    return min(6, max(0, 2 - math.floor(math.log10(largest)))) if largest else 0
+
+
+def rounded(table: pd.DataFrame) -> pd.DataFrame:
+    """Every cell as text. Columns named `p` or `*_p` hold p-values."""
+    columns = [_texts(str(name), table.iloc[:, j].tolist()) for j, name in enumerate(table.columns)]
+    return pd.DataFrame(zip(*columns, strict=True), columns=table.columns, dtype=object)
+
+
+def _texts(name: str, cells: list[Any]) -> list[str]:
+    values = [float(cell) for cell in cells if isinstance(cell, Real) and math.isfinite(cell)]
+    sizes = [abs(value) for value in values if value]
+    # Numbers of like size share their decimals, so that the points line up.
+    alike = sizes and min(sizes) > 1e-4 and max(sizes) < 100 * min(sizes)
+    decimals = _decimals(values) if alike and any(value % 1 for value in values) else None
+
+    def text(cell: Any) -> str:
+        if isinstance(cell, bool):
+            return "yes" if cell else "no"
+        if isinstance(cell, Real):
+            is_p = name == "p" or name.endswith("_p")
+            return p_value(float(cell)) if is_p else number(float(cell), decimals)
+        return "" if cell is None or cell is pd.NA else str(cell)
+
+    return [text(cell) for cell in cells]

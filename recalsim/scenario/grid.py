@@ -1,0 +1,132 @@
+"""`vary`: one checked scenario for each combination of values."""
+
+import itertools
+import json
+import math
+from collections import ChainMap
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from recalsim.documents import Document
+from recalsim.errors import InputError, Key, suggest, under
+from recalsim.scenario.common import Scenario
+
+MAX_CELLS = 10_000
+_FIXED = {"format", "study", "title", "notes", "replicates", "until", "seed", "measures", "vary"}
+
+S = TypeVar("S", bound=Scenario, covariant=True)
+
+
+@dataclass(frozen=True)
+class Cell(Generic[S]):
+    """One scenario of the grid, labelled by its value of each `vary` key."""
+
+    labels: dict[str, Any]
+    scenario: S
+    document: Document
+
+    def locating(self) -> AbstractContextManager[None]:
+        """Place an error at the line that gave this cell its value."""
+        return self.document.locating()
+
+
+@dataclass(frozen=True)
+class Grid(Generic[S]):
+    """Without `vary`, a single cell with no labels."""
+
+    cells: tuple[Cell[S], ...]
+    vary: dict[str, list[Any]]
+
+    def __iter__(self) -> Iterator[Cell[S]]:
+        return iter(self.cells)
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    @property
+    def keys(self) -> list[str]:
+        return list(self.vary)
+
+    @property
+    def first(self) -> S:
+        """The place to read the settings that cannot vary."""
+        return self.cells[0].scenario
+
+    @classmethod
+    def expand(cls, document: Document, schema: type[S]) -> "Grid[S]":
+        with document.locating(), under("vary"):
+            vary = _checked(document.data.get("vary"))
+        # Each cell would otherwise hold, and check again, its own copy of every list.
+        common = replace(document, data=document.data | {"vary": {}})
+        choices = itertools.product(*(enumerate(values) for values in vary.values()))
+        cells = (_cell(common, dict(zip(vary, choice, strict=True)), schema) for choice in choices)
+        return cls(tuple(cells), vary)
+
+
+def _checked(vary: Any) -> dict[str, list[Any]]:
+    if vary is None:
+        return {}
+    if not isinstance(vary, dict):
+        raise InputError("expected keys, each with a list of values.", "For example, n: [500, 900]")
+    lists = {str(key): _values(str(key), values) for key, values in vary.items()}
+    if (cells := math.prod(map(len, lists.values()))) > MAX_CELLS:
+        raise InputError(f"{cells:,} cells are over the limit of {MAX_CELLS:,}.", "Vary less.")
+    return lists
+
+
+def _values(key: str, given: Any) -> list[Any]:
+    if key.split(".")[0] in _FIXED:
+        raise InputError("this key cannot vary.", "Run a scenario for each value.", key=(key,))
+    if not isinstance(given, list | tuple | range | np.ndarray) or not len(given):
+        raise InputError("expected a list of values.", "Put them in [ ].", key=(key,))
+    values = [value.item() if isinstance(value, np.generic) else value for value in given]
+    if len(set(map(_label, values))) < len(values):
+        raise InputError("a value is given twice.", "Keep one.", key=(key,))
+    return values
+
+
+def _label(value: Any) -> Any:
+    return value if isinstance(value, str | int | float) else json.dumps(value, default=str)
+
+
+def _cell(document: Document, choice: dict[str, tuple[int, Any]], schema: type[S]) -> Cell[S]:
+    data, lines = document.data, dict[Key, int]()
+    for key, (position, value) in choice.items():
+        with document.locating(), under("vary", key):
+            data, path = _assign(data, key.split("."), value)
+        if line := document.lines.get(("vary", key, position)):
+            new = [path[:end] for end in range(1, len(path)) if path[:end] not in document.lines]
+            lines |= dict.fromkeys([*new, path], line)
+    varied = replace(document, data=data, lines=ChainMap(lines, document.lines))
+    labels = {key: _label(value) for key, (_, value) in choice.items()}
+    return Cell(labels, varied.parse(schema), varied)
+
+
+def _assign(data: Any, parts: list[str], value: Any) -> tuple[Any, Key]:
+    """A copy of `data` with the value set, and the path at which it was."""
+    if not parts:
+        return value, ()
+    name, *rest = parts
+    if isinstance(data, list):
+        # An item is reached by its position, or by its name: `ALTS` or `{ALTS: ...}`.
+        names = [next(iter(item), "") if isinstance(item, dict) else str(item) for item in data]
+        if name.isdecimal() and int(name) < len(data):
+            position, item = int(name), data[int(name)]
+        elif name in names:
+            position, rest = names.index(name), parts
+            item = data[position] if isinstance(data[position], dict) else {}
+        else:
+            raise InputError(f'the list has no item "{name}".', suggest(name, names))
+        item, path = _assign(item, rest, value)
+        return [*data[:position], item, *data[position + 1 :]], (position, *path)
+    if not isinstance(data, dict | None):
+        raise InputError(f'"{name}" cannot be set inside a single value.', "Shorten the key.")
+    data = data or {}
+    if rest and name not in data and (near := suggest(name, map(str, data))).startswith("Did"):
+        raise InputError(f'the scenario has no key "{name}".', near)
+    item, path = _assign(data.get(name), rest, value)
+    return data | {name: item}, (name, *path)

@@ -1,0 +1,151 @@
+"""What a study asks to have repeated, and the running of consecutive replicates."""
+
+import hashlib
+import sys
+import time
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from recalsim.arrays import Floats
+from recalsim.errors import EstimationError, WorkError
+from recalsim.settings import fingerprint
+
+Failure = tuple[int, int, str]
+"""Replicate, row and cause."""
+
+
+class Record:
+    """Where a replicate puts its numbers, rows by measures. What it leaves out stays missing."""
+
+    def __init__(self, values: Floats, columns: Mapping[str, int]) -> None:
+        self.values, self.columns = values, columns
+        self.failures: dict[tuple[int, str], None] = {}
+        self.kept: dict[str, Any] = {}
+
+    def put(self, row: int, numbers: Mapping[str, float]) -> None:
+        """Names that are not among the experiment's measures are passed over."""
+        values, columns = self.values[row], self.columns
+        for name, number in numbers.items():
+            if name in columns:
+                values[columns[name]] = number
+
+    def fail(self, rows: Iterable[int], cause: str) -> None:
+        self.failures |= dict.fromkeys((row, cause) for row in rows)
+
+    def keep(self, name: str, cohort: Any) -> None:
+        """Offer a cohort to whoever reproduces this replicate alone."""
+        self.kept[name] = cohort
+
+
+Replicate = Callable[[np.random.Generator, Record], None]
+
+
+@dataclass(frozen=True, eq=False)
+class Experiment:
+    """One function to repeat. Grid cells that share their draws are rows of one experiment."""
+
+    replicate: Replicate
+    """Picklable, and free of state. An `EstimationError` that escapes it fails every row."""
+    labels: Sequence[Mapping[str, Any]]
+    """One for each row."""
+    measures: Sequence[str]
+    stream: Any
+    """Plain data that says what is drawn. With the seed, it fixes the random numbers."""
+    content: Any
+    """Plain data for all else that changes a number. Checkpoints are kept under it."""
+    rates: Collection[str] = ()
+    """Measures that are 0 or 1, besides those that end in `_reject`."""
+
+    def key(self, seed: int) -> str:
+        shape = [len(self.labels), list(self.measures)]
+        return fingerprint([code_version(), seed, self.stream, self.content, shape])[:24]
+
+    def job(self, seed: int) -> "Job":
+        columns = {name: position for position, name in enumerate(self.measures)}
+        entropy = _entropy(seed, self.stream)
+        return Job(self.replicate, len(self.labels), columns, entropy, code_version())
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Replicates `start` onwards, counted from 0: replicates by rows by measures."""
+
+    start: int
+    values: Floats
+    failures: list[Failure]
+    seconds: float = 0.0
+
+    @property
+    def stop(self) -> int:
+        return self.start + len(self.values)
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """All that a worker needs to run any replicate of an experiment."""
+
+    replicate: Replicate
+    rows: int
+    columns: Mapping[str, int]
+    entropy: tuple[int, int]
+    version: str
+
+    def one(self, index: int) -> Record:
+        record = Record(np.full((self.rows, len(self.columns)), np.nan), self.columns)
+        try:
+            self.replicate(_generator(self.entropy, index), record)
+        except EstimationError as error:
+            record.fail(range(self.rows), error.cause)
+        return record
+
+    def __call__(self, start: int, stop: int) -> Block:
+        if self.version != code_version():
+            raise WorkError(
+                "a worker has another version of recalsim or numpy.\nInstall the same everywhere."
+            )
+        began = time.perf_counter()
+        values = np.empty((stop - start, self.rows, len(self.columns)))
+        failures: list[Failure] = []
+        # Threads would compete with the other workers, and change the order of sums.
+        with _thread_pools(len(sys.modules)).limit(limits=1):
+            for index in range(start, stop):
+                record = self.one(index)
+                values[index - start] = record.values
+                failures += [(index, row, cause) for row, cause in record.failures]
+        return Block(start, values, failures, time.perf_counter() - began)
+
+
+def random_stream(seed: int, stream: Any, replicate: int = 1) -> np.random.Generator:
+    """The random numbers of one replicate, numbered from 1. `stream` is plain data."""
+    return _generator(_entropy(seed, stream), replicate - 1)
+
+
+def _entropy(seed: int, stream: Any) -> tuple[int, int]:
+    return seed, int(fingerprint(stream)[:32], 16)
+
+
+def _generator(entropy: tuple[int, int], index: int) -> np.random.Generator:
+    seed, stream = entropy
+    sequence = np.random.SeedSequence(seed, spawn_key=(stream, index))
+    return np.random.Generator(np.random.SFC64(sequence))
+
+
+@cache
+def code_version() -> str:
+    """A hash of our source, since installs from git can differ under one version number."""
+    package, summed = Path(__file__).parent.parent, hashlib.sha256(np.__version__.encode())
+    for path in sorted(package.rglob("*.py"), key=Path.as_posix):
+        summed.update(path.read_text(encoding="utf-8").encode())
+    return summed.hexdigest()
+
+
+@lru_cache(maxsize=1)
+def _thread_pools(modules_loaded: int) -> ThreadpoolController:
+    """Finding the pools is slow, and only an import can add one."""
+    return ThreadpoolController()

@@ -1,0 +1,197 @@
+"""Means over replicates with their Monte Carlo errors, read block by block."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from statistics import NormalDist
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from recalsim.arrays import Flags, Floats, Ints
+from recalsim.files import replacing
+from recalsim.simulation.checkpoints import Checkpoints
+from recalsim.simulation.experiment import Block, Experiment
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+BLOCK_VALUES = 500_000
+_BLOCK_REPLICATES = 10_000
+_Z = NormalDist().inv_cdf(0.975)
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Rows by measures, over the replicates that gave a value."""
+
+    count: Ints
+    mean: Floats
+    sd: Floats
+    mcse: Floats
+    lower: Floats
+    upper: Floats
+    failed: Ints
+    """For each row, the replicates in which something failed."""
+    causes: Counter[tuple[int, str]]
+
+
+@dataclass(frozen=True, eq=False)
+class Replicates:
+    """The first `count` replicates of one experiment."""
+
+    experiment: Experiment
+    checkpoints: Checkpoints
+    count: int
+
+    @property
+    def width(self) -> int:
+        return len(self.experiment.labels) * len(self.experiment.measures)
+
+    def blocks(self) -> Iterator[Block]:
+        size = min(max(1, BLOCK_VALUES // self.width), _BLOCK_REPLICATES)
+        return self.checkpoints.blocks(self.count, size)
+
+    def values(self, measure: str) -> Floats:
+        """Replicates by rows; NaN where one failed. This holds every replicate in memory."""
+        column = self.experiment.measures.index(measure)
+        return np.concatenate([block.values[:, :, column].copy() for block in self.blocks()])
+
+    @cached_property
+    def _rates(self) -> Flags:
+        rates = self.experiment.rates
+        return np.array([m in rates or m.endswith("_reject") for m in self.experiment.measures])
+
+    @cached_property
+    def moments(self) -> Moments:
+        shape = len(self.experiment.labels), len(self.experiment.measures)
+        count, total, squares = np.zeros(shape, np.int64), np.zeros(shape), np.zeros(shape)
+        failed, causes = np.zeros(shape[0], np.int64), Counter[tuple[int, str]]()
+        with np.errstate(all="ignore"):
+            for block in self.blocks():
+                # Chan's update: squares about each block's mean, then between the blocks.
+                given = ~np.isnan(block.values)
+                n, added = given.sum(axis=0), block.values.sum(axis=0, where=given)
+                squares += ((block.values - added / n) ** 2).sum(axis=0, where=given)
+                between = (added / n - total / count) ** 2 * (n * count / (n + count))
+                squares += np.where(n * count > 0, between, 0)
+                count, total = count + n, total + added
+                causes.update((row, cause) for _, row, cause in block.failures)
+                for _, row in {failure[:2] for failure in block.failures}:
+                    failed[row] += 1
+            mean, rates = total / count, self._rates
+            sd = np.where(count > 1, np.sqrt(squares / (count - 1)), np.nan)
+            mcse = np.where(rates, np.sqrt(mean * (1 - mean) / count), sd / np.sqrt(count))
+            # Wilson's interval keeps its width at a rate of 0 or 1, where the error is 0.
+            extra = np.where(rates, _Z**2 / count, 0)
+            middle = (mean + extra / 2) / (1 + extra)
+            half = np.sqrt((_Z * mcse) ** 2 + (extra / 2) ** 2) / (1 + extra)
+        lower = np.where(rates & (mean == 0), 0, middle - half)
+        upper = np.where(rates & (mean == 1), 1, middle + half)
+        return Moments(count, mean, np.where(rates, np.nan, sd), mcse, lower, upper, failed, causes)
+
+    def largest_error(self, measure: str) -> float:
+        """Over the rows. A rate's is at least what its interval implies, so never 0."""
+        if measure not in self.experiment.measures:
+            return 0.0
+        moments, column = self.moments, self.experiment.measures.index(measure)
+        errors = np.maximum(moments.mcse, (moments.upper - moments.lower) / (2 * _Z))[:, column]
+        return float(errors.max(initial=0, where=np.isfinite(errors)))
+
+
+@dataclass(frozen=True, eq=False)
+class Simulation:
+    """The replicates of several experiments, as tables."""
+
+    parts: Sequence[Replicates]
+    owner: object = None
+    """Keeps a temporary checkpoint folder alive."""
+
+    @cached_property
+    def results(self) -> "pd.DataFrame":
+        """Labels, `measure`, the mean, the SD over replicates as `se`, and Monte Carlo limits.
+
+        A measure that a row never gave, and never failed to give, does not apply to it.
+        """
+        import pandas as pd
+
+        rows: list[dict[str, Any]] = []
+        for part in self.parts:
+            m = part.moments
+            numbers = np.stack([m.mean, m.sd, m.lower, m.upper, m.mcse], axis=-1).tolist()
+            for row, labels in enumerate(part.experiment.labels):
+                for column, measure in enumerate(part.experiment.measures):
+                    if m.count[row, column] or m.failed[row]:
+                        cells = zip(_NUMBERS, numbers[row][column], strict=True)
+                        rows.append({**labels, "measure": measure, **dict(cells)})
+                rows.append({**labels, "measure": "replicates", "estimate": part.count})
+                rows.append({**labels, "measure": "failures", "estimate": m.failed[row]})
+        return pd.DataFrame(rows, columns=[*self._labels, "measure", *_NUMBERS])
+
+    @cached_property
+    def failures(self) -> "pd.DataFrame":
+        """Labels, `cause`, and how many of how many replicates it stopped."""
+        import pandas as pd
+
+        rows = [
+            {**part.experiment.labels[row], "cause": cause, "failed": n, "replicates": part.count}
+            for part in self.parts
+            for (row, cause), n in sorted(part.moments.causes.items())
+        ]
+        return pd.DataFrame(rows, columns=[*self._labels, "cause", "failed", "replicates"])
+
+    @cached_property
+    def _labels(self) -> list[str]:
+        rows = (labels for part in self.parts for labels in part.experiment.labels)
+        return list(dict.fromkeys(name for labels in rows for name in labels))
+
+    def frames(self) -> Iterator["pd.DataFrame"]:
+        """One row per replicate and set of labels, a block at a time, all with the same columns."""
+        import pandas as pd
+
+        measures = list(dict.fromkeys(m for part in self.parts for m in part.experiment.measures))
+        rows = [labels for part in self.parts for labels in part.experiment.labels]
+        table = pd.DataFrame(rows, columns=self._labels)
+        mixed = [name for name in table if not pd.api.types.is_numeric_dtype(table[name])]
+        table, first = table.astype(dict.fromkeys(mixed, "string")), 0
+        for part in self.parts:
+            count = len(part.experiment.labels)
+            for block in part.blocks():
+                frame = table.take(np.tile(first + np.arange(count), len(block.values)))
+                frame = frame.reset_index(drop=True)
+                frame["replicate"] = np.repeat(np.arange(block.start, block.stop) + 1, count)
+                numbers = pd.DataFrame(
+                    block.values.reshape(len(frame), -1), columns=list(part.experiment.measures)
+                ).reindex(columns=measures)
+                frame = frame.join(numbers, rsuffix="_measured")
+                frame["failure"] = pd.array(_causes(block, count), dtype="string")
+                yield frame
+            first += count
+
+    def write(self, path: Path) -> None:
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        tables = (pa.Table.from_pandas(f, preserve_index=False, nthreads=1) for f in self.frames())
+        first = next(tables)
+        text = [*self._labels, "failure"]
+        with (
+            replacing(path) as draft,
+            pq.ParquetWriter(draft, first.schema, use_dictionary=text) as writer,
+        ):
+            writer.write_table(first)
+            for table in tables:
+                writer.write_table(table)
+
+
+_NUMBERS = ("estimate", "se", "lower", "upper", "mcse")
+
+
+def _causes(block: Block, rows: int) -> list[str | None]:
+    causes: list[str | None] = [None] * (len(block.values) * rows)
+    for replicate, row, cause in block.failures:
+        position = (replicate - block.start) * rows + row
+        causes[position] = " ".join(filter(None, [causes[position], cause]))
+    return causes

@@ -1,0 +1,86 @@
+"""What a study is given, and what it gives back."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+import pandas as pd
+
+from recalsim.report import Report, Table
+from recalsim.scenario import Grid, Scenario
+from recalsim.simulation import Experiment, Runner, Simulation
+
+if TYPE_CHECKING:
+    from recalsim.cohorts.cohort import Cohort
+    from recalsim.models import RiskModel
+
+RESULT_COLUMNS = ("measure", "estimate", "se", "lower", "upper", "mcse", "exact")
+DEFAULT_REPLICATES = 1000
+_MOST_UNTIL = 1_000_000
+
+S = TypeVar("S", bound=Scenario)
+
+
+@dataclass(frozen=True)
+class Context:
+    runner: Runner
+    report: bool = True
+    """False under `--no-report`: work that only a figure needs can be left out."""
+
+    def simulate(self, experiments: Sequence[Experiment], scenario: Scenario) -> Simulation:
+        """With the scenario's replicates, seed and stopping rule."""
+        until = (scenario.until.measure, scenario.until.mcse) if scenario.until else None
+        replicates = scenario.replicates or (_MOST_UNTIL if until else DEFAULT_REPLICATES)
+        return self.runner.simulate(experiments, replicates, scenario.seed, until)
+
+
+@dataclass
+class Output:
+    results: pd.DataFrame
+    report: Report
+    simulation: Simulation | None = None
+    """Written as replicates.parquet. Its failures are added to the report."""
+    models: dict[str, "RiskModel"] = field(default_factory=dict)
+    """Written as models/NAME.yaml; the one called "model" as model.yaml."""
+    files: dict[str, Callable[[Path], None]] = field(default_factory=dict)
+    """Other files by name, each with the function that writes it."""
+
+
+@dataclass(frozen=True)
+class Study(Generic[S]):
+    schemas: Sequence[type[S]]
+    run: Callable[[Grid[S], Context], Output]
+    check: Callable[[Grid[S]], object]
+    """Reads the data and raises what `run` would, short of fitting or simulating."""
+    choose: Callable[[Mapping[str, Any]], type[S]] | None = None
+    """Picks among several schemas, given the scenario's unchecked keys."""
+    experiments: Callable[[Grid[S]], Sequence[Experiment]] | None = None
+    """What `run` simulates, so that one replicate can be reproduced alone."""
+    generate: Callable[[S], Mapping[str, "Cohort"]] | None = None
+    """The synthetic cohorts by name, as the first replicate draws them."""
+
+
+def results_table(
+    rows: pd.DataFrame | Iterable[Mapping[str, Any]], labels: Sequence[str]
+) -> pd.DataFrame:
+    """The layout of results.csv. What a row does not give is empty."""
+    table = rows if isinstance(rows, pd.DataFrame) else pd.DataFrame(list(rows))
+    table = table.reindex(columns=[*labels, *RESULT_COLUMNS]).reset_index(drop=True)
+    return table.astype(dict.fromkeys(RESULT_COLUMNS[1:], float))
+
+
+def report_failures(report: Report, simulation: Simulation) -> None:
+    """Say how many replicates failed and why, or that none did."""
+    failures = simulation.failures
+    if failures.empty:
+        report.methods.append("No replicate failed.")
+        return
+    worst = failures.iloc[int((failures["failed"] / failures["replicates"]).to_numpy().argmax())]
+    report.findings.append(
+        f"Some replicates gave no estimate: at worst {worst['failed']:,} of "
+        f"{worst['replicates']:,} ({worst['cause'].rstrip('.')}). They were not redrawn, and each "
+        "mean is over the rest. Failures are rarely random, so read those means with care."
+    )
+    title = "Replicates that gave no estimate, by cause"
+    report.exhibits.append(Table("failures", title, failures, appendix=len(failures) > 12))
