@@ -1,23 +1,102 @@
 """Between DataFrames, which users hold, and columns, which the engine works on."""
 
-import numpy as np
-import pandas as pd
+import re
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
-from recalsim.arrays import Column, Columns, Factor, floats, ints
+import numpy as np
+
+from recalsim.arrays import Column, Columns, Factor, Ints, floats, ints
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+NO = frozenset({"0", "no", "n", "false", "f"})
+YES = frozenset({"1", "yes", "y", "true", "t"})
+FEMALE = frozenset({"female", "f", "woman", "women", "w"})
+MALE = frozenset({"male", "m", "man", "men"})
+
+_SCALES = (
+    ("never", "non", "ex", "former", "past", "current"),
+    ("very low", "low", "medium", "moderate", "intermediate", "high", "very high"),
+    ("none", "mild", "moderate", "severe"),
+)
+_NUMBER = re.compile(r"((?:(?<![\w.])(?<!\d )-)?\d+(?:\.\d+)?)")
+_BELOW = re.compile(r"(<=?|≤|\b(?:under|below|less than|up to)\b)")
+_ABOVE = re.compile(r"(>=?|≥|\b(?:over|above|more than)\b)")
+
+
+def level_key(text: object) -> str:
+    """What is left of a level or a name once letter case and stray spaces are set aside."""
+    return " ".join(str(text).split()).casefold()
+
+
+def natural_order(levels: Iterable[str]) -> list[str]:
+    """Bands by their numbers (<=20, 20-50, >50), common scales by degree, the rest by alphabet."""
+    levels = list(levels)
+    for scale in _SCALES:
+        if all(level_key(level) in scale for level in levels):
+            return sorted(levels, key=lambda level: scale.index(level_key(level)))
+    return sorted(levels, key=_natural)
+
+
+def _natural(level: str) -> tuple[object, ...]:
+    key = level_key(level)
+    stem, *rest = _NUMBER.split(key)
+    if not rest:
+        return (stem, -np.inf, 0, [], key)
+    side = -1 if _BELOW.search(stem) else 1 if _ABOVE.search(stem) else 0
+    stem = _ABOVE.sub("", _BELOW.sub("", stem)).strip(" [(=")
+    return (stem, float(rest[0]), side, [float(number) for number in rest[2::2]], key)
+
+
+def _alphabetical(levels: Sequence[str]) -> bool:
+    """Whether this is the order that pandas, Stata or R gives levels unasked."""
+
+    def collated(level: str) -> list[tuple[bool, str]]:
+        return [(letter.isalnum(), letter) for letter in level.casefold()]
+
+    return list(levels) in (sorted(levels), sorted(levels, key=collated))
+
+
+def to_factor(codes: Ints, spellings: Sequence[str | None], *, declared: bool = False) -> Factor:
+    """The factor whose rows are `spellings[codes]`. A code of -1 or a spelling of None is missing.
+
+    Spellings that differ by case or spaces become one level, under the commonest of them, and
+    unused ones go. Levels come in natural order, unless `declared` says that theirs was chosen.
+    """
+    counts = np.bincount(codes + 1, minlength=len(spellings) + 1)[1:]
+    tidy = [" ".join((spelling or "").split()) for spelling in spellings]
+    names: dict[str, str] = {}
+    for index in sorted(np.flatnonzero(counts), key=lambda i: (-counts[i], tidy[i])):
+        if tidy[index]:
+            names.setdefault(level_key(tidy[index]), tidy[index])
+    given = [names.get(level_key(text)) for text in tidy]
+    levels = [level for level in dict.fromkeys(given) if level is not None]
+    if not declared or _alphabetical(levels):
+        levels = natural_order(levels)
+    position = {level: index for index, level in enumerate(levels)}
+    recoded = ints([*(position.get(level or "", -1) for level in given), -1])
+    return Factor(recoded[codes], tuple(levels))
 
 
 def to_column(series: "pd.Series") -> Column:
-    """Numbers and true/false become floats; anything else a factor.
+    """Numbers and true/false become floats; anything else a factor, as `to_factor` orders it."""
+    import pandas as pd
 
-    A categorical keeps the order of its levels. Text levels are sorted, as in R.
-    """
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        spellings = list(map(str, series.cat.categories))
+        return to_factor(ints(series.cat.codes), spellings, declared=True)
+    series = series.infer_objects()
     if pd.api.types.is_numeric_dtype(series):
         return floats(series.to_numpy(dtype=np.float64, na_value=np.nan))
-    categorical = pd.Categorical(series)
-    return Factor(ints(categorical.codes), tuple(map(str, categorical.categories)))
+    codes, values = pd.factorize(series)
+    return to_factor(ints(codes), list(map(str, values)))
 
 
-def to_frame(columns: Columns) -> pd.DataFrame:
+def to_frame(columns: Columns) -> "pd.DataFrame":
+    import pandas as pd
+
     return pd.DataFrame(
         {
             name: pd.Categorical.from_codes(column.codes, pd.Index(column.levels))

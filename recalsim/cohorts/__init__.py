@@ -1,0 +1,27 @@
+"""Cohorts: generated, or read from a file and prepared."""
+
+from recalsim.cohorts.assumptions import Alternative
+from recalsim.cohorts.cohort import CENSORED, COMPETING, EVENT, Cohort
+from recalsim.cohorts.loading import load_cohort, load_predictors
+from recalsim.cohorts.needs import Need, merge_needs
+from recalsim.cohorts.pooling import Pooled, pool
+from recalsim.cohorts.prepared import Predictors, PreparedCohort
+from recalsim.cohorts.settings import CohortFile, PredictorFile
+
+__all__ = [
+    "CENSORED",
+    "COMPETING",
+    "EVENT",
+    "Alternative",
+    "Cohort",
+    "CohortFile",
+    "Need",
+    "Pooled",
+    "PredictorFile",
+    "Predictors",
+    "PreparedCohort",
+    "load_cohort",
+    "load_predictors",
+    "merge_needs",
+    "pool",
+]

@@ -1,0 +1,219 @@
+"""CSV and TSV files."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
+
+from recalsim.cohorts import layout
+from recalsim.cohorts.layout import Row
+from recalsim.cohorts.table import Request, Table, check_size
+from recalsim.errors import InputError
+from recalsim.files import decode
+
+MAX_LINE = 1_000_000
+_DELIMITERS = ",;\t| "
+_EMPTY = ["", "NA", "."]
+_PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_DIGITS_AND_COMMA = re.compile(r"\s*[-+]?[\d.]*,\d+\s*")
+
+
+def read_delimited(data: bytes, request: Request) -> Table:
+    data = decode(data, request.file).encode()
+    try:
+        text = _Text.frame(data, request)
+        return text.read(request)
+    except (csv.Error, pa.ArrowInvalid) as error:
+        raise InputError(
+            f"the file cannot be read as a table: {str(error)[:200]}.",
+            "Look for a quotation mark that is never closed.",
+            file=request.file,
+        ) from None
+
+
+def _split(lines: Sequence[bytes], delimiter: str) -> list[Row]:
+    """Each line by itself, so that a stray quotation mark in a title reaches no further."""
+    texts = (line.decode(errors="ignore") for line in lines)
+    return [next(csv.reader([text], delimiter=delimiter), []) for text in texts]
+
+
+def _find_delimiter(head: Sequence[bytes], request: Request) -> str:
+    """The one under which a row holds the names asked for. Where several do, the data decide."""
+    scores = {mark: max(map(request.matches, _split(head, mark))) for mark in _DELIMITERS}
+    best = [mark for mark in _DELIMITERS if scores[mark] == max(scores.values())]
+    if len(best) > 1 and " " in best:
+        best.remove(" ")
+    if len(best) == 1:
+        return best[0]
+    from clevercsv import Detector
+
+    sample = b"".join(head)[:10_000].decode(errors="ignore")
+    dialect = Detector().detect(sample, delimiters=best)
+    return dialect.delimiter if dialect and dialect.delimiter else best[0]
+
+
+@dataclass(frozen=True)
+class _Text:
+    """A file's text, with the data between the bytes `start` and `end`."""
+
+    data: bytes
+    delimiter: str
+    header: Row
+    sample: Sequence[Row]
+    first_line: int
+    start: int
+    end: int
+    notes: Sequence[str]
+
+    @classmethod
+    def frame(cls, data: bytes, request: Request) -> "_Text":
+        head = data[:MAX_LINE].splitlines(keepends=True)[: layout.HEAD_ROWS]
+        if not any(line.strip() for line in head):
+            raise InputError("the file is empty.", file=request.file)
+        if len(head[0]) == MAX_LINE:
+            raise InputError(f"a line is over the limit of {MAX_LINE:,} bytes.", file=request.file)
+        delimiter = _find_delimiter(head, request)
+        rows = _split(head, delimiter)
+        top = layout.find_header(rows, request)
+        # A name may be wrapped over lines, inside quotation marks.
+        reader = csv.reader((x.decode(errors="ignore") for x in head[top:]), delimiter=delimiter)
+        header = next(reader)
+        below = top + reader.line_num
+        start, sample = sum(map(len, head[:below])), rows[below:]
+        tail = data[max(start, len(data) - MAX_LINE) :].splitlines(keepends=True)
+        tail = tail[-layout.TAIL_ROWS :]
+        last = _split(tail, delimiter)
+        kept = len(tail) - layout.count_footer(last, sample, header)
+        while sum(line.count(b'"') for line in tail[kept : kept + 1]) % 2:
+            kept += 1  # the end of a cell that runs over lines
+        end = len(data) - sum(map(len, tail[kept:]))
+        if len(head) < layout.HEAD_ROWS:
+            sample = sample[: len(sample) - len(tail) + kept]
+        # R's write.table gives row names no heading; some programs end only data with a separator.
+        widths = {len(row) for row in sample[:-1] or sample if layout.filled(row)}
+        if widths == {len(header) + 1} and not any(row[-1].strip() for row in sample if row):
+            header = [*header, ""]
+        elif widths == {len(header) + 1} and all(x.startswith(b'"') for x in head[top : below + 1]):
+            header = ["", *header]
+        elif widths == {len(header) - 1} and not header[-1].strip():
+            header = header[:-1]
+        notes = layout.footer_notes(last[kept:])
+        return cls(data, delimiter, header, sample, below + 1, start, end, notes)
+
+    def read(self, request: Request) -> Table:
+        wanted = request.selection(self.header)
+        if self.start >= self.end:
+            return Table(request.file, self.header, {})
+        point_is_usual = self.delimiter != ";"
+        columns = self._plain(request, wanted, point_is_usual) or self._untidy(request, wanted)
+        return Table(request.file, self.header, columns, {}, self._line, point_is_usual, self.notes)
+
+    def _plain(
+        self, request: Request, wanted: list[int], point_is_usual: bool
+    ) -> dict[int, pa.ChunkedArray] | None:
+        """Read numbers as such where nothing about them needs a closer look."""
+        cells = {i: {row[i] for row in self.sample if len(row) > i} for i in wanted}
+        commas = any(_DIGITS_AND_COMMA.fullmatch(x) for each in cells.values() for x in each)
+        as_text = request.everything or request.decimal == "," or commas or not point_is_usual
+        numeric = [
+            i
+            for i, found in cells.items()
+            if not as_text and all(x in _EMPTY or _PLAIN_NUMBER.fullmatch(x) for x in found)
+        ]
+        for attempt in [numeric, []] if numeric else [[]]:
+            try:
+                columns = self._parse(request, wanted, attempt)
+            except pa.ArrowInvalid:
+                continue
+            return None if self._may_have_gaps(columns) else columns
+        return None
+
+    def _may_have_gaps(self, columns: dict[int, pa.ChunkedArray]) -> bool:
+        """Whether some row is empty, or repeats the header, in all of these columns."""
+        if any(pa.types.is_floating(c.type) and not c.null_count for c in columns.values()):
+            return False
+        return bool(pc.any(self._gaps(columns)).as_py())
+
+    def _gaps(self, columns: dict[int, pa.ChunkedArray]) -> pa.ChunkedArray:
+        gaps = pa.scalar(True)
+        for i, column in columns.items():
+            if pa.types.is_floating(column.type):
+                gap = column.is_null()
+            else:
+                nothing = pa.array(["", self.header[i].strip()])
+                gap = pc.is_in(pc.utf8_trim_whitespace(column), nothing)
+            gaps = pc.and_(gaps, gap)
+            if not pc.any(gaps).as_py():
+                break
+        return gaps
+
+    def _untidy(self, request: Request, wanted: list[int]) -> dict[int, pa.ChunkedArray]:
+        """Read every column, to tell an empty row from a person with missing values."""
+        columns = self._parse(request, list(range(len(self.header))), [])
+        keep = pc.invert(self._gaps(columns))
+        return {i: columns[i].filter(keep) for i in wanted}
+
+    def _parse(
+        self, request: Request, wanted: list[int], numeric: list[int]
+    ) -> dict[int, pa.ChunkedArray]:
+        ragged = []
+
+        def on_ragged(row: arrow_csv.InvalidRow) -> str:
+            if not row.text.strip(self.delimiter + ' \t"\x1a'):
+                return "skip"
+            ragged.append(row)
+            return "error"
+
+        quotes = self.data.find(b'"', self.start, self.end) >= 0
+        try:
+            table = arrow_csv.read_csv(
+                pa.BufferReader(pa.py_buffer(self.data)[self.start : self.end]),
+                arrow_csv.ReadOptions(
+                    column_names=list(map(str, range(len(self.header)))), block_size=2 * MAX_LINE
+                ),
+                arrow_csv.ParseOptions(
+                    delimiter=self.delimiter,
+                    newlines_in_values=quotes,
+                    invalid_row_handler=on_ragged,
+                ),
+                arrow_csv.ConvertOptions(
+                    check_utf8=False,
+                    column_types={
+                        str(i): pa.float64() if i in numeric else pa.string() for i in wanted
+                    },
+                    null_values=_EMPTY,
+                    include_columns=list(map(str, wanted)),
+                ),
+            )
+        except pa.ArrowInvalid:
+            if not ragged:
+                raise
+            line, row = next(x for x in self._rows() if len(x[1]) != len(self.header))
+            raise InputError(
+                f"this row has {len(row)} cells, but the header has {len(self.header)}.",
+                "Put quotation marks around a cell that holds the separator. "
+                "If the file was cut short, save it again.",
+                file=request.file,
+                line=line,
+            ) from None
+        check_size(request.file, table.num_rows, table.num_columns)
+        return dict(zip(wanted, table.columns, strict=True))
+
+    def _rows(self) -> Iterator[tuple[int, Row]]:
+        """Each row of data with its line. This is slow, and serves only to place an error."""
+        stream = io.TextIOWrapper(io.BytesIO(self.data[self.start : self.end]), "utf-8")
+        reader = csv.reader(stream, delimiter=self.delimiter)
+        line = self.first_line
+        for row in reader:
+            if layout.filled(row) not in ([], layout.filled(self.header)):
+                yield line, row
+            line = self.first_line + reader.line_num
+
+    def _line(self, row: int) -> int:
+        return next(islice(self._rows(), row, None), (0, []))[0]

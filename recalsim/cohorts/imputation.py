@@ -1,0 +1,204 @@
+"""Filling in missing predictors by chained equations.
+
+Each column in turn is regressed on the others. A gap takes the value of one of the five people
+whose prediction is nearest (predictive mean matching), so it is always a value that can occur.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Protocol, Self
+
+import numpy as np
+from numpy.random import Generator
+
+from recalsim.arrays import Column, Factor, Flags, Floats, floats, ints, is_missing
+from recalsim.cohorts.cohort import CENSORED, Cohort
+from recalsim.errors import EstimationError, InputError
+
+CYCLES = 10
+DONORS = 5
+MAX_WIDTH = 500
+_RIDGE = 1e-8
+
+
+class Fill(Protocol):
+    def apply(self, cohort: Cohort, rng: Generator) -> Cohort: ...
+
+
+class Imputer(Protocol):
+    def learn(self, cohort: Cohort, rng: Generator) -> Fill: ...
+
+
+@dataclass(frozen=True)
+class Chained:
+    """Imputes the columns `names` from each other."""
+
+    names: tuple[str, ...]
+
+    def learn(self, cohort: Cohort, rng: Generator) -> "Equations":
+        """Equations that never see the outcome, and so may be applied to new people."""
+        design = _Design.of(cohort, self.names)
+        return Equations(self.names, design.cycle(rng, proper=False))
+
+    def draw(self, cohort: Cohort, rng: Generator) -> Cohort:
+        """One of several imputations. It uses the outcome, as Rubin's rules require."""
+        design = _Design.of(cohort, self.names, _outcome_terms(cohort))
+        design.cycle(rng, proper=True)
+        return design.completed(cohort)
+
+
+@dataclass(frozen=True, eq=False)
+class _Equation:
+    """Predicts a score for one column, and holds the donors in order of theirs."""
+
+    weights: Floats
+    scores: Floats
+    donors: Floats
+    by_mean: bool
+
+    def fill(self, rows: Floats, rng: Generator) -> Floats:
+        wanted = rows @ self.weights
+        if self.by_mean:
+            return wanted.clip(self.donors.min(), self.donors.max())
+        count = min(DONORS, len(self.scores))
+        above = self.scores.searchsorted(wanted)
+        window = above[:, None] + np.arange(-count, count)
+        inside = window.clip(0, len(self.scores) - 1)
+        distance = np.where(window == inside, abs(self.scores[inside] - wanted[:, None]), np.inf)
+        rank = rng.integers(count, size=(len(wanted), 1))
+        nearest = np.take_along_axis(distance.argsort(axis=1), rank, axis=1)
+        score = self.scores[np.take_along_axis(inside, nearest, axis=1)[:, 0]]
+        # Everyone with the same score is as good a donor, however many they are.
+        ties = self.scores.searchsorted(score), self.scores.searchsorted(score, side="right")
+        return self.donors[rng.integers(*ties)]
+
+
+@dataclass(frozen=True, eq=False)
+class Equations:
+    names: tuple[str, ...]
+    equations: Mapping[str, _Equation]
+
+    def apply(self, cohort: Cohort, rng: Generator) -> Cohort:
+        design = _Design.of(cohort, self.names)
+        gapped = [name for name in self.names if design.gaps[name].any()]
+        for name in gapped:
+            design.put(name, rng.choice(self.equations[name].donors, design.gaps[name].sum()))
+        for _ in range(CYCLES if len(gapped) > 1 else 1):
+            for name in gapped:
+                design.put(name, self.equations[name].fill(design.matrix[design.gaps[name]], rng))
+        return design.completed(cohort)
+
+
+@dataclass(frozen=True, eq=False)
+class _Design:
+    """An intercept, then each column's values or dummies, kept up to date as gaps are filled."""
+
+    matrix: Floats
+    places: Mapping[str, slice]
+    levels: Mapping[str, int]
+    values: Mapping[str, Floats]
+    gaps: Mapping[str, Flags]
+
+    @classmethod
+    def of(cls, cohort: Cohort, names: tuple[str, ...], extra: tuple[Floats, ...] = ()) -> Self:
+        columns = {name: cohort.columns[name] for name in names}
+        levels = {n: len(c.levels) for n, c in columns.items() if isinstance(c, Factor)}
+        ends = np.cumsum([1, *(max(levels.get(name, 2) - 1, 1) for name in names)]).tolist()
+        if ends[-1] > MAX_WIDTH:
+            cause = f"chained equations take at most {MAX_WIDTH} columns and levels together."
+            raise InputError(cause, "Merge levels, or use complete cases.")
+        places = {name: slice(ends[i], ends[i + 1]) for i, name in enumerate(names)}
+        values = {
+            n: np.array(c.codes if isinstance(c, Factor) else c, float) for n, c in columns.items()
+        }
+        gaps = {name: is_missing(column) for name, column in columns.items()}
+        design = cls(np.ones((len(cohort), ends[-1] + len(extra))), places, levels, values, gaps)
+        for name in names:
+            design.matrix[:, places[name]] = design._encode(name, values[name])
+        for index, term in enumerate(extra):
+            design.matrix[:, ends[-1] + index] = term
+        return design
+
+    def put(self, name: str, filled: Floats) -> None:
+        self.values[name][self.gaps[name]] = filled
+        self.matrix[self.gaps[name], self.places[name]] = self._encode(name, filled)
+
+    def cycle(self, rng: Generator, *, proper: bool) -> dict[str, _Equation]:
+        gapped = [name for name, gaps in self.gaps.items() if gaps.any()]
+        for name in gapped:
+            observed = self.values[name][~self.gaps[name]]
+            if len(observed) < DONORS:
+                cause = f'"{name}" has fewer than {DONORS} values, too few to impute from.'
+                raise EstimationError(cause, 'Leave it out, or give it a value under "assume".')
+            self.put(name, rng.choice(observed, self.gaps[name].sum()))
+        equations = {}
+        for _ in range(CYCLES if len(gapped) > 1 else 1):
+            for name in gapped:
+                equations[name] = self._fit(name, rng, proper)
+                self.put(name, equations[name].fill(self.matrix[self.gaps[name]], rng))
+        if not proper:  # new people may lack what nobody here does
+            equations |= {n: self._fit(n, rng, proper) for n in self.gaps if n not in equations}
+        return equations
+
+    def completed(self, cohort: Cohort) -> Cohort:
+        columns: dict[str, Column] = dict(cohort.columns)
+        for name, values in self.values.items():
+            if self.gaps[name].any():
+                old = columns[name]
+                columns[name] = (
+                    Factor(ints(values), old.levels) if isinstance(old, Factor) else values
+                )
+        return replace(cohort, columns=columns)
+
+    def _encode(self, name: str, values: Floats) -> Floats:
+        if name not in self.levels:
+            return values[:, None]
+        return floats(values[:, None] == np.arange(1, max(self.levels[name], 2)))
+
+    def _fit(self, name: str, rng: Generator, proper: bool) -> _Equation:
+        seen = ~self.gaps[name]
+        rows, donors = self.matrix[seen], self.values[name][seen]
+        mean = rows.mean(axis=0)
+        rows -= mean
+        cross = rows.T @ rows
+        own = np.arange(len(mean))[self.places[name]]
+        others = np.setdiff1d(np.flatnonzero(cross.diagonal() > 1e-20 * len(rows) * mean**2), own)
+        scale = np.sqrt(cross.diagonal()[others])
+        correlation = cross[np.ix_(others, others)] / np.outer(scale, scale)
+        inverse = np.linalg.inv(correlation + _RIDGE * np.eye(len(others)))
+        link = cross[np.ix_(others, own)] / scale[:, None]
+        explained, total = link.T @ inverse @ link, cross[np.ix_(own, own)]
+        direction = _canonical(explained, total)
+        estimate = drawn = inverse @ link @ direction
+        if proper:
+            residual = max(direction @ (total - explained) @ direction, 0.0)
+            variance = residual / rng.chisquare(max(len(rows) - len(others) - 1, 1))
+            noise = np.linalg.cholesky(inverse) @ rng.standard_normal(len(others))
+            drawn = estimate + variance**0.5 * noise
+        centre = mean[own] @ direction
+        fitted, weights = np.zeros((2, len(mean)))
+        fitted[others], weights[others] = estimate / scale, drawn / scale
+        weights[0] = centre - mean @ weights
+        scores = rows @ fitted + centre
+        order = scores.argsort()
+        by_mean = not proper and name not in self.levels and len(np.unique(donors)) > 10
+        return _Equation(weights, scores[order], donors[order], by_mean)
+
+
+def _canonical(explained: Floats, total: Floats) -> Floats:
+    """The mix of a category's dummies that the other columns predict best."""
+    if len(total) == 1:
+        return np.ones(1)
+    from scipy.linalg import eigh
+
+    return floats(eigh(explained, total + _RIDGE * np.eye(len(total)))[1][:, -1])
+
+
+def _outcome_terms(cohort: Cohort) -> tuple[Floats, ...]:
+    """For each cause, who had it, and its Nelson-Aalen cumulative hazard at each person's time."""
+    causes = [floats(cohort.event == code) for code in np.unique(cohort.event) if code != CENSORED]
+    if cohort.time is None:
+        return tuple(causes)
+    _, when, leaving = np.unique(cohort.time, return_inverse=True, return_counts=True)
+    at_risk = leaving[::-1].cumsum()[::-1]
+    return (*causes, *((np.bincount(when, had) / at_risk).cumsum()[when] for had in causes))

@@ -1,0 +1,22 @@
+"""The two ways in. Both import their libraries on use, as workers never read files."""
+
+from recalsim.cohorts.needs import Needs, merge_needs
+from recalsim.cohorts.prepared import Predictors, PreparedCohort
+from recalsim.cohorts.settings import CohortFile, PredictorFile
+
+
+def load_cohort(settings: CohortFile, needs: Needs = (), *, seed: int = 0) -> PreparedCohort:
+    """Read the outcome and the columns in `needs`, and prepare them as `settings` say.
+
+    `seed` fixes imputed values, and who has an assumed risk factor.
+    """
+    from recalsim.cohorts.preparing import Preparation
+
+    return Preparation(settings, merge_needs(needs), seed).run()
+
+
+def load_predictors(settings: PredictorFile, needs: Needs, *, seed: int = 0) -> Predictors:
+    """Read people who need have no outcome. Nobody is removed, and no gap is filled."""
+    from recalsim.cohorts.preparing import read_predictors
+
+    return read_predictors(settings, merge_needs(needs), seed)

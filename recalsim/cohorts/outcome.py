@@ -1,0 +1,107 @@
+"""Follow-up times and event codes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from recalsim import units
+from recalsim.arrays import Factor, Floats, Ints, ints
+from recalsim.cohorts.cohort import CENSORED, COMPETING, EVENT
+from recalsim.cohorts.settings import EventCodes, FollowUp
+from recalsim.cohorts.source import Source
+from recalsim.errors import quoted
+from recalsim.levels import matching
+
+UNKNOWN = -1
+TIE_TOLERANCE = 1e-11  # as a share of the longest follow-up
+
+
+def read_time(source: Source, follow_up: FollowUp) -> Floats:
+    if follow_up.column is None:
+        entry, leaving = str(follow_up.entry), str(follow_up.exit)
+        time, unit = source.days(leaving) - source.days(entry), "days"
+        source.note(f'Follow-up runs from "{entry}" to "{leaving}", in years of 365.25 days.')
+        fault = f'"{leaving}" is before "{entry}"'
+        rule = f"{leaving} >= {entry}"
+    else:
+        name, unit = follow_up.column, follow_up.unit or "years"
+        if name not in source.settings.derive and source.cells(name).is_duration:
+            unit = "days"
+        time = source.numbers(name)
+        if unit != "years":
+            source.note(f"Follow-up was converted from {unit} to years.")
+        fault, rule = f'the follow-up in "{name}" is negative', f"{name} >= 0"
+    if (negative := time < 0).any():
+        raise source.refuse(
+            f"{fault}, in {negative.sum():,} of {len(time):,} rows.",
+            f'Correct them, or leave them out with "eligibility: [{rule}]".',
+            negative,
+        )
+    return restore_ties(units.convert(time, unit, "years"))
+
+
+def restore_ties(time: Floats) -> Floats:
+    """Make times equal that differ by round-off alone, as 0.1 + 0.2 and 0.3 do.
+
+    A time within round-off of a round number becomes that number, so that it ties with a horizon.
+    """
+    distinct = np.unique(time)
+    distinct = distinct[~np.isnan(distinct)]
+    if not len(distinct):
+        return time
+    tolerance = TIE_TOLERANCE * distinct[-1]
+    starts = np.diff(distinct, prepend=-np.inf) > tolerance
+    first = distinct[starts]
+    with np.errstate(over="ignore"):
+        rounded = first.round(3)
+    tied = np.where(abs(first - rounded) <= tolerance, rounded, first)[starts.cumsum() - 1]
+    moved = tied != distinct
+    if not moved.any():
+        return time
+    rows = np.isin(time, distinct[moved])
+    time = time.copy()
+    time[rows] = tied[distinct.searchsorted(time[rows])]
+    return time
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """One spelling of the column, and the outcome for which each of its levels stands."""
+
+    factor: Factor
+    outcomes: list[int | None]
+
+    @property
+    def unmapped(self) -> list[str]:
+        pairs = zip(self.factor.levels, self.outcomes, strict=True)
+        return [level for level, outcome in pairs if outcome is None]
+
+
+def read_event(source: Source, codes: EventCodes) -> Ints:
+    """CENSORED, EVENT or COMPETING, and UNKNOWN where the cell is empty."""
+    meanings = {EVENT: codes.event, COMPETING: codes.competing, CENSORED: codes.censored}
+    if not codes.event:
+        meanings = {EVENT: ("1",), CENSORED: ("0",)}
+    readings = [_read(factor, meanings) for factor in source.spellings(codes.column)]
+    best = min(readings, key=lambda reading: len(reading.unmapped))
+    factor, outcomes = best.factor, best.outcomes
+    # With the event named, the one code that is left can only mean no event.
+    if codes.event and not codes.censored and len(best.unmapped) == 1 and EVENT in outcomes:
+        source.note(f'In "{codes.column}", the code "{best.unmapped[0]}" was read as no event.')
+        outcomes = [CENSORED if outcome is None else outcome for outcome in outcomes]
+    if None in outcomes:
+        raise source.refuse(
+            f'column "{codes.column}" holds the codes {quoted(factor.levels)}, '
+            f"and nothing says what {quoted(best.unmapped)} stands for.",
+            f'Map each code: "event: {{column: {codes.column}, event: [1], competing: [2], '
+            'censored: [0]}".',
+            factor.codes == outcomes.index(None),
+        )
+    return ints([*outcomes, UNKNOWN])[factor.codes]
+
+
+def _read(factor: Factor, meanings: dict[int, tuple[str, ...]]) -> _Reading:
+    codes = [code for each in meanings.values() for code in each]
+    outcomes = [outcome for outcome, each in meanings.items() for _ in each]
+    found = (matching(level, codes) for level in factor.levels)
+    return _Reading(factor, [outcomes[each[0]] if each else None for each in found])
