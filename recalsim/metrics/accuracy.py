@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from recalsim.metrics.estimate import Estimate, Linearised, wald
+from recalsim.metrics.estimate import Estimate, Linearised
 from recalsim.metrics.prediction import Prediction, remembered
 
 
@@ -35,6 +35,11 @@ def squared_error(prediction: Prediction) -> SquaredError:
 
 def brier(prediction: Prediction) -> BrierScore:
     error = squared_error(prediction)
-    return BrierScore(
-        wald(error.brier.estimate, error.brier.se), error.null.wald(), error.ipa.wald()
-    )
+    return BrierScore(error.brier.wald(), error.null.wald(), error.ipa.wald())
+
+
+def brier_difference(new: Prediction, reference: Prediction) -> BrierScore:
+    """The paired differences in Brier score and IPA. `null` is the same for both."""
+    ours, theirs = squared_error(new), squared_error(reference)
+    change, gain = ours.brier - theirs.brier, ours.ipa - theirs.ipa
+    return BrierScore(change.wald(), ours.null.wald(), gain.wald())

@@ -4,15 +4,25 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import chdtrc, expit
 
-from recalsim.arrays import Floats
+from recalsim.arrays import Floats, Rows
 from recalsim.fitting import CoxFit, linear_predictor
 from recalsim.fitting.splines import spline_basis, spline_knots
 from recalsim.metrics.estimate import Estimate, Z
 from recalsim.metrics.outcome import Outcome
 from recalsim.metrics.prediction import Prediction, remembered
-from recalsim.metrics.regression import HorizonFit, cox_to_horizon, fit_at_horizon, uses_cox
+from recalsim.metrics.regression import (
+    HorizonFit,
+    cox_to_horizon,
+    fit_at_horizon,
+    start_at_one,
+    uses_cox,
+)
+
+_CENTILES = np.array([0.5, 0.9, 1.0])
+_SAMPLE = 2000
+_STEP = 0.25  # in standard errors: wide enough to smooth over the steps of a centile
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,18 +52,16 @@ class CalibrationCurve:
         self.prediction, outcome = prediction, prediction.outcome
         outcome.require_events()
         self.knots = spline_knots(prediction.link, 3)
-        basis = spline_basis(prediction.link, self.knots)
+        self._basis = basis = spline_basis(prediction.link, self.knots)
+        start = start_at_one(basis)
         self._fit: CoxFit | HorizonFit
         if uses_cox(outcome):
-            self._fit = cox = cox_to_horizon(outcome, basis, [0.0, 0.0])
+            self._fit = cox = cox_to_horizon(outcome, basis, start)
             self._means = cox.means
             self._parameters = np.append(cox.coefficients, np.log(cox.baseline[1][-1]))
         else:
-            self._fit = at_horizon = fit_at_horizon(outcome, basis, [0.0, 0.0])
+            self._fit = at_horizon = fit_at_horizon(outcome, basis, start)
             self._means, self._parameters = at_horizon.fit.means, at_horizon.fit.parameters
-
-    def _design(self, link: Floats) -> Floats:
-        return np.column_stack([spline_basis(link, self.knots) - self._means, np.ones(len(link))])
 
     def _risk(self, link: Floats) -> Floats:
         if self.prediction.outcome.time is None:
@@ -64,33 +72,55 @@ class CalibrationCurve:
     def _covariance(self) -> Floats:
         if isinstance(self._fit, HorizonFit):
             return self._fit.covariance
-        design = self._design(self.prediction.link)[:, :-1]
-        return _with_baseline(self._fit, self.prediction.outcome, design)
+        return _with_baseline(self._fit, self.prediction.outcome, self._basis - self._means)
 
     def band(self, points: int = 100) -> Band:
         """Between the 1st and 99th centiles of the predictions."""
         grid = np.linspace(*np.quantile(self.prediction.link, [0.01, 0.99]), points)
-        design = self._design(grid)
+        design = np.column_stack([spline_basis(grid, self.knots) - self._means, np.ones(points)])
         fitted = design @ self._parameters
         margin = Z * np.sqrt(((design @ self._covariance) * design).sum(axis=1))
         return Band(*map(self._risk, (grid, fitted, fitted - margin, fitted + margin)))
 
     def distances(self, intervals: bool = True) -> Distances:
-        prediction = self.prediction
-        fitted = linear_predictor(self._design(prediction.link), self._parameters)
-        gaps = np.abs(self._risk(fitted) - prediction.risk)
-        outcome = prediction.outcome
-        values = _summaries(gaps, outcome.weights if outcome.weighted else None).tolist()
-        return Distances(*map(Estimate, values))
+        values = self._summaries(self._parameters, slice(None)).tolist()
+        if not intervals:
+            return Distances(*map(Estimate, values))
+        # A distance cannot be negative, so its estimate is above 0 even for a perfect model.
+        # The lower limit leaves 0 only once the curve itself is shown to leave the diagonal.
+        error = self._parameters - [1, *[0] * (len(self._means) - 1), self._means[0]]
+        departs = chdtrc(len(error), error @ np.linalg.solve(self._covariance, error)) < 0.05
+        return Distances(
+            *(
+                Estimate(value, se, max(0.0, value - Z * se) if departs else 0.0, value + Z * se)
+                for value, se in zip(values, self._standard_errors().tolist(), strict=True)
+            )
+        )
 
+    def _standard_errors(self) -> Floats:
+        """The delta method, on at most `_SAMPLE` people spread evenly over the predictions."""
+        order = self.prediction.ranking.order
+        rows = order[np.linspace(0, len(order) - 1, min(len(order), _SAMPLE)).astype(int)]
+        variances, axes = np.linalg.eigh(self._covariance)
+        slopes = [
+            self._summaries(self._parameters + step, rows)
+            - self._summaries(self._parameters - step, rows)
+            for step in (axes * np.sqrt(variances.clip(0)) * _STEP).T
+        ]
+        return np.asarray(np.linalg.norm(slopes, axis=0) / (2 * _STEP))
 
-def _summaries(gaps: Floats, weights: Floats | None) -> Floats:
-    """Mean, median, 90th centile and maximum along the last axis."""
-    if weights is None:
-        centiles = np.quantile(gaps, [0.5, 0.9, 1], axis=-1)
-    else:
-        centiles = np.quantile(gaps, [0.5, 0.9, 1], -1, method="inverted_cdf", weights=weights)
-    return np.array([np.average(gaps, axis=-1, weights=weights), *centiles])
+    def _summaries(self, parameters: Floats, rows: Rows) -> Floats:
+        """The mean, median, 90th centile and maximum gap among some people."""
+        outcome, slopes = self.prediction.outcome, parameters[:-1]
+        fitted = linear_predictor(self._basis[rows], slopes, parameters[-1] - self._means @ slopes)
+        gaps = np.abs(self._risk(fitted) - self.prediction.risk[rows])
+        if outcome.weighted:
+            weights = outcome.weights[rows]
+            centiles = np.quantile(gaps, _CENTILES, method="inverted_cdf", weights=weights)
+            return np.append(np.average(gaps, weights=weights), centiles)
+        gaps.sort()  # quicker than np.quantile, with the same result
+        places = np.arange(float(len(gaps)))
+        return np.append(gaps.sum() / len(gaps), np.interp(_CENTILES * places[-1], places, gaps))
 
 
 def _with_baseline(fit: CoxFit, outcome: Outcome, centred: Floats) -> Floats:

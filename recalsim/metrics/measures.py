@@ -122,9 +122,8 @@ def _brier(prediction: Prediction, _: Options) -> Scores:
 
 
 def _delta_brier(new: Prediction, reference: Prediction, _: Options) -> Scores:
-    ours, theirs = accuracy.squared_error(new), accuracy.squared_error(reference)
-    gain = (ours.ipa - theirs.ipa).wald()
-    return _difference("brier", ours.brier, theirs.brier) | {"delta_ipa": gain}
+    change = accuracy.brier_difference(new, reference)
+    return _tested("delta_brier", change.brier) | {"delta_ipa": change.ipa}
 
 
 def _royston(prediction: Prediction, options: Options) -> Scores:
@@ -133,9 +132,11 @@ def _royston(prediction: Prediction, options: Options) -> Scores:
 
 
 def _difference(name: str, new: Linearised, reference: Linearised) -> Scores:
-    delta = (new - reference).wald()
-    pvalue = two_sided_p(delta.estimate, delta.se)
-    return {f"delta_{name}": delta, f"delta_{name}_p": Estimate(pvalue)}
+    return _tested(f"delta_{name}", (new - reference).wald())
+
+
+def _tested(name: str, delta: Estimate) -> Scores:
+    return {name: delta, f"{name}_p": Estimate(two_sided_p(delta.estimate, delta.se))}
 
 
 _GND_NAMES = (

@@ -22,6 +22,11 @@ def uses_cox(outcome: Outcome) -> bool:
     return outcome.kind == "censored" and not outcome.weighted
 
 
+def start_at_one(x: Floats) -> list[float]:
+    """A good model's coefficients, 1 then zeros, unless extreme values make that a risky start."""
+    return [float(np.ptp(x[:, 0]) < 15), *[0.0] * (x.shape[1] - 1)]
+
+
 def cox_to_horizon(outcome: Outcome, x: Floats, start: Sequence[float]) -> CoxFit:
     """A Cox fit with follow-up censored at the horizon."""
     assert outcome.time is not None
@@ -119,11 +124,11 @@ def _shared_slope(ranking: Ranking, intervals: bool) -> Estimate:
 
 def _slope(outcome: Outcome, lp: Floats, intervals: bool) -> Estimate:
     outcome.require_events()
-    start = [1.0 if np.ptp(lp) < 30 else 0.0]
+    x = lp[:, None]
     if uses_cox(outcome):
-        cox = cox_to_horizon(outcome, lp, start)
+        cox = cox_to_horizon(outcome, x, start_at_one(x))
         return wald(float(cox.coefficients[0]), float(cox.se[0]) if intervals else np.nan)
-    fit = fit_at_horizon(outcome, lp[:, None], [0.0])
+    fit = fit_at_horizon(outcome, x, start_at_one(x))
     se = float(np.sqrt(fit.covariance[0, 0])) if intervals else np.nan
     return wald(float(fit.fit.coefficients[0]), se)
 
