@@ -22,6 +22,17 @@ from recalsim.metrics.plain import (
     spiegelhalter_test,
     uno_c,
 )
+from recalsim.metrics.plain_decisions import (
+    discrimination_slope,
+    high_risk_share,
+    idi,
+    net_benefit,
+    nri,
+    reclassification_table,
+    sensitivity_at_specificity,
+    threshold_accuracy,
+    weighted_nri,
+)
 from recalsim.metrics.prediction import Prediction, Ranking
 from recalsim.metrics.sites import random_effects
 
@@ -42,14 +53,23 @@ __all__ = [
     "calibration_table",
     "censoring_weights",
     "cumulative_incidence",
+    "discrimination_slope",
     "explained_variation",
     "gnd_test",
     "harrell_c",
+    "high_risk_share",
     "hosmer_lemeshow_test",
+    "idi",
+    "net_benefit",
+    "nri",
     "observed_expected",
     "random_effects",
+    "reclassification_table",
     "roc_curve",
     "royston_d",
+    "sensitivity_at_specificity",
     "spiegelhalter_test",
+    "threshold_accuracy",
     "uno_c",
+    "weighted_nri",
 ]

@@ -4,7 +4,16 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from recalsim.metrics import accuracy, calibration, concordance, curve, discrimination, regression
+from recalsim.metrics import (
+    accuracy,
+    calibration,
+    concordance,
+    curve,
+    decisions,
+    discrimination,
+    regression,
+)
+from recalsim.metrics import reclassification as moving
 from recalsim.metrics.estimate import Estimate, Linearised, two_sided_p
 from recalsim.metrics.outcome import Kind
 from recalsim.metrics.prediction import Prediction
@@ -19,6 +28,12 @@ class Options:
     min_events: int = 5
     intervals: bool = True
     """False skips the work that only standard errors need."""
+    threshold: float | None = None
+    """The risk at which people are treated. None takes the observed risk."""
+    risk_categories: tuple[float, ...] = ()
+    """The cuts of the category NRI. With none, the threshold is the one cut."""
+    nri_method: moving.NriMethod = "ipw"
+    specificity: float = 0.85
 
 
 @dataclass(frozen=True)
@@ -131,6 +146,80 @@ def _royston(prediction: Prediction, options: Options) -> Scores:
     return {"royston_d": result.d, "royston_r2": result.r2}
 
 
+def _threshold(prediction: Prediction, options: Options) -> float:
+    if options.threshold is not None:
+        return options.threshold
+    prediction.outcome.require_events()
+    return prediction.outcome.risk.estimate
+
+
+def _parts(name: str, gain: moving.ByOutcome) -> Scores:
+    return {label: part.wald() for label, part in gain.named(name).items()}
+
+
+def _discrimination_slope(prediction: Prediction, _: Options) -> Scores:
+    slope = moving.discrimination_slope(moving.mean_risks(prediction))
+    return {"discrimination_slope": slope.wald()}
+
+
+def _idi(new: Prediction, reference: Prediction, _: Options) -> Scores:
+    before = moving.mean_risks(reference)
+    gain = moving.idi(moving.mean_risks(new), before)
+    relative = moving.relative_idi(gain.total, moving.discrimination_slope(before))
+    return _parts("idi", gain) | {"relative_idi": relative.wald()}
+
+
+def _nri(new: Prediction, reference: Prediction, options: Options) -> Scores:
+    threshold = _threshold(new, options)
+    continuous, category, crossing = (
+        moving.nri(new.outcome, moving.moves(new, reference, cuts), options.nri_method)
+        for cuts in (None, options.risk_categories or (threshold,), (threshold,))
+    )
+    return (
+        _parts("nri_continuous", continuous)
+        | _parts("nri_category", category)
+        | _parts("nri_weighted", moving.weighted_nri(new.outcome, crossing, threshold))
+    )
+
+
+def _net_benefit(prediction: Prediction, options: Options) -> Scores:
+    threshold = _threshold(prediction, options)
+    return {
+        "threshold": Estimate(threshold),
+        "net_benefit": decisions.net_benefit(prediction, threshold).wald(),
+        "net_benefit_treat_all": decisions.treat_all(prediction.outcome, threshold).wald(),
+    }
+
+
+def _delta_net_benefit(new: Prediction, reference: Prediction, options: Options) -> Scores:
+    ours, theirs = (decisions.net_benefit(p, _threshold(p, options)) for p in (new, reference))
+    return {"delta_net_benefit": (ours - theirs).wald()}
+
+
+_ACCURACY_NAMES = (
+    *("high_risk_share", "sensitivity", "specificity", "ppv", "npv"),
+    *("lr_positive", "lr_negative", "diagnostic_odds_ratio"),
+)
+
+
+def _accuracy(prediction: Prediction, options: Options) -> Scores:
+    table = decisions.accuracy_at(prediction, _threshold(prediction, options))
+    return {name: getattr(table, name) for name in _ACCURACY_NAMES}
+
+
+def _sensitivity(prediction: Prediction, options: Options) -> Scores:
+    found = decisions.sensitivity_at(prediction.ranking, options.specificity)
+    return {"sensitivity_at_specificity": found}
+
+
+def _delta_sensitivity(new: Prediction, reference: Prediction, options: Options) -> Scores:
+    ours, theirs = (
+        decisions.operating_point(p.ranking, options.specificity).sensitivity
+        for p in (new, reference)
+    )
+    return {"delta_sensitivity_at_specificity": (ours - theirs).wald()}
+
+
 def _difference(name: str, new: Linearised, reference: Linearised) -> Scores:
     return _tested(f"delta_{name}", (new - reference).wald())
 
@@ -166,5 +255,28 @@ MEASURES: dict[str, Measure] = {
     "royston": Measure(_royston, ("royston_d", "royston_r2"), kinds=("censored",)),
     "brier": Measure(
         _brier, ("brier", "ipa"), _delta_brier, ("delta_brier", "delta_brier_p", "delta_ipa")
+    ),
+    "idi": Measure(
+        _discrimination_slope,
+        ("discrimination_slope",),
+        _idi,
+        (*moving.part_names("idi"), "relative_idi"),
+    ),
+    "nri": Measure(
+        compare=_nri,
+        comparison_names=moving.part_names("nri_continuous", "nri_category", "nri_weighted"),
+    ),
+    "net_benefit": Measure(
+        _net_benefit,
+        ("threshold", "net_benefit", "net_benefit_treat_all"),
+        _delta_net_benefit,
+        ("delta_net_benefit",),
+    ),
+    "threshold": Measure(_accuracy, _ACCURACY_NAMES),
+    "sensitivity": Measure(
+        _sensitivity,
+        ("sensitivity_at_specificity",),
+        _delta_sensitivity,
+        ("delta_sensitivity_at_specificity",),
     ),
 }

@@ -1,0 +1,186 @@
+"""What follows from treating everyone whose risk is at or above a threshold."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from recalsim.arrays import Floats, floats, ints
+from recalsim.errors import InputError
+from recalsim.metrics.estimate import Estimate, Linearised, Z, log_wald
+from recalsim.metrics.outcome import Outcome
+from recalsim.metrics.prediction import Prediction, Ranking, remembered
+from recalsim.metrics.reclassification import case_mean, group_means, population_mean, unfollowed
+
+
+def check_threshold(threshold: float) -> float:
+    if not 0 <= threshold < 1:
+        raise InputError(
+            f"a threshold of {threshold:g} is impossible.",
+            "Thresholds are risks from 0 up to, but not including, 1. Write 0.1 for 10%.",
+        )
+    return float(threshold)
+
+
+def net_benefit(prediction: Prediction, threshold: float) -> Linearised:
+    """True positives per person, less false positives at the odds of the threshold.
+
+    The risk among the positives is their product-limit estimate. The result is NaN if their
+    follow-up ends before the horizon.
+    """
+    outcome, odds = prediction.outcome, threshold / (1 - threshold)
+    positive = floats(prediction.risk >= threshold)
+    if not outcome.anyone_lost:
+        return population_mean(outcome, positive * (outcome.cases * (1 + odds) - odds))
+    labels = ints(positive)
+    found = case_mean(outcome, labels, np.array([0.0, 1 + odds]))
+    benefit = found - population_mean(outcome, positive * odds)
+    return benefit * math.nan if unfollowed(outcome, labels, 2)[1] else benefit
+
+
+def treat_all(outcome: Outcome, threshold: float) -> Linearised:
+    risk = outcome.risk
+    return Linearised(risk.estimate - threshold, risk.influence) * (1 / (1 - threshold))
+
+
+@dataclass(frozen=True, eq=False)
+class DecisionCurve:
+    """Net benefit at each threshold, with pointwise 95% limits. Treating nobody gives 0."""
+
+    thresholds: Floats
+    net_benefit: Floats
+    se: Floats
+    treat_all: Floats
+
+    @property
+    def lower(self) -> Floats:
+        return self.net_benefit - Z * self.se
+
+    @property
+    def upper(self) -> Floats:
+        return self.net_benefit + Z * self.se
+
+
+def decision_curve(prediction: Prediction, thresholds: Sequence[float]) -> DecisionCurve:
+    points = [net_benefit(prediction, threshold).wald() for threshold in thresholds]
+    return DecisionCurve(
+        floats(thresholds),
+        floats([point.estimate for point in points]),
+        floats([point.se for point in points]),
+        floats([treat_all(prediction.outcome, threshold).estimate for threshold in thresholds]),
+    )
+
+
+def share_at_high_risk(prediction: Prediction, threshold: float) -> Estimate:
+    share = population_mean(prediction.outcome, floats(prediction.risk >= threshold))
+    return _wilson(share, prediction.outcome.weights)
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """The two-by-two table at a threshold. Counts are weighted for censoring and sampling."""
+
+    true_positives: float
+    false_positives: float
+    false_negatives: float
+    true_negatives: float
+    high_risk_share: Estimate
+    sensitivity: Estimate
+    specificity: Estimate
+    ppv: Estimate
+    npv: Estimate
+    lr_positive: Estimate
+    lr_negative: Estimate
+    diagnostic_odds_ratio: Estimate
+
+
+def accuracy_at(prediction: Prediction, threshold: float) -> Accuracy:
+    outcome, positive = prediction.outcome, floats(prediction.risk >= threshold)
+    cases, controls, known = outcome.case_weights, outcome.control_weights, outcome.known_weights
+    negative = 1 - positive
+    found, alarmed = group_means(outcome, positive)
+    missed, cleared = group_means(outcome, negative)
+    lr_positive, lr_negative = _ratio(found, alarmed), _ratio(missed, cleared)
+    ratios = lr_positive, lr_negative, _ratio(_ratio(found, missed), _ratio(alarmed, cleared))
+    tp, fp, fn, tn = (float(w @ side) for side in (positive, negative) for w in (cases, controls))
+    return Accuracy(
+        tp,
+        fp,
+        fn,
+        tn,
+        share_at_high_risk(prediction, threshold),
+        _wilson(found, cases),
+        _wilson(cleared, controls),
+        _predictive_value(outcome, cases * positive, known * positive),
+        _predictive_value(outcome, controls * negative, known * negative),
+        *(log_wald(ratio.estimate, ratio.se) for ratio in ratios),
+    )
+
+
+def _ratio(top: Linearised, bottom: Linearised) -> Linearised:
+    return top / bottom if bottom.estimate > 0 else top * math.nan
+
+
+def _predictive_value(outcome: Outcome, right: Floats, called: Floats) -> Estimate:
+    total = float(called.sum())
+    if not total:
+        return Estimate(math.nan)
+    value = float(right.sum()) / total
+    return _wilson(Linearised(value, outcome.influence((right - value * called) / total)), called)
+
+
+def _wilson(share: Linearised, weights: Floats) -> Estimate:
+    """Wilson's limits, for as many people as would give this standard error unweighted."""
+    p, se = min(max(share.estimate, 0.0), 1.0), share.se
+    spread = p * (1 - p)
+    size = spread / se**2 if spread > 1e-12 and se else weights.sum() ** 2 / (weights @ weights)
+    pull = Z**2 / float(size)
+    centre, margin = p + pull / 2, math.sqrt(spread * pull + pull**2 / 4)
+    lower, upper = (centre - margin) / (1 + pull), (centre + margin) / (1 + pull)
+    return Estimate(p, se, max(lower, 0.0), min(upper, 1.0))
+
+
+class OperatingPoint(NamedTuple):
+    """Where the ROC curve reaches a specificity."""
+
+    sensitivity: Linearised
+    cutoff: float
+    """The score that this specificity needs."""
+    slope: float
+    """The sensitivity gained there for each unit of specificity given up."""
+
+
+@remembered
+def operating_point(ranking: Ranking, specificity: float, /) -> OperatingPoint:
+    """The ROC curve is joined by straight lines across tied scores.
+
+    The standard error allows for the cutoff having been estimated from the controls.
+    """
+    outcome = ranking.outcome
+    outcome.require_events()
+    below = outcome.control_weights[ranking.order].cumsum()
+
+    def positives(target: float) -> tuple[Floats, float]:
+        cleared = target * below[-1]
+        cutoff = float(ranking.score[ranking.order[below.searchsorted(cleared * (1 - 1e-10))]])
+        above, tied = floats(ranking.score > cutoff), floats(ranking.score == cutoff)
+        spare = below[-1] - cleared - outcome.control_weights @ above
+        return above + tied * max(spare / (outcome.control_weights @ tied), 0.0), cutoff
+
+    fewest = min(outcome.events, outcome.n - outcome.events)
+    edge = min(specificity, 1 - specificity)
+    step = min(edge / 2, 2 * math.sqrt(edge * (1 - edge)) / fewest ** (1 / 3))
+    between = positives(specificity - step)[0] - positives(specificity + step)[0]
+    slope = float(outcome.case_weights @ between / outcome.case_weights.sum()) / (2 * step)
+    positive, cutoff = positives(specificity)
+    found, alarmed = group_means(outcome, positive)
+    influence = found.influence - slope * alarmed.influence
+    return OperatingPoint(Linearised(found.estimate, influence), cutoff, slope)
+
+
+def sensitivity_at(ranking: Ranking, specificity: float) -> Estimate:
+    if not 0 < specificity < 1:
+        raise InputError(f"a specificity of {specificity:g} is not strictly between 0 and 1.")
+    return _wilson(operating_point(ranking, specificity).sensitivity, ranking.outcome.case_weights)
