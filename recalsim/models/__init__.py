@@ -1,5 +1,6 @@
 """Risk models as values: their terms, baselines, files and fitting."""
 
+from recalsim.equations import published_models
 from recalsim.models.baselines import (
     AndersonBaseline,
     Baseline,
@@ -8,15 +9,19 @@ from recalsim.models.baselines import (
     LogisticBaseline,
     WeibullBaseline,
 )
+from recalsim.models.competing import Competing
+from recalsim.models.composite import Rescaled, Stratified, Sum
 from recalsim.models.description import Description, Input
 from recalsim.models.fit import Fitted, Form, describe_inputs, fit_model
 from recalsim.models.model import Model, Prediction, RiskModel
+from recalsim.models.source import ModelSource
 from recalsim.models.terms import Block, Terms
 
 __all__ = [
     "AndersonBaseline",
     "Baseline",
     "Block",
+    "Competing",
     "CoxBaseline",
     "Description",
     "Fitted",
@@ -25,10 +30,15 @@ __all__ = [
     "Input",
     "LogisticBaseline",
     "Model",
+    "ModelSource",
     "Prediction",
+    "Rescaled",
     "RiskModel",
+    "Stratified",
+    "Sum",
     "Terms",
     "WeibullBaseline",
     "describe_inputs",
     "fit_model",
+    "published_models",
 ]

@@ -36,6 +36,13 @@ class Horizons:
             return any(math.isclose(horizon, other) for other in self.only)
         return horizon > 0 and math.isfinite(horizon) and self.first <= horizon <= self.last
 
+    def __and__(self, other: "Horizons") -> "Horizons":
+        only = tuple(h for h in self.only or other.only if h in self and h in other)
+        first, last = max(self.first, other.first), min(self.last, other.last)
+        if (not only and (self.only or other.only)) or first > last:
+            raise InputError("the parts of the model have no horizon in common.")
+        return Horizons(only=only) if only else Horizons(first, last)
+
     def __str__(self) -> str:
         if self.only:
             return "only at " + ", ".join(f"{horizon:g}" for horizon in self.only[:20])

@@ -1,5 +1,6 @@
 """What a model says of itself and of its inputs, and the checks that follow from it."""
 
+from collections.abc import Mapping, Sequence
 from typing import Literal, Self
 
 import numpy as np
@@ -132,3 +133,15 @@ def _beyond(values: Floats, limits: Limits | None) -> Flags:
     return (values < (-np.inf if low is None else low)) | (
         values > (np.inf if high is None else high)
     )
+
+
+def with_levels(
+    inputs: Mapping[str, Input], levels: Mapping[str, Sequence[str]]
+) -> dict[str, Input]:
+    """Give these levels to any input that is not declared otherwise."""
+    completed = dict(inputs)
+    for name, found in levels.items():
+        about = inputs.get(name, Input())
+        if found and not (about.levels or about.numeric):
+            completed[name] = about.model_copy(update={"levels": tuple(found)})
+    return completed

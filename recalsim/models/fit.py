@@ -8,7 +8,7 @@ from recalsim.arrays import Columns, Factor, Floats, Ints
 from recalsim.errors import InputError
 from recalsim.fitting import Fit, Ties, fit_cox, fit_logistic
 from recalsim.fitting.weibull import fit_weibull
-from recalsim.levels import present
+from recalsim.levels import as_factor, present
 from recalsim.models.baselines import (
     Baseline,
     CoxBaseline,
@@ -18,7 +18,7 @@ from recalsim.models.baselines import (
 )
 from recalsim.models.description import Input
 from recalsim.models.model import RiskModel
-from recalsim.models.terms import Terms
+from recalsim.models.terms import Categories, Terms
 
 Form = Literal["cox", "weibull", "logistic"]
 
@@ -57,9 +57,11 @@ def fit_model(
 
 def describe_inputs(terms: Terms, columns: Columns) -> dict[str, Input]:
     """The levels and ranges of the fitted rows, for the description of a model to be saved."""
+    parts = [part for block in terms.blocks for part in block.parts]
+    categories = {part.expression.name for part in parts if isinstance(part, Categories)}
     inputs = {}
     for name in terms.inputs:
-        column = columns[name]
+        column = as_factor(columns[name], name) if name in categories else columns[name]
         if isinstance(column, Factor):
             levels = terms.levels.get(name) or [column.levels[code] for code in present(column)]
             inputs[name] = Input(levels=tuple(levels))

@@ -2,21 +2,25 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import cached_property, reduce
+from operator import and_
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from recalsim.arrays import Columns, Flags, Floats, is_missing
+from recalsim.equations import model_path
 from recalsim.errors import EstimationError, InputError, quoted, suggest
 from recalsim.expressions import Expression
+from recalsim.files import write_text
 from recalsim.fitting import linear_predictor
 from recalsim.frames import level_key, to_column
 from recalsim.models.baselines import Baseline, Horizons, Link, risk_from
-from recalsim.models.description import Description, limits_text
-from recalsim.models.terms import Terms
+from recalsim.models.description import Description, Input, limits_text, with_levels
+from recalsim.models.terms import Categories, Terms
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,19 +47,52 @@ class Model(ABC):
 
     description: Description = field(default_factory=Description, kw_only=True)
 
+    @staticmethod
+    def load(source: str | Path) -> "Model":
+        """Read a model file, or take the published model of this name."""
+        from recalsim.models.reading import read_model
+
+        return read_model(model_path(source))
+
+    @staticmethod
+    def take_over(fitted: object) -> "Model":
+        """The model that lifelines or statsmodels has fitted."""
+        from recalsim.models.foreign import take_over
+
+        return take_over(fitted)
+
+    def to_yaml(self) -> str:
+        from recalsim.models.writing import model_yaml
+
+        return model_yaml(self)
+
+    def save(self, path: str | Path) -> None:
+        write_text(Path(path), self.to_yaml())
+
     @property
-    @abstractmethod
+    def parts(self) -> tuple["Model", ...]:
+        """The models that it is made of."""
+        return ()
+
+    def walk(self) -> Iterator["Model"]:
+        yield self
+        for part in self.parts:
+            yield from part.walk()
+
+    @property
     def uses(self) -> tuple[str, ...]:
         """The columns in its arithmetic."""
+        return tuple(dict.fromkeys(name for part in self.parts for name in part.uses))
 
     @property
-    @abstractmethod
     def horizons(self) -> Horizons | None:
         """None for a binary outcome with no time."""
+        timed = list(filter(None, (part.horizons for part in self.parts)))
+        return reduce(and_, timed) if timed else None
 
     @property
-    @abstractmethod
-    def link(self) -> Link: ...
+    def link(self) -> Link:
+        return "cloglog"
 
     @abstractmethod
     def on_link(self, columns: Columns, horizon: float | None) -> Floats:
@@ -64,12 +101,20 @@ class Model(ABC):
     @property
     def inputs(self) -> tuple[str, ...]:
         """The cohort's columns that are needed, those described first."""
-        return tuple(dict.fromkeys([*self.description.inputs, *self.uses]))
+        return tuple(dict.fromkeys([*self.described_inputs, *self.uses]))
+
+    @cached_property
+    def described_inputs(self) -> Mapping[str, Input]:
+        """What its description, its parts and its terms say of the inputs."""
+        inputs = dict(self.description.inputs)
+        for part in self.parts:
+            inputs |= {n: about for n, about in part.described_inputs.items() if n not in inputs}
+        return inputs
 
     def conform(self, columns: Columns) -> Columns:
         """The model's inputs, with the levels that it declares."""
         given = {name: Expression.column(name).evaluate(columns) for name in self.inputs}
-        described = self.description.inputs.items()
+        described = self.described_inputs.items()
         return given | {name: about.conform(given[name], name) for name, about in described}
 
     def score(self, columns: Columns, horizon: float | None = None) -> Floats:
@@ -86,7 +131,7 @@ class Model(ABC):
     def assess(self, columns: Columns, horizon: float | None = None) -> Prediction:
         """Risks for real people: wrong units are refused, and rows out of range are counted."""
         given, outside, notes = self.conform(columns), {}, []
-        for name, about in self.description.inputs.items():
+        for name, about in self.described_inputs.items():
             if (flags := about.outside(given[name], name)).any() and about.range:
                 outside[name] = flags
                 notes.append(
@@ -129,6 +174,8 @@ class RiskModel(Model):
     coefficients: Floats
     means: Floats
     baseline: Baseline
+    pooled: bool = field(default=False, kw_only=True)
+    """Only `lp_mean` is known, as in many papers. `means` is then one point that gives it."""
 
     def __post_init__(self) -> None:
         if not len(self.terms.names) == len(self.coefficients) == len(self.means):
@@ -149,9 +196,21 @@ class RiskModel(Model):
     def link(self) -> Link:
         return self.baseline.link
 
+    @cached_property
+    def described_inputs(self) -> Mapping[str, Input]:
+        parts = [part for block in self.terms.blocks for part in block.parts]
+        levels = {p.expression.name: p.levels for p in parts if isinstance(p, Categories)}
+        named = {name: levels[name] for name in self.uses if name in levels}
+        return with_levels(self.description.inputs, named | dict(self.terms.levels))
+
+    @property
+    def lp_mean(self) -> float:
+        """The sum of coefficient × mean."""
+        return float(np.dot(self.coefficients, self.means))
+
     def linear_predictor(self, x: Floats) -> Floats:
         """Of a matrix from `terms.matrix`. It is 0 at the means."""
-        return linear_predictor(x, self.coefficients, -np.dot(self.coefficients, self.means))
+        return linear_predictor(x, self.coefficients, -self.lp_mean)
 
     def linear_predictor_of(self, columns: Columns) -> Floats:
         """Straight from the columns, never holding the whole matrix."""

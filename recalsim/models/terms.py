@@ -245,6 +245,17 @@ class Terms:
         return matrix.T
 
 
+def stated_block(expression: Expression, nobody: Columns) -> Block:
+    """A term of a model file, where there are no data to learn levels or knots from."""
+    for node in _factors(expression.root):
+        if node.op == "rcs" and node.args[-1].op != "list":
+            raise InputError("a model's spline needs its knots.", "As in rcs(age, [35, 50, 70]).")
+    block = Block(expression.text, _parts(expression, nobody))
+    for part in block.parts:
+        part.columns(nobody)  # finds misspelt levels
+    return block
+
+
 def _with_levels(columns: Columns, levels: Mapping[str, tuple[str, ...]]) -> Columns:
     return {name: recode(columns[name], levels[name], name) for name in levels if name in columns}
 
@@ -289,10 +300,12 @@ def _part(node: Node, columns: Columns) -> Number:
 
 
 def _levels(factor: Factor, node: Node, stated: bool) -> tuple[str, ...]:
-    codes = present(factor)
+    codes, stated = present(factor), stated or not len(factor)
     if len(node.args) == 2 and not stated and 0 not in codes:
         raise EstimationError(f"nobody has the reference level of {node.text}.")
     levels = factor.levels if stated else tuple(factor.levels[code] for code in codes)
+    if len(levels) < 2 and not len(factor):
+        raise InputError(f"the levels of {node.text} are not known.", 'List them under "inputs".')
     if len(levels) < 2:
         raise EstimationError(f'"{node.text}" is the same for everyone.', "Leave it out.")
     return levels

@@ -1,0 +1,91 @@
+"""How a scenario names a model."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    SerializationInfo,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+    model_validator,
+)
+
+from recalsim.errors import InputError, under
+from recalsim.models.foreign import take_over
+from recalsim.models.model import Model
+from recalsim.models.reading import build_model, published_model, read_model
+from recalsim.models.schema import ModelFile
+from recalsim.models.writing import model_content
+from recalsim.settings import Data, Section, fingerprint
+
+
+def _as_model(given: Any) -> Model:
+    if isinstance(given, dict):
+        return build_model(ModelFile.model_validate(given))
+    return given if isinstance(given, Model) else take_over(given)
+
+
+_Held = Annotated[
+    Any,
+    PlainValidator(_as_model, json_schema_input_type=dict[str, Any]),
+    PlainSerializer(lambda model: model and model_content(model)),
+]
+
+
+class ModelSource(Section):
+    """A published model, a model file, or a model itself."""
+
+    published: str | None = None
+    """The name of a model that `recalsim list` shows."""
+    file: Data | None = None
+    """A model file."""
+    held: _Held | None = Field(None, alias="model")
+    """The keys of a model file; from Python, a model of recalsim, lifelines or statsmodels."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        """From Python, a model may stand in place of the mapping."""
+        if isinstance(given, str | Path):
+            raise InputError(
+                "it is not clear what this names.", "Write {published: NAME} or {file: model.yaml}."
+            )
+        if given is not None and not isinstance(given, dict | Section):
+            given = {"model": given}
+        return super()._known_keys(given)  # type: ignore[operator]
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if sum(source is not None for source in (self.published, self.file, self.held)) != 1:
+            raise InputError('a model has one of "published", "file" and "model".')
+        _ = self.model  # read now, so that a fault in it is found by `recalsim check`
+        return self
+
+    @model_serializer(mode="wrap")
+    def _with_numbers(self, dump: SerializerFunctionWrapHandler, info: SerializationInfo) -> Any:
+        content = dump(self)
+        if self.published and (info.context or {}).get("digests"):
+            content["published"] = fingerprint(model_content(self.model))
+        return content
+
+    @cached_property
+    def model(self) -> Model:
+        if self.published is not None:
+            with under("published"):
+                return published_model(self.published)
+        if self.file is None:
+            return _as_model(self.held)
+        if not isinstance(self.file.source, Path):
+            raise InputError("expected the path of a model file.", key=("file",))
+        return read_model(self.file.source)
+
+    @property
+    def name(self) -> str:
+        """A label, where the scenario gives none."""
+        if self.file is not None:
+            return Path(self.file.name).stem
+        return self.published or self.model.description.title or "model"
