@@ -59,7 +59,7 @@ def _sums(sets: list[Pairs]) -> tuple[float, float]:
 def _pairs(ranking: Ranking, uno: bool) -> list[Pairs]:
     """Cases against those followed for longer and, as Wolbers has it, earlier competing events."""
     outcome = ranking.outcome
-    outcome.require_events()
+    outcome.require_events(controls=False)
     case = outcome.case_weights if uno else outcome.weights * outcome.cases
     squared = case * outcome.censoring_weights if uno else case
     sets = [Pairs(squared, outcome.weights, True, _outlasting(ranking))]

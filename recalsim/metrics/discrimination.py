@@ -100,7 +100,7 @@ def separation(ranking: Ranking, intervals: bool = True, /) -> RoystonD:
         raise EstimationError(
             "Royston's D needs censored times without competing events or weights."
         )
-    outcome.require_events()
+    outcome.require_events(controls=False)
     fit = cox_to_horizon(outcome, _normal_scores(ranking), [0.5])
     d = wald(
         _KAPPA * float(fit.coefficients[0]), _KAPPA * float(fit.se[0]) if intervals else np.nan

@@ -81,13 +81,13 @@ class Outcome:
         time = np.zeros(self.n) if self.time is None else self.time
         return incidence.order_ties(time, self.status)
 
-    def require_events(self, least: int = 2) -> None:
-        """Refuse data with too few cases, or nobody to compare them with."""
+    def require_events(self, least: int = 2, *, controls: bool = True) -> None:
+        """Refuse data with too few cases or, where `controls` are needed, with none."""
         by = "" if self.time is None else " by the horizon"
         if self.events < least:
             cause = "there is only one event" if self.events else "there are no events"
             raise EstimationError(f"{cause}{by}.", "Check the event codes.")
-        if not self._anyone_spared:
+        if controls and not self._anyone_spared:
             raise EstimationError(f"everyone has the event{by}.", "Check the event codes.")
 
     @cached_property

@@ -46,12 +46,16 @@ def cumulative_incidence(
 
 
 def censoring_weights(
-    time: ArrayLike, event: ArrayLike, *, horizon: float, cause: int | None = None
+    time: ArrayLike, event: ArrayLike, *, horizon: float | None = None, cause: int | None = None
 ) -> Floats:
-    """One over each person's chance of a known status at the horizon; 0 if it is not known."""
-    outcome, order = sorted_outcome(time, event, horizon, None, cause)
+    """One over each person's chance of a known status at the horizon; 0 if it is not known.
+
+    Without a horizon only events are known, and every censored person gets 0.
+    """
+    end = float(np.max(time, initial=0)) if horizon is None else horizon
+    outcome, order = sorted_outcome(time, event, end, None, cause)
     weights = np.empty(outcome.n)
-    weights[order] = outcome.censoring_weights
+    weights[order] = outcome.censoring_weights * (horizon is not None or outcome.event != 0)
     return weights
 
 

@@ -123,7 +123,7 @@ def _shared_slope(ranking: Ranking, intervals: bool) -> Estimate:
 
 
 def _slope(outcome: Outcome, lp: Floats, intervals: bool) -> Estimate:
-    outcome.require_events()
+    outcome.require_events(controls=not uses_cox(outcome))
     x = lp[:, None]
     if uses_cox(outcome):
         cox = cox_to_horizon(outcome, x, start_at_one(x))

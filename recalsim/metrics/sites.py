@@ -11,7 +11,7 @@ from scipy.special import expit, logit, stdtrit
 
 from recalsim.arrays import floats
 from recalsim.errors import EstimationError, InputError, suggest
-from recalsim.metrics.estimate import Estimate
+from recalsim.metrics.estimate import Estimate, Z
 
 Scale = Literal["identity", "log", "logit"]
 _Map = Callable[[Any], Any]
@@ -60,9 +60,13 @@ def random_effects(
                 f"estimates must be finite on the {scale} scale, with positive standard errors."
             )
         fit = combine_effects(effects, variances, method_re="iterated", atol=1e-10, maxiter=200)
-    centre, tau2, se = float(fit.mean_effect_re), float(fit.tau2), float(fit.sd_eff_w_re_hksj)
+    centre, tau2 = float(fit.mean_effect_re), float(fit.tau2)
+    # Where sites agree by chance, Hartung and Knapp's interval can be narrower than a fixed
+    # effect's, and even vanish. It is never allowed to.
+    fixed = Z * float(fit.sd_eff_w_fe) / stdtrit(sites - 1, 0.975)
+    se = max(float(fit.sd_eff_w_re_hksj), float(fixed))
     margin = stdtrit(sites - 1, 0.975) * se
-    reach = stdtrit(sites - 2, 0.975) * math.sqrt(tau2 + max(se**2, fit.var_eff_w_re))
+    reach = stdtrit(sites - 2, 0.975) * math.sqrt(tau2 + float(fit.var_eff_w_re))
     mean, *limits = back(centre + np.array([0, -margin, margin, -reach, reach])).tolist()
     i2 = max(0.0, 1 - (sites - 1) / float(fit.q)) if fit.q > 0 else 0.0
     pooled = Estimate(mean, se * float(derivative(mean)), limits[0], limits[1])
