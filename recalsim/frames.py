@@ -1,8 +1,10 @@
 """Between DataFrames, which users hold, and columns, which the engine works on."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
+from unicodedata import normalize
 
 import numpy as np
 
@@ -28,7 +30,7 @@ _ABOVE = re.compile(r"(>=?|≥|\b(?:over|above|more than)\b)")
 
 def level_key(text: object) -> str:
     """What is left of a level or a name once letter case and stray spaces are set aside."""
-    return " ".join(str(text).split()).casefold()
+    return " ".join(normalize("NFKC", str(text)).split()).casefold()
 
 
 def natural_order(levels: Iterable[str]) -> list[str]:
@@ -68,9 +70,12 @@ def to_factor(codes: Ints, spellings: Sequence[str | None], *, declared: bool = 
     counts = np.bincount(codes + 1, minlength=len(spellings) + 1)[1:]
     tidy = [" ".join((spelling or "").split()) for spelling in spellings]
     names: dict[str, str] = {}
-    for index in sorted(np.flatnonzero(counts), key=lambda i: (-counts[i], tidy[i])):
-        if tidy[index]:
-            names.setdefault(level_key(tidy[index]), tidy[index])
+    uses: Counter[str] = Counter()
+    for text, count in zip(tidy, counts.tolist(), strict=True):
+        uses[text] += count
+    for text in sorted(+uses, key=lambda text: (-uses[text], text)):
+        if text:
+            names.setdefault(level_key(text), text)
     given = [names.get(level_key(text)) for text in tidy]
     levels = [level for level in dict.fromkeys(given) if level is not None]
     if not declared or _alphabetical(levels):

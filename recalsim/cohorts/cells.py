@@ -11,15 +11,15 @@ import pyarrow.compute as pc
 from recalsim.arrays import Column, Factor, Flags, Floats, Ints, floats, ints
 from recalsim.cohorts import spelling
 from recalsim.cohorts.settings import PredictorFile
-from recalsim.cohorts.table import Table
+from recalsim.cohorts.table import MISSING, Table
 from recalsim.errors import InputError
-from recalsim.frames import level_key, to_factor
+from recalsim.frames import FEMALE, MALE, level_key, to_factor
 from recalsim.levels import MAX_LEVELS, as_factor, as_numbers, matching
 
-MISSING = ("", ".", "na", "n/a", "#n/a", "n.a.", "nan", "nat", "null", "<na>", "\\n")
 _SPECIAL_MISSING = r"^\.[a-zA-Z_]$"  # Stata's and SAS's .a to .z
 _DASH = r"^(-+|–|—|\?)$"
 _TRUTHS = ({"yes", "no", "y", "n"}, {"true", "false", "t", "f"})
+_BLANKS = " \t\r\n\0\u00a0\u200b\u202f\u3000\ufeff"
 _EVIDENCE = 1000
 
 
@@ -56,6 +56,10 @@ class Cells:
     @property
     def labelled(self) -> bool:
         return bool(self.table.labels.get(self.position))
+
+    @property
+    def has_coded_labels(self) -> bool:
+        return self.labelled and not self._is_text
 
     @property
     def is_duration(self) -> bool:
@@ -114,12 +118,14 @@ class Cells:
             texts = self._texts
             self._check_count(int(texts.present.sum()))
             names = [labels.get(text, text) for text in texts.values.to_pylist()]
-            return to_factor(texts.codes, list(map(_whole, names)), declared=self._is_categorical)
-        numbers = self.numbers()
-        self._check_count(len(np.unique(numbers)))
-        factor = as_factor(numbers, self.name)
+            names = _one_spelling(list(map(_whole, names)), np.bincount(texts.codes + 1)[1:])
+            return to_factor(texts.codes, names, declared=self._is_categorical)
+        encoded = pa.array(self.numbers() + 0.0, from_pandas=True).dictionary_encode()
+        self._check_count(len(encoded.dictionary))
+        factor = as_factor(floats(encoded.dictionary), self.name)
         names = [labels.get(float(code), code) for code in factor.levels]
-        return to_factor(factor.codes, names, declared=True)
+        codes = np.append(factor.codes, -1)[encoded.indices.fill_null(-1).to_numpy()]
+        return to_factor(codes, names, declared=True)
 
     def days(self) -> Floats:
         """Dates, as days since 1970."""
@@ -133,7 +139,10 @@ class Cells:
             if (bad & spelling.matches(texts.values, spelling.SHORT_YEAR)).any():
                 remedy = "A year of two digits does not show its century. Save it with four."
             elif (bad & spelling.is_number(texts.values, ".")).any():
-                remedy += ' To subtract numbers, add "derive: {time: exit - entry}" and use that.'
+                remedy += (
+                    ' If these count days, add "derive: {days: EXIT - ENTRY}"'
+                    ' and "time: {column: days, unit: days}".'
+                )
             read_as = f" ({order.replace('_', ' ')})" if order else ""
             self._refuse_any(bad, f"which is not a date{read_as}", remedy)
         return texts.spread(days)
@@ -162,7 +171,7 @@ class Cells:
             column = column.cast(pa.string())
         encoded = column.dictionary_encode().combine_chunks()
         try:
-            values = pc.utf8_trim_whitespace(encoded.dictionary.cast(pa.string()))
+            values = pc.utf8_trim(encoded.dictionary.cast(pa.string()), _BLANKS)
         except pa.ArrowException:
             raise self.table.refuse(f'column "{self.name}" is neither numbers nor text.') from None
         gaps = {*MISSING, *map(level_key, self.missing_codes)}
@@ -179,7 +188,8 @@ class Cells:
         if column.type == pa.float32() or pa.types.is_decimal(column.type):
             # By way of its shortest spelling, a single-precision 0.1 stays 0.1.
             column = column.cast(pa.string())
-        return floats(column.cast(pa.float64(), safe=False).to_numpy())
+        chunks = column.cast(pa.float64(), safe=False).chunks
+        return floats(np.concatenate([chunk.to_numpy(zero_copy_only=False) for chunk in chunks]))
 
     @cached_property
     def _plain_numbers(self) -> Floats | None:
@@ -284,6 +294,16 @@ def _whole(text: str | None) -> str | None:
     """1.0 and 1,0 are the code 1."""
     digits, _, zeros = (text or "").replace(",", ".").partition(".")
     return digits if digits.isdecimal() and zeros in ("0", "00") else text
+
+
+def _one_spelling(names: list[str | None], counts: Ints) -> list[str | None]:
+    """In a column of sexes, M and male are one level."""
+    keys = [level_key(name or "") for name in names]
+    if not set(keys) <= FEMALE | MALE | {""}:
+        return names
+    by_use = [(-count, name) for count, name in zip(counts, names, strict=False) if name]
+    spelt = {level_key(name) in MALE: name for _, name in sorted(by_use, reverse=True)}
+    return [spelt.get(key in MALE) if key else None for key in keys]
 
 
 def _truths(factor: Factor) -> Floats | None:

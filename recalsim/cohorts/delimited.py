@@ -25,10 +25,12 @@ _DIGITS_AND_COMMA = re.compile(r"\s*[-+]?[\d.]*,\d+\s*")
 
 
 def read_delimited(data: bytes, request: Request) -> Table:
-    data = decode(data, request.file).encode()
+    text = decode(data, request.file)
+    del data  # hold two copies at most
+    data = text.encode()
+    del text
     try:
-        text = _Text.frame(data, request)
-        return text.read(request)
+        return _Text.frame(data, request).read(request)
     except (csv.Error, pa.ArrowInvalid) as error:
         raise InputError(
             f"the file cannot be read as a table: {str(error)[:200]}.",
@@ -58,6 +60,16 @@ def _find_delimiter(head: Sequence[bytes], request: Request) -> str:
     return dialect.delimiter if dialect and dialect.delimiter else best[0]
 
 
+def _fit_header(header: Row, sample: Sequence[Row], starts_quoted: bool) -> Row:
+    """R gives row names no heading. Some programs end only the data, or the header, with a comma."""
+    widths = {len(row) for row in sample[:-1] or sample if layout.filled(row)}
+    if widths == {len(header) + 1} and not any(row[-1].strip() for row in sample if row):
+        return [*header, ""]
+    if widths == {len(header) + 1} and starts_quoted:
+        return ["", *header]
+    return header[:-1] if widths == {len(header) - 1} and not header[-1].strip() else header
+
+
 @dataclass(frozen=True)
 class _Text:
     """A file's text, with the data between the bytes `start` and `end`."""
@@ -85,6 +97,9 @@ class _Text:
         reader = csv.reader((x.decode(errors="ignore") for x in head[top:]), delimiter=delimiter)
         header = next(reader)
         below = top + reader.line_num
+        notes = []
+        if layout.starts_with_units(rows[below:]):
+            below, notes = below + 1, [layout.UNITS_NOTE]
         start, sample = sum(map(len, head[:below])), rows[below:]
         tail = data[max(start, len(data) - MAX_LINE) :].splitlines(keepends=True)
         tail = tail[-layout.TAIL_ROWS :]
@@ -95,15 +110,8 @@ class _Text:
         end = len(data) - sum(map(len, tail[kept:]))
         if len(head) < layout.HEAD_ROWS:
             sample = sample[: len(sample) - len(tail) + kept]
-        # R's write.table gives row names no heading; some programs end only data with a separator.
-        widths = {len(row) for row in sample[:-1] or sample if layout.filled(row)}
-        if widths == {len(header) + 1} and not any(row[-1].strip() for row in sample if row):
-            header = [*header, ""]
-        elif widths == {len(header) + 1} and all(x.startswith(b'"') for x in head[top : below + 1]):
-            header = ["", *header]
-        elif widths == {len(header) - 1} and not header[-1].strip():
-            header = header[:-1]
-        notes = layout.footer_notes(last[kept:])
+        header = _fit_header(header, sample, all(x.startswith(b'"') for x in head[top : below + 1]))
+        notes += layout.footer_notes(last[kept:])
         return cls(data, delimiter, header, sample, below + 1, start, end, notes)
 
     def read(self, request: Request) -> Table:
@@ -194,16 +202,36 @@ class _Text:
         except pa.ArrowInvalid:
             if not ragged:
                 raise
-            line, row = next(x for x in self._rows() if len(x[1]) != len(self.header))
+            odd = (x for x in self._rows() if len(x[1]) != len(self.header))
+            line, row = next(odd, (None, ragged[0].text.split(self.delimiter)))
             raise InputError(
-                f"this row has {len(row)} cells, but the header has {len(self.header)}.",
-                "Put quotation marks around a cell that holds the separator. "
+                f"the header has {len(self.header)} cells, but this row has {len(row)}.",
+                "Put quotation marks, in pairs, around a cell that holds the separator. "
                 "If the file was cut short, save it again.",
                 file=request.file,
                 line=line,
             ) from None
         check_size(request.file, table.num_rows, table.num_columns)
+        if quotes and table.num_rows < self._count_lines():
+            self._refuse_swallowed_rows(request)
         return dict(zip(wanted, table.columns, strict=True))
+
+    def _count_lines(self) -> int:
+        ending = b"\n" if b"\n" in self.data else b"\r"
+        return self.data.count(ending, self.start, self.end - 1) + 1
+
+    def _refuse_swallowed_rows(self, request: Request) -> None:
+        """A stray quotation mark makes one cell of all the rows up to the next."""
+        for line, row in self._rows():
+            parts = self.delimiter.join(row).strip("\n").split("\n")
+            whole = (part.count(self.delimiter) >= len(self.header) - 1 for part in parts if part)
+            if len(parts) > 1 and all(whole):
+                raise InputError(
+                    "a quotation mark opens here, and the rows after it have become one cell.",
+                    "Remove it or close it.",
+                    file=request.file,
+                    line=line,
+                )
 
     def _rows(self) -> Iterator[tuple[int, Row]]:
         """Each row of data with its line. This is slow, and serves only to place an error."""

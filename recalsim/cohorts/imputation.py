@@ -70,7 +70,7 @@ class _Equation:
         score = self.scores[np.take_along_axis(inside, nearest, axis=1)[:, 0]]
         # Everyone with the same score is as good a donor, however many they are.
         ties = self.scores.searchsorted(score), self.scores.searchsorted(score, side="right")
-        return self.donors[rng.integers(*ties)]
+        return floats(self.donors[rng.integers(*ties)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,7 +171,7 @@ class _Design:
         direction = _canonical(explained, total)
         estimate = drawn = inverse @ link @ direction
         if proper:
-            residual = max(direction @ (total - explained) @ direction, 0.0)
+            residual = max(float(direction @ (total - explained) @ direction), 0.0)
             variance = residual / rng.chisquare(max(len(rows) - len(others) - 1, 1))
             noise = np.linalg.cholesky(inverse) @ rng.standard_normal(len(others))
             drawn = estimate + variance**0.5 * noise

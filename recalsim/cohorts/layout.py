@@ -3,10 +3,11 @@
 import re
 from collections.abc import Sequence
 
-from recalsim.cohorts.table import Request
+from recalsim.cohorts.table import MISSING, Request
 
 HEAD_ROWS = 200
 TAIL_ROWS = 50
+UNITS_NOTE = "The row under the column names was read as units or descriptions, not as data."
 
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d(e[-+]?\d+)?%?", re.IGNORECASE)
 _SUMMARY = re.compile(
@@ -21,40 +22,63 @@ def filled(row: Row) -> list[str]:
 
 
 def find_header(rows: Sequence[Row], request: Request) -> int:
-    """The row that holds most of the names asked for; among equals, the first of the widest."""
-    ranks = [(request.matches(row), len(filled(row))) for row in rows[:HEAD_ROWS]]
+    """The row that holds most of the names asked for; among equals, the first with most words."""
+    ranks = [(request.matches(row), len(_words(row))) for row in rows[:HEAD_ROWS]]
     return ranks.index(max(ranks))
 
 
-def count_footer(tail: Sequence[Row], body: Sequence[Row], header: Row) -> int:
-    """How many of the last rows are empty, remarks or totals. `body` is a sample of the data."""
-    width = len(filled(header))
+def starts_with_units(rows: Sequence[Row]) -> bool:
+    """Whether the first row has no number, but words above two or more columns of numbers."""
+    if len(rows) < 3 or any(map(_NUMBER.fullmatch, filled(rows[0]))):
+        return False
+    worded = [i for i, cell in enumerate(rows[0]) if _words([cell])]
+    return sum(_is_numeric(_column(rows[1:], i)) for i in worded) >= 2
+
+
+def count_footer(tail: Sequence[Row], head: Sequence[Row], header: Row) -> int:
+    """How many of the last rows are empty, remarks or totals. `head` is the first rows of data."""
     count = 0
     for row in reversed(tail):
-        if (cells := filled(row)) and not (_is_remark(cells, width) or _is_total(row, body)):
-            break
+        if filled(row):
+            column, label = next((i, cell.strip()) for i, cell in enumerate(row) if cell.strip())
+            seen = [_column(rows, column) for rows in (head, tail)]
+            if not _is_footer(row, label, seen, len(filled(header))):
+                break
         count += 1
     return count
-
-
-def _is_remark(cells: Row, width: int) -> bool:
-    if width == 1 or any(map(_NUMBER.fullmatch, cells)):
-        return False
-    # An identifier such as P007 with nothing beside it is a person, not a remark.
-    wordy = " " in cells[0] or (len(cells[0]) > 2 and not any(map(str.isdigit, cells[0])))
-    return wordy and len(cells) <= max(1, width // 2)
-
-
-def _is_total(row: Row, body: Sequence[Row]) -> bool:
-    column, label = next((i, cell.strip()) for i, cell in enumerate(row) if cell.strip())
-    if not _SUMMARY.fullmatch(label):
-        return False
-    # "total" may be a level, of a column that says how much was resected.
-    above = [other[column].strip().casefold() for other in body if len(other) > column]
-    return above.count(label.casefold()) < 2
 
 
 def footer_notes(footer: Sequence[Row]) -> list[str]:
     count = sum(bool(filled(row)) for row in footer)
     rows = "The last row was" if count == 1 else f"The last {count} rows were"
     return [f"{rows} read as a footer, not as data."] if count else []
+
+
+def _is_footer(row: Row, label: str, seen: list[list[str]], width: int) -> bool:
+    """`label` is the row's first cell, and `seen` its column at each end of the file."""
+    # "total" may be a level, of a column that says how much was resected.
+    is_level = any(cells.count(label.casefold()) > 1 for cells in seen)
+    if is_level or not _words([label]):
+        return False
+    if _SUMMARY.fullmatch(label):
+        return True
+    cells = filled(row)
+    if width == 1 or len(cells) > max(1, width // 2):
+        return False
+    if _is_numeric(seen[0]):
+        return any(map(str.isalpha, label)) or not any(map(str.isalnum, label))
+    # A name or an identifier such as P007, with little beside it, is a person.
+    is_sentence = label.count(" ") > max(cell.count(" ") for cell in ["", *seen[0][:3]])
+    return (is_sentence or len(row) < width) and not any(map(_NUMBER.fullmatch, cells))
+
+
+def _column(rows: Sequence[Row], column: int) -> list[str]:
+    return [row[column].strip().casefold() for row in rows if len(row) > column]
+
+
+def _words(cells: Row) -> list[str]:
+    return [c for c in filled(cells) if not _NUMBER.fullmatch(c) and c.casefold() not in MISSING]
+
+
+def _is_numeric(cells: Row) -> bool:
+    return sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) > len(_words(cells))

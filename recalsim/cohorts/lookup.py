@@ -13,6 +13,7 @@ from recalsim.cohorts.cohort import Cohort
 from recalsim.errors import InputError
 from recalsim.levels import as_numbers, matching, recode
 
+_ENOUGH = 10
 _NUMBER = r"(\d+(?:\.\d+)?)"
 
 
@@ -22,6 +23,23 @@ class ReferenceTable:
 
     groups: Mapping[str, Factor]
     values: Columns
+
+    def check_units(self, cohort: Cohort) -> None:
+        """A table of typical values should lie among the cohort's own."""
+        for name, values in self.values.items():
+            column = cohort.columns[name]
+            if isinstance(column, Factor) or isinstance(values, Factor):
+                continue
+            seen, given = column[~np.isnan(column)], values[~np.isnan(values)]
+            if len(seen) < _ENOUGH or not len(given) or min(seen.min(), given.min()) <= 0:
+                continue
+            if given.min() > 2 * seen.max() or given.max() < seen.min() / 2:
+                raise InputError(
+                    f'the reference table has "{name}" from {given.min():g} to {given.max():g}, '
+                    f"but the cohort has it from {seen.min():g} to {seen.max():g}.",
+                    "Give the table in the unit that the model uses.",
+                    key=("table",),
+                )
 
     def learn(self, cohort: Cohort, rng: Generator) -> Self:
         return self
@@ -76,8 +94,8 @@ def _ends(text: str) -> list[float]:
 def _members(column: Column, level: str, levels: tuple[str, ...], name: str) -> Flags:
     if isinstance(column, Factor):
         return np.isin(column.codes, matching(level, column.levels))
-    if any(found := [matching(level, [truth]) for truth in "01"]):
-        return np.equal(np.floor(column), bool(found[1]))
+    if truths := matching(level, ("0", "1")):
+        level = str(truths[0])
     return _in_band(column, level, levels, name)
 
 
@@ -96,14 +114,10 @@ def _in_band(values: Floats, band: str, bands: tuple[str, ...], name: str) -> Fl
         whole = ends[-1].is_integer() and not shared
         below = values < ends[-1] + whole if whole or shared else values <= ends[-1]
         return (values >= ends[0]) & below
-    for pattern, inside in (
-        (rf"{_NUMBER}\+|(>=|≥){_NUMBER}", lambda end: values >= end),
-        (rf">{_NUMBER}", lambda end: values >= end + 1),
-        (rf"<{_NUMBER}", lambda end: values < end),
-        (rf"(<=|≤){_NUMBER}", lambda end: values < end + 1),
-    ):
-        if re.fullmatch(pattern, text):
-            return np.asarray(inside(ends[0]), dtype=bool)
+    if re.fullmatch(rf"{_NUMBER}\+|(>=?|≥){_NUMBER}", text):
+        return values >= ends[0] + bool(re.match(r">\d", text))
+    if re.fullmatch(rf"(<=?|≤){_NUMBER}", text):
+        return values < ends[0] + (not re.match(r"<\d", text))
     raise InputError(
         f'in the reference table "{name}" is "{band}", but in the cohort it is a number.',
         'Write bands like 35-39, <35 or 75+, or give the cohort\'s column "levels".',

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from recalsim.errors import InputError
+from recalsim.expressions import Expression, walk
 
 Kind = Literal["any", "number", "risk", "binary", "category"]
 
@@ -13,16 +14,30 @@ Kind = Literal["any", "number", "risk", "binary", "category"]
 class Need:
     """`any` takes numbers or levels as found. A category with `levels` comes in that order.
 
-    A column that is not `required` keeps its missing values, and removes nobody.
+    A column that is not `required` keeps its missing values, and removes nobody. With `codes`,
+    `any` takes a labelled Stata or SPSS column by its codes, and not as a category.
     """
 
     kind: Kind = "any"
     unit: str | None = None
     levels: tuple[str, ...] = ()
     required: bool = True
+    codes: bool = False
 
 
 Needs = Mapping[str, Need] | Iterable[str]
+
+
+def expression_needs(expressions: Iterable[Expression]) -> dict[str, Need]:
+    """The columns that terms or rules use, as found; by their codes where they are reckoned with."""
+    return merge_needs(*map(_needs_of, expressions))
+
+
+def _needs_of(expression: Expression) -> dict[str, Need]:
+    reckoning = (n for n in walk(expression.root) if n.op not in ("*", "factor", "missing"))
+    coded = {arg.value for node in reckoning for arg in node.args if arg.op == "name"}
+    coded -= set(expression.text_names)
+    return {name: Need(codes=name in coded) for name in expression.names}
 
 
 def merge_needs(*several: Needs) -> dict[str, Need]:
@@ -51,4 +66,5 @@ def _both(name: str, first: Need, second: Need) -> Need:
         units.pop() if units else None,
         tuple(dict.fromkeys(first.levels + second.levels)),
         first.required or second.required,
+        first.codes or second.codes,
     )

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from recalsim import units
 from recalsim.arrays import Factor, Floats, Ints, ints
@@ -13,7 +15,8 @@ from recalsim.errors import quoted
 from recalsim.levels import matching
 
 UNKNOWN = -1
-TIE_TOLERANCE = 1e-11  # as a share of the longest follow-up
+MAX_TIME = 1e12
+TIE_TOLERANCE = 1e-11  # as a share of a long follow-up, the 90th percentile
 
 
 def read_time(source: Source, follow_up: FollowUp) -> Floats:
@@ -37,6 +40,10 @@ def read_time(source: Source, follow_up: FollowUp) -> Floats:
             f'Correct them, or leave them out with "eligibility: [{rule}]".',
             negative,
         )
+    if (time > MAX_TIME).any():
+        raise source.refuse(
+            f"a follow-up time is over {MAX_TIME:g}.", "Correct it.", time > MAX_TIME
+        )
     return restore_ties(units.convert(time, unit, "years"))
 
 
@@ -45,23 +52,23 @@ def restore_ties(time: Floats) -> Floats:
 
     A time within round-off of a round number becomes that number, so that it ties with a horizon.
     """
-    distinct = np.unique(time)
-    distinct = distinct[~np.isnan(distinct)]
-    if not len(distinct):
+    ordered = np.sort(time)
+    ordered = ordered[: ordered.searchsorted(np.inf)]
+    if not len(ordered):
         return time
-    tolerance = TIE_TOLERANCE * distinct[-1]
-    starts = np.diff(distinct, prepend=-np.inf) > tolerance
-    first = distinct[starts]
-    with np.errstate(over="ignore"):
-        rounded = first.round(3)
-    tied = np.where(abs(first - rounded) <= tolerance, rounded, first)[starts.cumsum() - 1]
-    moved = tied != distinct
-    if not moved.any():
+    tolerance = TIE_TOLERANCE * ordered[len(ordered) * 9 // 10]
+    gaps = np.diff(ordered)
+    close = np.flatnonzero((gaps > 0) & (gaps <= tolerance))
+    off = abs(ordered - ordered.round(3))
+    near_round = ordered[(off > 0) & (off <= tolerance)]
+    doubtful = np.unique(np.concatenate([ordered[close], ordered[close + 1], near_round]))
+    if not len(doubtful):
         return time
-    rows = np.isin(time, distinct[moved])
-    time = time.copy()
-    time[rows] = tied[distinct.searchsorted(time[rows])]
-    return time
+    starts = np.diff(doubtful, prepend=-np.inf) > tolerance
+    first = doubtful[starts]
+    tied = np.where(abs(first - first.round(3)) <= tolerance, first.round(3), first)
+    which = pc.index_in(time, pa.array(doubtful)).fill_null(-1).to_numpy()
+    return np.where(which < 0, time, tied[starts.cumsum() - 1][which])
 
 
 @dataclass(frozen=True)
@@ -97,7 +104,7 @@ def read_event(source: Source, codes: EventCodes) -> Ints:
             'censored: [0]}".',
             factor.codes == outcomes.index(None),
         )
-    return ints([*outcomes, UNKNOWN])[factor.codes]
+    return ints([*(outcome or CENSORED for outcome in outcomes), UNKNOWN])[factor.codes]
 
 
 def _read(factor: Factor, meanings: dict[int, tuple[str, ...]]) -> _Reading:

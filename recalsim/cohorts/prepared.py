@@ -16,6 +16,7 @@ from recalsim.levels import as_factor
 if TYPE_CHECKING:
     import pandas as pd
 
+MIN_DESCRIBED = 5  # the quartiles of fewer are nearly their own values
 _SUMMARIES = ["count", "percent", "mean", "sd", "median", "lower_quartile", "upper_quartile"]
 
 
@@ -88,7 +89,7 @@ class PreparedCohort:
                 column = Factor(np.nan_to_num(column, nan=-1).astype(np.int64), ("", "1"))
             described[f"{name} (column)" if name in described else name] = column
         records = [
-            {"group": group, "column": name, "level": ""} | summary
+            {"group": group, "column": name, "level": "", **summary}
             for group, rows in _groups(cohort, by)
             for name, column in described.items()
             for summary in _summaries(column[rows])
@@ -138,8 +139,8 @@ def _summaries(column: Column | Flags) -> Iterator[Mapping[str, object]]:
                 }
     elif column.dtype == bool:
         yield {"count": column.sum(), "percent": 100 * column.mean()}
-    elif len(values := column[~np.isnan(column)]):
-        spread = values.std(ddof=1) if len(values) > 1 else np.nan
+    elif len(values := column[~np.isnan(column)]) >= MIN_DESCRIBED:
+        spread = values.std(ddof=1)
         numbers = [
             len(values),
             np.nan,
@@ -149,4 +150,4 @@ def _summaries(column: Column | Flags) -> Iterator[Mapping[str, object]]:
         ]
         yield dict(zip(_SUMMARIES, numbers, strict=True))
     else:
-        yield {"count": 0}
+        yield {"count": len(values)}

@@ -1,6 +1,6 @@
 """From a file to the people analysed: eligibility, outcome, assumptions and missing values."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -16,8 +16,9 @@ from recalsim.cohorts.outcome import UNKNOWN, read_event, read_time
 from recalsim.cohorts.prepared import Predictors, PreparedCohort, Step
 from recalsim.cohorts.settings import CohortFile, Eligibility, PredictorFile
 from recalsim.cohorts.source import Source, used_levels
-from recalsim.errors import InputError, Key, under
+from recalsim.errors import InputError, Key, quoted, under
 from recalsim.levels import as_factor
+from recalsim.settings import Data
 
 MAX_REFERENCE_ROWS = 5000
 MAX_IMPUTED_CELLS = 500_000_000
@@ -30,7 +31,7 @@ def read_predictors(settings: PredictorFile, needs: Mapping[str, Need], seed: in
     columns = _columns(source, needs, seed)
     frame = settings.file.source
     if not isinstance(frame, pd.DataFrame):
-        table = pa.table(list(source.table.columns.values()), source.table.unique_header())
+        table = pa.table(list(source.table.columns.values()), list(map(str, source.table.columns)))
         frame = table.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
         frame.columns = pd.Index(source.table.header)
     return Predictors(frame, columns, source.notes)
@@ -58,14 +59,11 @@ class Preparation:
             self.source.note(f"Of {everyone:,} people in the file, {left:,} were eligible.")
         eligible = self._with_outcome()
         with under("missing"):
-            imputer = self._imputer()
+            imputer = self._imputer(eligible)
             filled = imputer.apply(eligible) if isinstance(imputer, ReferenceTable) else eligible
-            stays = np.ones(len(eligible), dtype=bool)
-            if not isinstance(imputer, Chained):
-                stays = self._complete_cases(filled)
-            incomplete = (
-                eligible if stays.all() else _without_unused(eligible.take(stays), self.needs)
-            )
+            imputed = imputer.names if isinstance(imputer, Chained) else ()
+            unfilled = [name for name in self.required if name not in imputed]
+            incomplete = self._complete_cases(eligible, filled, unfilled)
             imputations = self._impute(incomplete, imputer)
         return PreparedCohort(
             self.settings.file.name,
@@ -81,7 +79,7 @@ class Preparation:
 
     def _remove(self, step: str, goes: Flags) -> None:
         if goes.all():
-            cause = f'nobody is left after the step "{step}", which removed {len(goes):,}.'
+            cause = f'nobody is left after the step "{step}".'
             raise InputError(cause, "Check the rule, and the column's unit and codes.")
         self.source.keep(~goes)
         self.steps.append(Step(step, int(goes.sum()), len(self.source.rows)))
@@ -112,43 +110,38 @@ class Preparation:
             event, time = event[~unknown], None if time is None else time[~unknown]
         return Cohort(_columns(source, self.needs, self.seed), time, event)
 
-    def _imputer(self) -> Imputer | None:
-        if self.settings.missing.method == "reference":
-            return self._reference_table()
-        if self.settings.missing.method == "chained":
-            return Chained(tuple(n for n in self.required if n not in self.settings.assume))
-        return None
-
-    def _reference_table(self) -> ReferenceTable:
+    def _imputer(self, cohort: Cohort) -> Imputer | None:
         missing = self.settings.missing
-        if not missing.by:
-            raise InputError("name at least one column.", key=("by",))
-        gapped = [name for name in self.required if name not in missing.by]
-        given = {name: self.settings.columns.get(name) for name in gapped}
-        units = {
-            name: own.model_copy(update={"column": None, "levels": {}})
-            for name, own in given.items()
-            if own
-        }
-        settings = PredictorFile.model_construct(
-            file=missing.table, decimal=self.settings.decimal, columns=units
-        )
-        table = Source(settings, dict.fromkeys(missing.by, ("table",)), optional=gapped)
+        recorded = [name for name in self.required if name not in self.settings.assume]
+        if missing.table is not None:
+            table = self._reference_table(
+                missing.table, [n for n in recorded if n not in missing.by]
+            )
+            table.check_units(cohort)
+            return table
+        if missing.method != "chained":
+            return None
+        # A model's predicted risk cannot be imputed as if it were a measurement.
+        return Chained(tuple(name for name in recorded if self.needs[name].kind != "risk"))
+
+    def _reference_table(self, data: Data, predictors: Sequence[str]) -> ReferenceTable:
+        by = self.settings.missing.by
+        settings = PredictorFile(file=data, decimal=self.settings.decimal)
+        table = Source(settings, dict.fromkeys(by, ("table",)), optional=predictors)
         if len(table.rows) > MAX_REFERENCE_ROWS:
             raise table.refuse(f"the table has over {MAX_REFERENCE_ROWS:,} rows.", "Use bands.")
-        # A table may give the share who smoke, which then stands for smoking.
-        needs = {n: self.needs[n] for n in gapped if table.has(n)}
-        needs |= {name: Need("number") for name, need in needs.items() if need.kind == "binary"}
-        if not needs:
-            raise table.refuse("no column is named after a predictor.", "Use the study's names.")
-        return ReferenceTable(
-            {name: as_factor(table.column(name, Need("category")), name) for name in missing.by},
-            {name: table.column(name, need) for name, need in needs.items()},
-        )
+        values = {n: table.column(n, self.needs[n]) for n in predictors if table.has(n)}
+        if not values:
+            remedy = f"Name its columns as the study does: {quoted(predictors)}."
+            raise table.refuse("no column is named after a predictor.", remedy)
+        groups = {name: as_factor(table.column(name, Need("category")), name) for name in by}
+        return ReferenceTable(groups, values)
 
-    def _complete_cases(self, cohort: Cohort) -> Flags:
-        gaps = {name: is_missing(cohort.columns[name]) for name in self.required}
-        gaps = {name: gap for name, gap in gaps.items() if gap.any()}
+    def _complete_cases(self, cohort: Cohort, filled: Cohort, names: Sequence[str]) -> Cohort:
+        """Those of `cohort` who have no gap in these columns of `filled`."""
+        gaps = _gaps(filled, names)
+        if not gaps:
+            return cohort
         stays = np.ones(len(cohort), dtype=bool)
         for name, gap in gaps.items():
             if gap.all():
@@ -156,16 +149,14 @@ class Preparation:
                 raise self.source.refuse(f'column "{name}" has no values.', remedy)
             self._remove(f"{name} missing", gap[stays])
             stays &= ~gap
-        if gaps:
-            self.source.note(
-                f"{_people((~stays).sum())} left out for missing values ({_counts(gaps)}); "
-                f"the analysis is of the {stays.sum():,} complete cases."
-            )
-        return stays
+        self.source.note(
+            f"{_people((~stays).sum())} left out for missing values ({_counts(gaps)}), "
+            f"which leaves {stays.sum():,}."
+        )
+        return _without_unused(cohort.take(stays), self.needs)
 
     def _impute(self, cohort: Cohort, imputer: Imputer | None) -> tuple[Cohort, ...]:
-        gaps = {name: is_missing(cohort.columns[name]) for name in self.required if imputer}
-        gaps = {name: gap for name, gap in gaps.items() if gap.any()}
+        gaps = _gaps(cohort, self.required)
         if imputer is None or not gaps:
             return (cohort,)
         missing, rng = self.settings.missing, np.random.default_rng([self.seed, 1])
@@ -226,6 +217,10 @@ def _without_unused(cohort: Cohort, needs: Mapping[str, Need]) -> Cohort:
         for name, column in cohort.columns.items()
     }
     return replace(cohort, columns=columns)
+
+
+def _gaps(cohort: Cohort, names: Sequence[str]) -> dict[str, Flags]:
+    return {name: gap for name in names if (gap := is_missing(cohort.columns[name])).any()}
 
 
 def _people(count: int) -> str:

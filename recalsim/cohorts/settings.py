@@ -144,7 +144,7 @@ class Missing(Section):
     """Leave those people out, look values up in a table, or impute by chained equations."""
     table: Data | None = None
     """The reference table: a row for each group, and a column for each predictor."""
-    by: Codes = ("age", "sex")
+    by: Annotated[Codes, Field(min_length=1, max_length=5)] = ("age", "sex")
     """The columns that pick a row of the reference table."""
     imputations: Annotated[int, Field(ge=1, le=MAX_IMPUTATIONS)] = 1
     """How many completed cohorts to draw. Rubin's rules combine more than one."""

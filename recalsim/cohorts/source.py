@@ -40,7 +40,7 @@ class Source:
         optional: Sequence[str] = (),
         everything: bool = False,
     ) -> None:
-        self.settings, self._optional = settings, optional
+        self.settings = settings
         request = Request(
             settings.file.name,
             dict(self._file_names(names)),
@@ -101,6 +101,9 @@ class Source:
         kind: Kind = given.type or "any" if need.kind == "any" else need.kind
         if kind == "any" and (given.unit or given.percent or need.unit):
             kind = "number"
+        labelled = name not in self.settings.derive and self.cells(name).has_coded_labels
+        if kind == "any" and need.codes and labelled and not given.levels:
+            kind = "number"
         column = self._read(name, kind, need.levels)
         if kind == "category":
             factor = used_levels(as_factor(column, name))
@@ -119,11 +122,9 @@ class Source:
             if name == reading:  # age: age / 12
                 columns[name] = self._remaining(self.cells(name).as_found())
                 continue
-            labelled = name not in self.settings.derive and self.cells(name).labelled
-            need = Need()
-            if labelled and not self._given(name).levels:
-                need = Need("category" if name in expression.text_names else "number")
-            columns[name] = self.column(name, need)
+            by_label = name in expression.text_names and name not in self.settings.derive
+            as_levels = by_label and self.cells(name).labelled
+            columns[name] = self.column(name, Need("category") if as_levels else Need(codes=True))
         return expression.evaluate(columns or {"": np.empty(len(self.rows))})
 
     def spellings(self, name: str) -> list[Factor]:
@@ -139,7 +140,7 @@ class Source:
 
     def _file_names(self, names: Mapping[str, Key]) -> Iterator[tuple[str, Key]]:
         derive, wanted = self.settings.derive, dict(names)
-        for name in self.settings.columns.keys() - {*self.settings.assume, *self._optional}:
+        for name in self.settings.columns.keys() - self.settings.assume.keys():
             wanted.setdefault(name, ("columns", name))
         order = list(derive)
         for index, name in reversed(list(enumerate(order))):
@@ -184,7 +185,10 @@ class Source:
             return codes if _is_binary(codes).all() else self._remaining(cells.levels())
         column = cells.as_found() if kind == "any" else cells.numbers()
         if cells.labelled and isinstance(column, Factor):
-            self.note(f'"{name}" has a label for each of its codes, and was read as a category.')
+            self.note(
+                f'"{name}" has a label for each of its codes, and was read as a category; '
+                '"type: number" would read the codes.'
+            )
         return self._remaining(column)
 
     def _recoded(self, name: str, forms: list[Factor]) -> Factor:

@@ -1,19 +1,30 @@
 """A file's columns before they are given a meaning, and how names are found among them."""
 
-from collections import Counter
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from recalsim.errors import InputError, Key, quoted, suggest
 from recalsim.frames import level_key
+from recalsim.levels import number_text
 from recalsim.settings import MAX_ROWS
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Labels = Mapping[int, Mapping[object, str]]
 
 MAX_BYTES = 2_000_000_000
 MAX_COLUMNS = 20_000
 MAX_CELLS = 500_000_000
 MAX_EXPANSION = 100
+
+MISSING = ("", ".", "na", "n/a", "#n/a", "n.a.", "nan", "nat", "null", "<na>", "\\n")
 
 
 @dataclass(frozen=True)
@@ -32,8 +43,14 @@ class Request:
     decimal: str | None = None
 
     def matches(self, header: Sequence[str]) -> int:
-        keys = set(map(_name_key, header))
-        return sum(_name_key(name) in keys for name in self.names)
+        return len(self._keys.intersection(map(_name_key, header)))
+
+    @cached_property
+    def _keys(self) -> set[str]:
+        return set(map(_name_key, self.names))
+
+    def is_met_by(self, matches: int) -> bool:
+        return matches == len(self._keys)
 
     def locate(self, header: Sequence[str]) -> dict[str, int]:
         """The position of each name: spelt the same, or else but for case and spaces."""
@@ -62,7 +79,7 @@ class Request:
 
 
 def _name_key(name: str) -> str:
-    return level_key(name.replace("_", " ").replace("\ufeff", ""))
+    return level_key(name.replace("_", " ").strip('\ufeff\u200b" '))
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +94,7 @@ class Table:
     file: str
     header: Sequence[str]
     columns: Mapping[int, pa.ChunkedArray]
-    labels: Mapping[int, Mapping[object, str]] = field(default_factory=dict)
+    labels: Labels = field(default_factory=dict)
     line: Callable[[int], int] | None = None
     point_is_usual: bool = True
     notes: Sequence[str] = ()
@@ -97,14 +114,38 @@ class Table:
         line = self.line(row) if self.line and row is not None else None
         return InputError(cause, remedy, file=self.file, line=line)
 
-    def unique_header(self) -> list[str]:
-        """The names, with a number after any that comes again."""
-        seen: Counter[str] = Counter()
-        names = []
-        for name in self.header:
-            names.append(f"{name}.{seen[name]}" if seen[name] else name)
-            seen[name] += 1
-        return names
+
+def from_frame(frame: "pd.DataFrame", request: Request, labels: Labels | None = None) -> Table:
+    header = list(map(str, frame.columns))
+    columns = {i: series_to_arrow(frame.iloc[:, i]) for i in request.selection(header)}
+    return Table(request.file, header, columns, labels or {})
+
+
+def series_to_arrow(series: "pd.Series") -> pa.ChunkedArray:
+    if series.dtype != object:
+        with suppress(pa.ArrowException, TypeError):
+            array = pa.array(series, from_pandas=True)
+            return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
+    return to_arrow(series.astype(object).where(series.notna(), None).tolist())
+
+
+def to_arrow(cells: Sequence[Any]) -> pa.ChunkedArray:
+    """A column that mixes kinds of cell becomes text."""
+    kinds = set(map(type, cells)) - {type(None)}
+    if len(kinds) == 1 or kinds == {int, float}:
+        with suppress(pa.ArrowException, OverflowError):
+            return pa.chunked_array([pa.array(cells)])
+    commas = any(isinstance(cell, str) and re.fullmatch(r"[-\d. ]*,\d+ *", cell) for cell in cells)
+    return pa.chunked_array([pa.array([_as_text(cell, commas) for cell in cells], pa.string())])
+
+
+def _as_text(cell: Any, among_commas: bool) -> str | None:
+    """Beside a cell typed as 2,5, the number 1.234 becomes 1234e-3, which no mark can change."""
+    if not isinstance(cell, float):
+        return None if cell is None else str(cell)
+    text = number_text(cell)
+    whole, _, decimals = text.partition(".")
+    return f"{whole}{decimals}e-{len(decimals)}" if among_commas and decimals.isdigit() else text
 
 
 def check_size(file: str, rows: int, columns: int) -> None:
@@ -127,4 +168,4 @@ def too_large(file: str, limit: int) -> InputError:
 
 def unpacked_limit(packed: int) -> int:
     """The most that a compressed file may hold. Real tables shrink 3 to 20 times."""
-    return max(50_000_000, MAX_EXPANSION * packed)
+    return min(MAX_BYTES, max(50_000_000, MAX_EXPANSION * packed))

@@ -1,95 +1,103 @@
 """Excel workbooks."""
 
+import re
 import zipfile
-from collections import deque
-from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
-from itertools import chain, islice
+from collections.abc import Sequence
+from functools import reduce
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
-import openpyxl
-import pyarrow as pa
+from python_calamine import CalamineWorkbook, SheetTypeEnum
 
 from recalsim.cohorts import layout
-from recalsim.cohorts.table import Request, Table, check_size, too_large, unpacked_limit
+from recalsim.cohorts.table import Request, Table, to_arrow, too_large, unpacked_limit
 from recalsim.errors import InputError, quoted, suggest
 
-MAX_SHEET_BYTES = 1_000_000_000
-MAX_SHEET_ROWS = 1_048_576  # Excel's own limit
+MAX_SHEET_CELLS = 50_000_000
 
-Cells = Sequence[Any]
+_WIDE_CELL = re.compile(rb""" r=["']([A-Za-z]{2,9})\d+["'][^>/]{0,200}>""")
+_ROW = re.compile(rb""" r=["'](?:[A-Za-z]{1,9}(?=\d{8}))?(\d{1,12})["'][^>/]{0,200}>""")
+
+Rows = Sequence[Sequence[Any]]
 
 
 def read_workbook(path: Path, request: Request) -> Table:
-    limit = min(MAX_SHEET_BYTES, unpacked_limit(path.stat().st_size))
+    if zipfile.is_zipfile(path):
+        _check_extent(path, request)
+    with CalamineWorkbook.from_path(path) as book:
+        sheet = book.get_sheet_by_name(_choose_sheet(book, request))
+        return _read_sheet(sheet.to_python(skip_empty_area=False, empty_as_none=True), request)
+
+
+def _check_extent(path: Path, request: Request) -> None:
+    """A sheet is held as one rectangle, so a single far-off cell could exhaust memory."""
+    limit = unpacked_limit(path.stat().st_size)
     with zipfile.ZipFile(path) as archive:
         if sum(member.file_size for member in archive.infolist()) > limit:
             raise too_large(request.file, limit)
-    with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
-        return _read_sheet(_choose_sheet(book, request), request)
+        for member in archive.infolist():
+            xml = archive.read(member)
+            rows = max(map(int, _ROW.findall(xml)), default=0)
+            columns = max(map(_column_number, set(_WIDE_CELL.findall(xml))), default=26)
+            if rows * columns > MAX_SHEET_CELLS:
+                raise InputError(
+                    f"a sheet spans more than the limit of {MAX_SHEET_CELLS:,} cells.",
+                    "Clear any stray cell far from the data, or save the sheet as CSV.",
+                    file=request.file,
+                )
 
 
-def _rows(sheet: Any) -> Iterator[Cells]:
-    sheet.reset_dimensions()  # some programs record them wrongly
-    return islice(sheet.iter_rows(values_only=True), MAX_SHEET_ROWS)
+def _column_number(letters: bytes) -> int:
+    return reduce(lambda number, letter: 26 * number + letter - 64, letters.upper(), 0)
 
 
-def _texts(row: Cells) -> list[str]:
-    return ["" if cell is None else str(cell) for cell in row]
+def _texts(rows: Rows) -> list[list[str]]:
+    return [["" if cell is None else str(_whole(cell)) for cell in row] for row in rows]
 
 
-def _choose_sheet(book: Any, request: Request) -> Any:
-    sheets = {sheet.title: sheet for sheet in book.worksheets}
+def _whole(cell: Any) -> Any:
+    return int(cell) if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15 else cell
+
+
+def _choose_sheet(book: CalamineWorkbook, request: Request) -> str:
+    titles = [sheet.name for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     if request.sheet is not None:
-        for title, sheet in sheets.items():
+        for title in titles:
             if title.strip().casefold() == request.sheet.strip().casefold():
-                return sheet
+                return title
         cause = f'{request.file} has no sheet "{request.sheet}".'
-        raise InputError(cause, suggest(request.sheet, sheets), key=("sheet",))
-    scores = {
-        title: max(
-            (request.matches(_texts(row)) for row in islice(_rows(sheet), layout.HEAD_ROWS)),
-            default=-1,
-        )
-        for title, sheet in sheets.items()
-    }
+        raise InputError(cause, suggest(request.sheet, titles), key=("sheet",))
+    if len(titles) == 1:
+        return titles[0]
+    scores = {}
+    for title in titles:
+        head = book.get_sheet_by_name(title).to_python(nrows=layout.HEAD_ROWS)
+        scores[title] = max(map(request.matches, _texts(head)), default=-1)
     best = [title for title, score in scores.items() if score == max(scores.values())]
-    if len(best) > 1 and scores[best[0]] == len(request.names):
+    if len(best) > 1 and request.is_met_by(scores[best[0]]):
         cause = f"the sheets {quoted(best)} all hold these columns."
         raise InputError(cause, f'Say which to read: "sheet: {best[0]}".', file=request.file)
-    return sheets[best[0]]
+    return best[0]
 
 
-def _read_sheet(sheet: Any, request: Request) -> Table:
-    rows = _rows(sheet)
-    head = list(islice(rows, layout.HEAD_ROWS))
-    texts = list(map(_texts, head))
-    if not any(map(layout.filled, texts)):
-        raise InputError(f'the sheet "{sheet.title}" is empty.', file=request.file)
-    top = layout.find_header(texts, request)
-    header = texts[top] + [""] * (max(map(len, texts[top:])) - len(texts[top]))
+def _read_sheet(rows: Rows, request: Request) -> Table:
+    filled = [any(cell is not None and str(cell).strip() for cell in row) for row in rows]
+    lines = list(compress(range(len(rows)), filled))
+    if not lines:
+        raise InputError("the sheet is empty.", file=request.file)
+    head = _texts([rows[line] for line in lines[: layout.HEAD_ROWS]])
+    top = layout.find_header(head, request)
+    header, sample, notes = head[top], head[top + 1 :], []
+    lines = [line for line in lines[top + 1 :] if rows[line] != rows[lines[top]]]
+    if layout.starts_with_units(sample):
+        lines, notes = lines[1:], [layout.UNITS_NOTE]
+    tail = _texts([rows[line] for line in lines[-layout.TAIL_ROWS :]])
+    if footer := layout.count_footer(tail, sample, header):
+        lines, notes = lines[:-footer], notes + layout.footer_notes(tail[-footer:])
     wanted = request.selection(header)
-    kept, lines = [], []
-    tail: deque[Cells] = deque(maxlen=layout.TAIL_ROWS)
-    for line, row in enumerate(chain(head[top + 1 :], rows), start=top + 2):
-        if row != head[top] and any(cell is not None and str(cell).strip() for cell in row):
-            kept.append([row[i] if i < len(row) else None for i in wanted])
-            lines.append(line)
-            tail.append(row)
-            check_size(request.file, len(kept), len(wanted))
-    last = list(map(_texts, tail))
-    footer = layout.count_footer(last, texts[top + 1 :], header)
-    people = kept[: len(kept) - footer]
-    columns = dict(zip(wanted, map(_to_arrow, zip(*people, strict=True)), strict=False))
-    notes = layout.footer_notes(last[len(last) - footer :])
-    return Table(request.file, header, columns, line=lines.__getitem__, notes=notes)
-
-
-def _to_arrow(cells: Cells) -> pa.ChunkedArray:
-    """A column that mixes kinds of cell becomes text."""
-    kinds = {type(cell) for cell in cells} - {type(None)}
-    if len(kinds) == 1 or kinds == {int, float}:
-        with suppress(pa.ArrowException, OverflowError):
-            return pa.chunked_array([pa.array(cells)])
-    return pa.chunked_array([pa.array([None if c is None else str(c) for c in cells], pa.string())])
+    cells = {i: [rows[line][i] for line in lines] for i in wanted}
+    if request.everything:  # the identifier 7 is not 7.0
+        cells = {i: list(map(_whole, column)) for i, column in cells.items()}
+    columns = {i: to_arrow(column) for i, column in cells.items()}
+    return Table(request.file, header, columns, line=lambda row: lines[row] + 1, notes=notes)
