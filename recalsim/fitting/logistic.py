@@ -11,7 +11,9 @@ from recalsim.arrays import Floats, floats
 from recalsim.compiled import summing_kernel
 from recalsim.errors import EstimationError, InputError
 from recalsim.fitting.design import centre, combine, moments
-from recalsim.fitting.newton import Fit, maximise
+from recalsim.fitting.newton import Fit, maximise, newton_step
+
+_SAFE_REACH = 30  # the widest spread of log odds that a starting value may have
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,12 +82,29 @@ def fit_logistic(
     columns = np.concatenate([centred, np.ones((1, len(outcome)))])
     likelihood = LogisticLikelihood(columns, outcome, counts, shift)
     if start is None:
-        start = np.zeros(len(columns))
-        start[-1] = math.log(events / others) - (0 if shift is None else shift.mean())
+        start = _discriminant(likelihood, events / (events + others), spans)
     parameters, loglik = maximise(
         likelihood, floats(start), np.append(spans, 1.0), [*names, "the intercept"]
     )
     return LogisticFit(parameters[:-1], means, loglik, likelihood, parameters)
+
+
+def _discriminant(likelihood: LogisticLikelihood, rate: float, spans: Floats) -> Floats:
+    """Fisher's discriminant, which halves the iterations; or the null model where it is unsafe."""
+    start, offset, weights = np.zeros(len(spans) + 1), likelihood.offset, likelihood.weights
+    start[-1] = math.log(rate / (1 - rate)) - (0 if offset is None else offset.mean())
+    if offset is not None or not len(spans):
+        return start
+    score, gram = moments(likelihood.columns, (likelihood.outcome - rate) * weights, weights)
+    step, explained, _, singular = newton_step(gram, score, np.append(spans, 1.0))
+    explained /= gram[-1, -1] * rate * (1 - rate)  # the R² of least squares
+    if singular >= 0 or explained > 0.9:
+        return start
+    step /= rate * (1 - rate) * (1 - explained)
+    if np.abs(step[:-1]) @ spans > _SAFE_REACH:
+        return start
+    step[-1] += start[-1] - (0.5 - rate) * explained / (rate * (1 - rate) * (1 - explained))
+    return step
 
 
 @summing_kernel

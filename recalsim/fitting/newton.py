@@ -63,7 +63,7 @@ def maximise(
         raise _overflow()
     reach = spans
     for iteration in range(_MAX_ITERATIONS):
-        step, promise, furthest, singular = _step(information, score, spans)
+        step, promise, furthest, singular = newton_step(information, score, spans)
         if singular >= 0:
             raise (
                 _separation(reach, names) if iteration else _collinear(information, singular, names)
@@ -112,7 +112,9 @@ def _collinear(information: Floats, j: int, names: Sequence[str]) -> EstimationE
 
 
 @kernel
-def _step(information: Floats, score: Floats, spans: Floats) -> tuple[Floats, float, float, int]:
+def newton_step(
+    information: Floats, score: Floats, spans: Floats
+) -> tuple[Floats, float, float, int]:
     """The step by Cholesky, its promise and reach, and the first dependent column or -1."""
     p = len(score)
     root, step = np.zeros((p, p)), score.copy()
