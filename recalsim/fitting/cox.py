@@ -66,6 +66,22 @@ class CoxLikelihood:
         ones = np.ones(risk_means.shape[1])
         return loglik, score, information - moments(risk_means, ones, ones)[1]
 
+    def weighted(self, coefficients: Floats, weights: Floats) -> tuple[Floats, Floats]:
+        """Score and information, with each distinct event time's part multiplied by a weight."""
+        lp, relative, _ = self._relative_hazard(coefficients)
+        _, expected, risk_means, jumps = _sweep(
+            self.columns, lp, relative, self.died, self.starts, self.deaths, self.efron
+        )
+        rows = np.diff(self.starts, prepend=0)
+        own, hazard, total = (
+            np.append(0.0, values).repeat(rows)
+            for values in (weights, jumps.cumsum(), (weights * jumps).cumsum())
+        )
+        expected = relative * total - own * (relative * hazard - expected)
+        score, information = moments(self.columns, own * self.died - expected, expected)
+        each = weights.repeat(self.deaths)
+        return score, information - moments(risk_means, each, each)[1]
+
     def baseline(self, coefficients: Floats) -> tuple[Floats, Floats]:
         """The distinct event times, and the cumulative hazard at each for a predictor of 0."""
         lp, relative, shift = self._relative_hazard(coefficients)

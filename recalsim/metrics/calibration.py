@@ -9,6 +9,7 @@ from scipy.special import chdtrc
 from recalsim.arrays import Floats, Ints
 from recalsim.compiled import kernel
 from recalsim.errors import EstimationError
+from recalsim.fitting.inference import ChiSquared, chi_squared
 from recalsim.metrics.estimate import Estimate, log_wald, two_sided_p
 from recalsim.metrics.groups import GroupRow, mean_risks
 from recalsim.metrics.incidence import CASE, EVENT_FREE
@@ -22,17 +23,6 @@ _FAULTS = (
     "a group has nobody who is event-free at the horizon.",
     "some predictions are missing.",
 )
-
-
-@dataclass(slots=True)
-class ChiSquared:
-    statistic: float
-    df: int
-    pvalue: float
-
-
-def chi_squared(statistic: float, df: int) -> ChiSquared:
-    return ChiSquared(statistic, df, float(chdtrc(float(df), statistic)))
 
 
 @dataclass(slots=True)

@@ -1,12 +1,14 @@
 """From terms and an outcome to a model."""
 
+import math
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from recalsim.arrays import Columns, Factor, Floats, Ints
 from recalsim.errors import InputError
-from recalsim.fitting import Fit, Ties, fit_cox, fit_logistic
+from recalsim.fitting import CoxFit, LogisticFit, Ties, fit_cox, fit_logistic
+from recalsim.fitting.candidates import Regression
 from recalsim.fitting.weibull import fit_weibull
 from recalsim.levels import as_factor, present
 from recalsim.models.baselines import (
@@ -25,34 +27,42 @@ Form = Literal["cox", "weibull", "logistic"]
 
 class Fitted(NamedTuple):
     model: RiskModel
-    fit: Fit
+    fit: Regression
 
 
 def fit_model(
     form: Form, terms: Terms, x: Floats, time: Floats | None, event: Ints, *, ties: Ties = "efron"
 ) -> Fitted:
     """Fit `x`, which is `terms.matrix(columns)`. The model holds up to the longest follow-up."""
-    fit: Fit
-    baseline: Baseline
+    fit: Regression
     if form == "logistic":
         if time is not None:
             raise InputError(
                 "a logistic model would count people lost to follow-up as free of the event.",
                 "Use a Cox or Weibull model, or a binary outcome with no time.",
             )
-        fit = logistic = fit_logistic(x, event, names=terms.names)
-        baseline = LogisticBaseline(logistic.centred_intercept)
+        fit = fit_logistic(x, event, names=terms.names)
     elif time is None:
         raise InputError(f"the form {form} needs follow-up times.", "Give them, or use logistic.")
     elif form == "cox":
-        fit = cox = fit_cox(x, time, event, ties=ties, names=terms.names)
-        baseline = CoxBaseline(*cox.baseline, until=float(cox.likelihood.time[-1]))
+        fit = fit_cox(x, time, event, ties=ties, names=terms.names)
     elif form == "weibull":
-        fit = weibull = fit_weibull(x, time, event, names=terms.names)
-        baseline = WeibullBaseline(weibull.shape, weibull.scale, Horizons(last=float(time.max())))
+        fit = fit_weibull(x, time, event, names=terms.names)
     else:
         raise InputError(f'the form must be cox, weibull or logistic, not "{form}".')
-    return Fitted(RiskModel(terms, fit.coefficients, fit.means, baseline), fit)
+    return Fitted(model_of(terms, fit, None if time is None else float(time.max())), fit)
+
+
+def model_of(terms: Terms, fit: Regression, until: float | None) -> RiskModel:
+    """`until` is the longest follow-up or, for a logistic fit, the time of its outcome."""
+    baseline: Baseline
+    if isinstance(fit, LogisticFit):
+        baseline = LogisticBaseline(fit.centred_intercept, until)
+    elif isinstance(fit, CoxFit):
+        baseline = CoxBaseline(*fit.baseline, until=until)
+    else:
+        baseline = WeibullBaseline(fit.shape, fit.scale, Horizons(last=until or math.inf))
+    return RiskModel(terms, fit.coefficients, fit.means, baseline)
 
 
 def describe_inputs(terms: Terms, columns: Columns) -> dict[str, Input]:

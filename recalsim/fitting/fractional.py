@@ -1,0 +1,81 @@
+"""Fractional polynomials, chosen by Royston and Sauerbrei's closed test."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+from typing import NamedTuple
+
+import numpy as np
+
+from recalsim.arrays import Floats, Ints
+from recalsim.errors import EstimationError
+from recalsim.fitting.candidates import Candidates, Regression
+from recalsim.fitting.inference import ChiSquared, chi_squared
+
+POWERS = (-2.0, -1.0, -0.5, 0.0, 0.5, 1.0, 2.0, 3.0)
+
+
+class Polynomial(NamedTuple):
+    powers: tuple[float, ...]
+    loglik: float
+
+
+@dataclass(frozen=True)
+class Polynomials:
+    """The best of each degree in x + `shift`. A power counts as one degree of freedom."""
+
+    shift: float
+    linear: Polynomial
+    first: Polynomial
+    second: Polynomial
+
+    @property
+    def against_linear(self) -> ChiSquared:
+        return chi_squared(2 * (self.second.loglik - self.linear.loglik), 3)
+
+    @property
+    def against_first(self) -> ChiSquared:
+        return chi_squared(2 * max(self.second.loglik - self.first.loglik, 0.0), 2)
+
+    def chosen(self, level: float = 0.05) -> Polynomial:
+        """The simplest that the best of the second degree does not beat."""
+        if self.against_linear.pvalue >= level:
+            return self.linear
+        return self.first if self.against_first.pvalue >= level else self.second
+
+
+def positive_shift(x: Floats) -> float:
+    """What moves the least value to the smallest gap between values, unless it is positive."""
+    distinct = np.unique(x)
+    return 0.0 if distinct[0] > 0 else float(np.diff(distinct).min() - distinct[0])
+
+
+def fractional_polynomials(
+    empty: Regression, x: Floats, others: Floats, shift: float, name: str = "x"
+) -> Polynomials:
+    """Try all 44, each adjusted for `others`, people by columns."""
+    if len(np.unique(x)) < 4:
+        raise EstimationError(f'"{name}" has too few values for a fractional polynomial.')
+    scaled = (x + shift) / np.mean(x + shift)
+    plain = [scaled**power if power else np.log(scaled) for power in POWERS]
+    columns = np.column_stack([others, *plain, *(column * np.log(scaled) for column in plain)])
+    candidates = Candidates.of(empty, columns, [name] * columns.shape[1])
+    width, count = others.shape[1], len(POWERS)
+
+    def chosen(*places: int) -> Ints:
+        return np.append(np.arange(width), width + np.array(places))
+
+    linear = candidates.fit(chosen(POWERS.index(1)))
+
+    def best(degree: int) -> Polynomial:
+        found = [Polynomial((1.0,), linear.loglik)]
+        start = np.insert(np.delete(linear.parameters, width), width, np.zeros(degree))
+        for places in combinations_with_replacement(range(count), degree):
+            repeated = degree == 2 and places[0] == places[1]
+            # Powers that have no finite estimate cannot be chosen.
+            with suppress(EstimationError):
+                fit = candidates.fit(chosen(*places[:-1], places[-1] + count * repeated), start)
+                found.append(Polynomial(tuple(POWERS[place] for place in places), fit.loglik))
+        return max(found, key=lambda polynomial: polynomial.loglik)
+
+    return Polynomials(shift, Polynomial((1.0,), linear.loglik), best(1), best(2))

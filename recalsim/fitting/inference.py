@@ -1,0 +1,105 @@
+"""Tests and intervals that follow from a fit: Wald, proportional hazards, quasi-variances."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy.special import chdtrc
+
+from recalsim.arrays import Floats, floats
+from recalsim.errors import EstimationError, InputError
+from recalsim.fitting.cox import CoxFit, CoxLikelihood
+from recalsim.fitting.newton import Fit
+
+TimeScale = Literal["km", "rank"]
+
+
+@dataclass(slots=True)
+class ChiSquared:
+    statistic: float
+    df: int
+    pvalue: float
+
+
+def chi_squared(statistic: float, df: int) -> ChiSquared:
+    return ChiSquared(statistic, df, float(chdtrc(float(df), statistic)))
+
+
+def _quadratic_form(values: Floats, covariance: Floats) -> ChiSquared:
+    return chi_squared(float(values @ np.linalg.solve(covariance, values)), len(values))
+
+
+def wald_test(fit: Fit, columns: slice) -> ChiSquared:
+    """That the coefficients of these columns are all 0."""
+    return _quadratic_form(fit.coefficients[columns], fit.covariance[columns, columns])
+
+
+class ProportionalHazards(NamedTuple):
+    terms: list[ChiSquared]
+    overall: ChiSquared
+
+
+def proportional_hazards_test(
+    fit: CoxFit, terms: Sequence[slice] | None = None, scale: TimeScale = "km"
+) -> ProportionalHazards:
+    """Grambsch and Therneau's exact score test for adding each term times a function of time.
+
+    `terms` are stretches of columns; left out, each column is tested alone.
+    """
+    likelihood, coefficients = fit.likelihood, fit.coefficients
+    time = _transformed_times(likelihood, scale)
+    time = time - np.average(time, weights=likelihood.deaths)
+    score, across = likelihood.weighted(coefficients, time)
+    variance = likelihood.weighted(coefficients, time**2)[1] - across @ fit.covariance @ across
+    if np.linalg.matrix_rank(variance * np.outer(fit.se, fit.se), 1e-10) < len(score):
+        raise EstimationError("there are too few event times to test proportional hazards.")
+    if terms is None:
+        terms = [slice(j, j + 1) for j in range(len(score))]
+    tests = [_quadratic_form(score[term], variance[term, term]) for term in terms]
+    return ProportionalHazards(tests, _quadratic_form(score, variance))
+
+
+def _transformed_times(likelihood: CoxLikelihood, scale: TimeScale) -> Floats:
+    """At each distinct event time: the Kaplan-Meier risk just before it, or its mean rank."""
+    time, first = likelihood.time, likelihood.starts[:-1]
+    if scale == "rank":
+        return floats((first + time.searchsorted(time[first], side="right")) / 2)
+    if scale != "km":
+        raise InputError(f'the scale must be "km" or "rank", not "{scale}".')
+    survival = np.cumprod(1 - likelihood.deaths / (len(time) - first))
+    return 1 - np.append(1.0, survival[:-1])
+
+
+@dataclass(frozen=True, eq=False)
+class QuasiVariances:
+    """One for each level, the reference first. Any two sum to the variance of their contrast."""
+
+    variances: Floats
+    worst_errors: tuple[float, float]
+    """The least and greatest relative error in the standard error of any contrast."""
+
+
+def quasi_variances(covariance: Floats) -> QuasiVariances:
+    """Firth and de Menezes' floating variances, from the covariance of a factor's dummies."""
+    from scipy.optimize import least_squares
+
+    if len(covariance) < 2:
+        raise EstimationError("floating risks need at least three categories.")
+    padded = np.pad(covariance, (1, 0))
+    first, second = np.triu_indices(len(padded), 1)
+    pairs = np.eye(len(padded))[first] + np.eye(len(padded))[second]
+    contrasts = pairs @ padded.diagonal() - 2 * padded[first, second]
+    unit = contrasts.min()
+    found = least_squares(
+        lambda q: np.log(np.maximum(unit * (pairs @ q) / contrasts, 1e-300)),
+        np.ones(len(padded)),
+        jac=lambda q: pairs / (pairs @ q)[:, None],
+        xtol=1e-12,
+        ftol=1e-12,
+        gtol=1e-12,
+    )
+    variances = unit * found.x
+    floating = np.diag(variances[1:]) + variances[0]
+    errors = np.sqrt(abs(np.linalg.eigvals(np.linalg.solve(covariance, floating)))) - 1
+    return QuasiVariances(variances, (float(errors.min()), float(errors.max())))

@@ -1,0 +1,130 @@
+"""Choosing terms by likelihood: every subset, or one step at a time."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from recalsim.arrays import Ints
+from recalsim.errors import EstimationError
+from recalsim.fitting.candidates import Candidates, Regression
+from recalsim.fitting.inference import ChiSquared, chi_squared, wald_test
+
+Subset = frozenset[int]
+"""Terms, by their place among the candidates."""
+
+
+class Trial(NamedTuple):
+    """One model that was fitted. `df` counts its coefficients."""
+
+    terms: Subset
+    df: int
+    loglik: float
+    aic: float
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """Each term is a stretch of the candidates' columns, which enter and leave together."""
+
+    candidates: Candidates
+    terms: Sequence[slice]
+    kept: Subset = frozenset()
+    """The terms of every model."""
+    requires: Mapping[int, Subset] = field(default_factory=dict)
+    """For an interaction, the terms without which it may not enter."""
+
+    @property
+    def everything(self) -> Subset:
+        return frozenset(range(len(self.terms)))
+
+    def columns(self, subset: Subset) -> Ints:
+        spans = (self.terms[term] for term in sorted(subset))
+        return np.array([j for span in spans for j in range(span.start, span.stop)], np.int64)
+
+    def fit(self, subset: Subset) -> Regression:
+        return self.candidates.fit(self.columns(subset))
+
+    def allows(self, subset: Subset) -> bool:
+        needed = (terms for term, terms in self.requires.items() if term in subset)
+        return self.kept <= subset and all(terms <= subset for terms in needed)
+
+    def _within(self, subset: Subset, full: Regression) -> Regression:
+        """Start from the maximum of the full model's quadratic, which saves half the steps."""
+        columns = self.columns(subset)
+        stays = np.ones(len(full.parameters), dtype=bool)
+        stays[: len(full.coefficients)] = False
+        stays[columns] = True
+        leaving = full.parameter_covariance[:, ~stays]
+        shift = leaving @ np.linalg.solve(leaving[~stays], full.parameters[~stays])
+        with suppress(EstimationError):
+            return self.candidates.fit(columns, (full.parameters - shift)[stays])
+        return self.candidates.fit(columns)
+
+    def all_subsets(self, *, best_only: bool = False) -> list[Trial]:
+        """Lowest AIC first. `best_only` skips the branches that cannot hold the lowest."""
+        full = self.fit(self.everything)
+        widths = [term.stop - term.start for term in self.terms]
+        # A branch that has lost a strong term is the likeliest to be skipped: make it the largest.
+        strength = [
+            wald_test(full, term).statistic / widths[i] for i, term in enumerate(self.terms)
+        ]
+        free = sorted(self.everything - self.kept, key=lambda term: -strength[term])
+        trials, best = list[Trial](), math.inf
+        waiting = [(self.everything, free, -math.inf)]
+        while waiting:
+            subset, free, bound = waiting.pop()
+            if best_only and bound >= best:
+                continue
+            trial = _trial(subset, self._within(subset, full) if trials else full)
+            if self.allows(subset):
+                trials.append(trial)
+                best = min(best, trial.aic)
+            for place, term in enumerate(free):
+                least = trial.aic - 2 * sum(widths[other] for other in free[place:])
+                waiting.append((subset - {term}, free[place + 1 :], least))
+        return sorted(trials, key=lambda trial: trial.aic)
+
+    def stepwise(self, *, forward: bool = False, level: float | None = None) -> list[Trial]:
+        """The models passed through, the chosen one last. Each step drops a term or adds one.
+
+        A step must lower the AIC or, with `level`, pass the likelihood-ratio test at that level.
+        """
+        start = self.kept if forward else self.everything
+        first = self.fit(start)
+        known = {start: _trial(start, first)}
+
+        def neighbours(subset: Subset) -> Iterator[Trial]:
+            for other in (subset ^ {term} for term in range(len(self.terms))):
+                if self.allows(other) and all(other != step.terms for step in path):
+                    if other not in known:
+                        fit = self.fit(other) if forward else self._within(other, first)
+                        known[other] = _trial(other, fit)
+                    yield known[other]
+
+        path = [known[start]]
+        while step := _best_step(path[-1], list(neighbours(path[-1].terms)), level):
+            path.append(step)
+        return path
+
+
+def likelihood_ratio(one: Trial, other: Trial) -> ChiSquared:
+    """Of two nested models, in either order."""
+    return chi_squared(2 * abs(one.loglik - other.loglik), abs(one.df - other.df))
+
+
+def _trial(subset: Subset, fit: Regression) -> Trial:
+    return Trial(subset, len(fit.coefficients), fit.loglik, fit.aic)
+
+
+def _best_step(current: Trial, options: Sequence[Trial], level: float | None) -> Trial | None:
+    if level is None:
+        return min((o for o in options if o.aic < current.aic), key=lambda o: o.aic, default=None)
+    p = {option: likelihood_ratio(current, option).pvalue for option in options}
+    if drops := [o for o in options if o.df < current.df and p[o] >= level]:
+        return max(drops, key=p.__getitem__)
+    additions = (o for o in options if o.df > current.df and p[o] < level)
+    return min(additions, key=lambda o: (p[o], o.aic), default=None)
