@@ -23,7 +23,9 @@ def decode(data: bytes, file: str) -> str:
     """Text saved as UTF-8, UTF-16 or Windows-1252, with or without a byte-order mark."""
     from charset_normalizer import from_bytes
 
-    match = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+    matches = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0)
+    # Valid UTF-8 is next to never an accident, however odd its characters look.
+    match = min(matches, key=lambda found: found.encoding != "utf_8", default=None)
     if match is None:
         raise InputError("the file is not text.", "Save it as UTF-8.", file=file)
     return str(match)

@@ -69,6 +69,8 @@ class Rescaled(Model):
     knots: tuple[float, ...] = ()
     horizon: float | None = None
     """The only horizon at which the recalibration holds, if it was fitted at one."""
+    source: Link | None = None
+    """The scale on which the model's risk enters, if that is not `scale`."""
 
     def __post_init__(self) -> None:
         if len(self.coefficients) != (wanted := max(len(self.knots) - 1, 1)):
@@ -89,7 +91,7 @@ class Rescaled(Model):
         return self.scale
 
     def on_link(self, columns: Columns, horizon: float | None) -> Floats:
-        raw = _on(self.scale, self.model, columns, horizon)
+        raw = _on(self.source or self.scale, self.model, columns, horizon)
         certain = np.isinf(raw)  # risks of exactly 0 and 1 stay so
         finite = np.where(certain, 0.0, raw)
         x = spline_basis(finite, self.knots) if len(self.knots) else finite

@@ -201,7 +201,7 @@ def _required(part: Part, key: str) -> Any:
 def _rescaled(model: Model, step: Rescale) -> Rescaled:
     if step.knots and (len(step.knots) < 3 or (np.diff(step.knots) <= 0).any()):
         raise InputError("a spline needs at least 3 knots, rising.", key=("knots",))
-    return Rescaled(model, step.link, step.intercept, step.slope, step.knots, step.horizon)
+    return Rescaled(model, step.link, step.intercept, step.slope, step.knots, step.horizon, step.of)
 
 
 def _baseline(part: Part) -> Baseline:

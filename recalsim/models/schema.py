@@ -78,6 +78,8 @@ class Rescale(Section):
     """The spline's knots, on the scale of the link."""
     horizon: Positive | None = None
     """The horizon at which it was fitted. The model then gives no other."""
+    of: Link | None = None
+    """The scale on which the old risk enters, if that is not `link`."""
 
 
 class Part(Section):

@@ -75,6 +75,8 @@ def _rescale(model: Rescaled) -> dict[str, Any]:
     step["slope"] = _one_or_list(np.array(model.coefficients))
     if len(model.knots):
         step["knots"] = list(map(float, model.knots))
+    if model.source not in (None, model.scale):
+        step["of"] = model.source
     return step if model.horizon is None else step | {"horizon": float(model.horizon)}
 
 
