@@ -84,6 +84,8 @@ def as_numbers(column: Column, name: str) -> Floats:
     for code in present(column):
         key = level_key(level := column.levels[code])
         value = 1.0 if key in YES else 0.0 if key in NO else _number(key)
+        if key == "f" and not matching("t", column.levels):  # it may well mean female
+            value = None
         if value is None:
             raise InputError(
                 f'"{name}" holds text, such as "{level}", where a number is needed.',

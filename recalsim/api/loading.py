@@ -49,6 +49,6 @@ def load(source: Source, **overrides: int | None) -> Loaded:
         if kind not in studies.NAMES:
             cause = "this key is required." if kind is None else f'there is no study "{kind}".'
             raise InputError(cause, suggest(kind or "", studies.NAMES), key=("study",))
-        study = studies.study(kind)
+        study = studies.named(kind)
         schema = study.choose(document.data) if study.choose else study.schemas[0]
     return Loaded(name, document, study, Grid.expand(document, schema))

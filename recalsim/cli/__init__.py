@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from recalsim import __version__
-from recalsim.cli import scenarios
+from recalsim.cli import predict, scenarios
 from recalsim.errors import InputError, WorkError
 
 
@@ -40,4 +40,6 @@ main.add_command(scenarios.check)
 main.add_command(scenarios.list_)
 main.add_command(scenarios.new)
 main.add_command(scenarios.generate)
+main.add_command(predict.predict)
+main.add_command(predict.package)
 main.add_command(scenarios.replicate)

@@ -3,7 +3,7 @@
 from recalsim.cohorts.assumptions import Alternative
 from recalsim.cohorts.cohort import CENSORED, COMPETING, EVENT, Cohort
 from recalsim.cohorts.loading import load_cohort, load_predictors
-from recalsim.cohorts.needs import Need, expression_needs, merge_needs
+from recalsim.cohorts.needs import Need, expression_needs, merge_needs, model_needs
 from recalsim.cohorts.pooling import Pooled, pool
 from recalsim.cohorts.prepared import Predictors, PreparedCohort
 from recalsim.cohorts.settings import CohortFile, PredictorFile
@@ -24,5 +24,6 @@ __all__ = [
     "load_cohort",
     "load_predictors",
     "merge_needs",
+    "model_needs",
     "pool",
 ]

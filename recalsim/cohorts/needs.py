@@ -2,10 +2,13 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from recalsim.errors import InputError
 from recalsim.expressions import Expression, walk
+
+if TYPE_CHECKING:
+    from recalsim.models import Model
 
 Kind = Literal["any", "number", "risk", "binary", "category"]
 
@@ -22,6 +25,8 @@ class Need:
     unit: str | None = None
     levels: tuple[str, ...] = ()
     required: bool = True
+    shares: bool = False
+    """A binary column may lie between 0 and 1, as in a profile of a population's means."""
     codes: bool = False
 
 
@@ -29,7 +34,7 @@ Needs = Mapping[str, Need] | Iterable[str]
 
 
 def expression_needs(expressions: Iterable[Expression]) -> dict[str, Need]:
-    """The columns that terms or rules use, as found; by their codes where they are reckoned with."""
+    """The columns that terms use: as found, or by their codes inside arithmetic."""
     return merge_needs(*map(_needs_of, expressions))
 
 
@@ -38,6 +43,18 @@ def _needs_of(expression: Expression) -> dict[str, Need]:
     coded = {arg.value for node in reckoning for arg in node.args if arg.op == "name"}
     coded -= set(expression.text_names)
     return {name: Need(codes=name in coded) for name in expression.names}
+
+
+def model_needs(model: "Model", *, shares: bool = False) -> dict[str, Need]:
+    """The model's inputs, in its units and on its levels."""
+    worded = {name for expression in model.expressions for name in expression.text_names}
+    needs = {name: Need(codes=name not in worded) for name in model.inputs}
+    for name, about in model.described_inputs.items():
+        if about.levels:
+            needs[name] = Need("category", levels=about.levels)
+        elif about.numeric:
+            needs[name] = Need("binary" if about.binary else "number", about.unit, shares=shares)
+    return needs
 
 
 def merge_needs(*several: Needs) -> dict[str, Need]:
@@ -66,5 +83,6 @@ def _both(name: str, first: Need, second: Need) -> Need:
         units.pop() if units else None,
         tuple(dict.fromkeys(first.levels + second.levels)),
         first.required or second.required,
+        first.shares and second.shares,
         first.codes or second.codes,
     )

@@ -112,7 +112,10 @@ class Source:
             return used_levels(column)
         if isinstance(column, Factor):
             column = self._binary(name, column) if kind == "binary" else self._plain(name, column)
-        return self._checked(name, self._converted(name, column, need), kind)
+        shares = need.shares and not ((column < 0) | (column > 1)).any()
+        return self._checked(
+            name, self._converted(name, column, need), "number" if shares else kind
+        )
 
     def evaluate(self, expression: Expression, *, reading: str | None = None) -> Column:
         """Labelled columns give their codes, except where they are compared with text."""

@@ -31,6 +31,10 @@ class Stratified(Model):
         return tuple(dict.fromkeys([*names, *super().uses]))
 
     @property
+    def expressions(self) -> tuple[Expression, ...]:
+        return (*self.conditions, *super().expressions)
+
+    @property
     def link(self) -> Link:
         return self.models[0].link
 

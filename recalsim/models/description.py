@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from recalsim.arrays import Column, Factor, Flags, Floats
 from recalsim.errors import InputError
-from recalsim.levels import MAX_LEVELS, as_numbers, matching, recode
+from recalsim.levels import MAX_LEVELS, as_numbers, matching, present, recode
 from recalsim.settings import Section
 
 Limits = tuple[float | None, float | None]
@@ -73,16 +73,18 @@ class Input(Section):
         outside = _beyond(column, self.range)
         if (wrong := _beyond(column, (0, 1) if self.binary else self.possible)).any():
             raise self._refusal(column, wrong, name)
-        if self.range and not self.possible and outside.any():
-            low, high = self.range
-            far = (
-                low / _FAR if low and low > 0 else None,
-                high * _FAR if high and high > 0 else None,
-            )
-            wrong = _beyond(column, far)
-            if 2 * wrong.sum() > np.count_nonzero(~np.isnan(column)):
-                raise self._refusal(column, wrong, name)
+        wrong = _beyond(column, self.credible)
+        if wrong.any() and 2 * wrong.sum() > np.count_nonzero(~np.isnan(column)):
+            raise self._refusal(column, wrong, name)
         return outside
+
+    @property
+    def credible(self) -> Limits | None:
+        """The possible values. If they are not stated, a guess that refuses only a majority."""
+        if self.possible or not self.range:
+            return self.possible
+        low, high = self.range
+        return low / _FAR if low and low > 0 else None, high * _FAR if high and high > 0 else None
 
     def _refusal(self, column: Floats, wrong: Flags, name: str) -> InputError:
         count = int(wrong.sum())
@@ -145,3 +147,18 @@ def with_levels(
         if found and not (about.levels or about.numeric):
             completed[name] = about.model_copy(update={"levels": tuple(found)})
     return completed
+
+
+def describe_column(column: Column) -> Input:
+    """Its levels; or its range, its middle 95% as the span and its median as the reference."""
+    if isinstance(column, Factor):
+        return Input(levels=tuple(column.levels[code] for code in present(column)))
+    values = column[~np.isnan(column)]
+    if np.isin(values, (0, 1)).all():
+        return Input(binary=True)
+    limits = float(values.min()), float(values.max())
+    low, median, high = (
+        float(f"{value:.4g}")
+        for value in np.quantile(values, [0.025, 0.5, 0.975], method="nearest")
+    )
+    return Input(range=limits, span=(low, high) if low < high else limits, reference=median)

@@ -3,14 +3,12 @@
 import math
 from typing import Literal, NamedTuple
 
-import numpy as np
-
-from recalsim.arrays import Columns, Factor, Floats, Ints
+from recalsim.arrays import Columns, Floats, Ints
 from recalsim.errors import InputError
 from recalsim.fitting import CoxFit, LogisticFit, Ties, fit_cox, fit_logistic
 from recalsim.fitting.candidates import Regression
 from recalsim.fitting.weibull import fit_weibull
-from recalsim.levels import as_factor, present
+from recalsim.levels import as_factor
 from recalsim.models.baselines import (
     Baseline,
     CoxBaseline,
@@ -18,7 +16,7 @@ from recalsim.models.baselines import (
     LogisticBaseline,
     WeibullBaseline,
 )
-from recalsim.models.description import Input
+from recalsim.models.description import Input, describe_column
 from recalsim.models.model import RiskModel
 from recalsim.models.terms import Categories, Terms
 
@@ -72,13 +70,7 @@ def describe_inputs(terms: Terms, columns: Columns) -> dict[str, Input]:
     inputs = {}
     for name in terms.inputs:
         column = as_factor(columns[name], name) if name in categories else columns[name]
-        if isinstance(column, Factor):
-            levels = terms.levels.get(name) or [column.levels[code] for code in present(column)]
-            inputs[name] = Input(levels=tuple(levels))
-        elif np.isin(values := column[~np.isnan(column)], (0, 1)).all():
-            inputs[name] = Input(binary=True)
-        else:
-            low, high = np.quantile(values, [0.025, 0.975]).tolist()
-            limits = float(values.min()), float(values.max())
-            inputs[name] = Input(range=limits, span=(low, high) if low < high else limits)
+        inputs[name] = (
+            Input(levels=terms.levels[name]) if name in terms.levels else describe_column(column)
+        )
     return inputs

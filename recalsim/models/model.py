@@ -85,6 +85,10 @@ class Model(ABC):
         return tuple(dict.fromkeys(name for part in self.parts for name in part.uses))
 
     @property
+    def expressions(self) -> tuple[Expression, ...]:
+        return tuple(expression for part in self.parts for expression in part.expressions)
+
+    @property
     def horizons(self) -> Horizons | None:
         """None for a binary outcome with no time."""
         timed = list(filter(None, (part.horizons for part in self.parts)))
@@ -187,6 +191,11 @@ class RiskModel(Model):
     @property
     def uses(self) -> tuple[str, ...]:
         return self.terms.inputs
+
+    @property
+    def expressions(self) -> tuple[Expression, ...]:
+        own = (part.expression for block in self.terms.blocks for part in block.parts)
+        return (*dict(self.terms.define).values(), *own)
 
     @property
     def horizons(self) -> Horizons | None:

@@ -13,7 +13,7 @@ from recalsim.errors import EstimationError, InputError, quoted
 from recalsim.expressions import Expression, rising, walk
 from recalsim.fitting.splines import spline_basis, spline_knots
 from recalsim.levels import as_factor, as_numbers, number_text, present, recode
-from recalsim.syntax import Node, level_text
+from recalsim.syntax import FUNCTIONS, Node, level_text
 
 MAX_COLUMNS = 1000
 
@@ -37,6 +37,11 @@ class Number:
     def names(self) -> Sequence[str]:
         return [self.label]
 
+    @property
+    def formulas(self) -> Sequence[str]:
+        """Each column as plain arithmetic, which can be multiplied as it stands."""
+        return [_operand(self.expression)]
+
     def columns(self, columns: Columns) -> Sequence[Floats]:
         return [self.values(columns)]
 
@@ -59,6 +64,12 @@ class Categories(Number):
         root = self.expression.root
         label = root.args[0].text if root.op == "cut" else self.label
         return [f"{label}[{level}]" for level in self.levels[1:]]
+
+    @property
+    def formulas(self) -> Sequence[str]:
+        return [
+            f"({_operand(self.expression)} == {level_text(level)})" for level in self.levels[1:]
+        ]
 
     def columns(self, columns: Columns) -> Sequence[Floats]:
         codes = recode(self.expression.evaluate(columns), self.levels, self.label).codes
@@ -85,6 +96,10 @@ class Spline(Number):
     @property
     def names(self) -> Sequence[str]:
         return [self.label + "'" * j for j in range(len(self.knots) - 1)]
+
+    @property
+    def formulas(self) -> Sequence[str]:
+        return spline_formulas(_operand(self.expression), self.knots)
 
     def columns(self, columns: Columns) -> Sequence[Floats]:
         return list(spline_basis(self.values(columns), self.knots).T)
@@ -114,6 +129,10 @@ class Powers(Number):
     @property
     def names(self) -> Sequence[str]:
         return [expression.text for expression in self.expressions]
+
+    @property
+    def formulas(self) -> Sequence[str]:
+        return self.names
 
     def columns(self, columns: Columns) -> Sequence[Floats]:
         return [Number(expression).values(columns) for expression in self.expressions]
@@ -245,6 +264,21 @@ class Terms:
         return matrix.T
 
 
+def spline_formulas(x: str, knots: Sequence[float]) -> list[str]:
+    """The columns of `spline_basis`, written out."""
+
+    def cube(knot: float) -> str:
+        return f"max({x} {'-' if knot >= 0 else '+'} {number_text(abs(knot))}, 0)^3"
+
+    *inner, next_to_last, last = knots
+    gap, spread = last - next_to_last, (last - knots[0]) ** 2
+    return [x] + [
+        f"({cube(knot)} - {(last - knot) / gap:.15g} * {cube(next_to_last)}"
+        f" + {(next_to_last - knot) / gap:.15g} * {cube(last)}) / {spread:.15g}"
+        for knot in inner
+    ]
+
+
 def stated_block(expression: Expression, nobody: Columns) -> Block:
     """A term of a model file, where there are no data to learn levels or knots from."""
     for node in _factors(expression.root):
@@ -260,13 +294,14 @@ def _with_levels(columns: Columns, levels: Mapping[str, tuple[str, ...]]) -> Col
     return {name: recode(columns[name], levels[name], name) for name in levels if name in columns}
 
 
+def _operand(expression: Expression) -> str:
+    """In brackets, unless it binds at least as tightly as a product."""
+    tight = expression.root.op in ("name", "number", "*", "^", *FUNCTIONS)
+    return expression.text if tight else f"({expression.text})"
+
+
 def _bracketed(part: Number, text: str) -> str:
-    loose = type(part) is Number and part.expression.root.args and not _is_call(part.expression)
-    return f"({text})" if loose else text
-
-
-def _is_call(expression: Expression) -> bool:
-    return expression.root.op.isalnum() and expression.root.op not in ("and", "or", "not", "in")
+    return _operand(part.expression) if type(part) is Number and not part.expression.name else text
 
 
 def _factors(node: Node) -> list[Node]:

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from recalsim.studies.study import Study
 
-NAMES = ("recalibration", "marker", "validation", "design", "development")
+NAMES = ("recalibration", "marker", "validation", "design", "development", "packaging")
 
 
-def study(name: str) -> "Study[Any]":
+def named(name: str) -> "Study[Any]":
     found: Study[Any] = import_module(f"{__name__}.{name}").STUDY
     return found

@@ -1,0 +1,259 @@
+"""Adds the forms of a model to a study's output."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from recalsim.arrays import Columns, is_missing
+from recalsim.errors import InputError, under
+from recalsim.files import write_text
+from recalsim.models import Model
+from recalsim.models.baselines import risk_from
+from recalsim.models.chart import risk_chart
+from recalsim.models.description import Input, limits_text
+from recalsim.models.equation import equation_text, statements
+from recalsim.models.profiles import Axis, Unsuited, axes_of, group_text, require_spans, values_of
+from recalsim.models.program import program
+from recalsim.models.vascular import VascularAge
+from recalsim.report import Figure, Report, Table
+from recalsim.report.numbers import listing, percent
+from recalsim.studies.packaging.points import add_points
+from recalsim.studies.packaging.settings import Packaging
+from recalsim.studies.study import Output
+
+if TYPE_CHECKING:
+    from recalsim.report.style import Plot
+
+_BANDS = [(0.01, 0.025, 0.05, 0.1), (0.05, 0.1, 0.2, 0.3), (0.2, 0.4, 0.6, 0.8)]
+
+
+def add_package(
+    output: Output,
+    model: Model,
+    horizon: float | None,
+    settings: Packaging | None = None,
+    people: Columns | None = None,
+) -> dict[str, float]:
+    """Add tables, figures, equation.txt and calculator.html. Returns the error of the points.
+
+    A form that the model does not suit is left out, and the report says why. Faults in
+    `settings` are placed under the key "packaging".
+    """
+    settings, horizon, report = (
+        settings or Packaging(),
+        checked_horizon(model, horizon),
+        output.report,
+    )
+    people = None if people is None else _complete(model, people)
+    with under("packaging"):
+        shown = _Presentation(settings.applied_to(model, people), horizon, settings, report)
+    measures, ages = {}, None
+    shown.add_equation()
+    with _unless_unsuited(report, "points table"):
+        values = None if people is None else values_of(shown.model.conform(people))
+        measures = add_points(
+            report, shown.model, horizon, shown.axes, values, settings.most_points, shown.label
+        )
+    with _unless_unsuited(report, "risk chart"), under("packaging", "chart"):
+        shown.add_chart()
+    with _unless_unsuited(report, "vascular age"):
+        ages = VascularAge.of(shown.model, horizon, settings.age)
+        shown.add_vascular_age(ages)
+    report.findings.append("calculator.html gives the model's exact risks, offline, in a browser.")
+    equation = f"{shown.label}\n\n{shown.inputs_text()}\n{equation_text(model, horizon)}"
+    output.files["equation.txt"] = partial(write_text, text=equation)
+    output.files["calculator.html"] = lambda path: write_text(path, shown.calculator(ages))
+    return measures
+
+
+def checked_horizon(model: Model, horizon: float | None) -> float | None:
+    return model.horizons.check(horizon) if model.horizons else None
+
+
+def about(model: Model) -> list[str]:
+    description = model.description
+    stated = {
+        "Outcome": description.outcome,
+        "Population": description.population,
+        "Source": description.citation,
+        "Status": description.status,
+    }
+    return [
+        *(f"{key}: {text.rstrip('.')}." for key, text in stated.items() if text),
+        *description.notes,
+    ]
+
+
+def _complete(model: Model, people: Columns) -> Columns:
+    columns = model.conform(people)
+    complete = ~np.any([is_missing(column) for column in columns.values()], axis=0)
+    if columns and not complete.any():
+        raise InputError("nobody has a value for every input.", key=("cohort",))
+    return {name: column[complete] for name, column in columns.items()}
+
+
+@contextmanager
+def _unless_unsuited(report: Report, form: str) -> Iterator[None]:
+    try:
+        yield
+    except Unsuited as reason:
+        report.findings.append(f"There is no {form}: {reason.cause} {reason.remedy}".strip())
+
+
+def _values_text(axes: list[Axis]) -> str:
+    texts = (f"{a.label}: {a.text(a.reference or 0)} {a.unit}".strip() for a in axes)
+    return "; ".join(texts)
+
+
+@dataclass(frozen=True)
+class _Presentation:
+    model: Model
+    horizon: float | None
+    settings: Packaging
+    report: Report
+
+    @cached_property
+    def axes(self) -> dict[str, Axis]:
+        return axes_of(self.model)
+
+    @property
+    def label(self) -> str:
+        if self.horizon is None:
+            return "Risk"
+        if unit := self.model.description.time_unit:
+            return f"{self.horizon:g}-{unit.removesuffix('s')} risk"
+        return f"Risk by time {self.horizon:g}"
+
+    def inputs_text(self) -> str:
+        lines = []
+        for name, axis in self.axes.items():
+            coding = "1 for yes, 0 for no" if axis.binary else listing(axis.levels, most=40)
+            meaning = "; ".join(filter(None, [axis.title * (axis.title != name), coding]))
+            lines.append(f"{name}: {meaning or 'a number'}\n")
+        return "".join(lines)
+
+    def add_equation(self) -> None:
+        lines = statements(self.model, self.horizon)
+        table = pd.DataFrame(
+            [(" and ".join(line.conditions), line.text()) for line in lines],
+            columns=["condition", "formula"],
+        )
+        note = "Work down the lines. Logarithms are natural, and a comparison is 1 if true, else 0."
+        self.report.exhibits.append(
+            Table("equation", "The equation", table, note, _equation_layout)
+        )
+
+    def add_chart(self) -> None:
+        require_spans(list(self.axes.values()))
+        wanted, axes = self.settings.chart, self.axes
+        chart = risk_chart(
+            self.model,
+            self.horizon,
+            axes,
+            down=wanted.down,
+            across=wanted.across,
+            values=wanted.values,
+        )
+        ticks = {**chart.down, **chart.across}
+        texts = {name: list(map(axes[name].text, values)) for name, values in ticks.items()}
+        table = pd.DataFrame(product(*texts.values()), columns=list(texts))
+        table.insert(len(texts), "risk", chart.risk.ravel(), allow_duplicates=True)
+        middle = float(np.median(chart.risk))
+        bands = wanted.bands or _BANDS[(middle > 0.03) + (middle > 0.3)]
+        down, across = ([(axes[n].title, texts[n]) for n in s] for s in (chart.down, chart.across))
+
+        def draw() -> "Plot":
+            from recalsim.report.figures import packaging
+
+            return packaging.risk_chart(chart.risk, down, across, bands, self.label)
+
+        note = "Each cell is the model's risk at exactly those values."
+        if held := [axis for name, axis in axes.items() if name not in ticks]:
+            note += f" It holds only for: {_values_text(held)}."
+        self.report.exhibits += [
+            Figure("risk_chart", "Risk chart", draw, note),
+            Table("risk_chart", "The risks in the chart", table, note, appendix=True),
+        ]
+
+    def add_vascular_age(self, found: VascularAge) -> None:
+        risks = {
+            group_text(self.axes, curve.group): risk_from(self.model.link, curve.scores)
+            for curve in found.curves
+        }
+        ages = replace(found.age, span=(found.ages[0], found.ages[-1])).ticks(12)
+        table = pd.DataFrame(
+            [
+                (group, age, np.interp(age, found.ages, risk))
+                for group, risk in risks.items()
+                for age in ages
+            ],
+            columns=["group", "vascular_age", "risk"],
+        )
+
+        def draw() -> "Plot":
+            from recalsim.report.figures.packaging import vascular_age
+
+            return vascular_age(found.ages, risks, self.label)
+
+        note = _definition(found)
+        self.report.exhibits += [
+            Figure("vascular_age", "Vascular age", draw, note),
+            Table("vascular_age", "Risk at each vascular age", table, note, _ages_layout, True),
+        ]
+
+    def calculator(self, ages: VascularAge | None) -> str:
+        from recalsim.report.calculator import calculator
+
+        data: dict[str, Any] = {
+            "model": program(self.model, self.horizon),
+            "inputs": [_field(a, self.model.described_inputs[n]) for n, a in self.axes.items()],
+            "vascular": ages
+            and {
+                "age": ages.age.name,
+                "limits": ages.ages[[0, -1]].tolist(),
+                "reference": [[axis.name, axis.reference] for axis in ages.reference],
+            },
+        }
+        title = self.model.description.title or self.report.title or "Risk calculator"
+        sentences = [*([_definition(ages)] if ages else []), *about(self.model)]
+        return calculator(title, self.label, sentences, data)
+
+
+def _definition(found: VascularAge) -> str:
+    kept = [axis.label for axis in found.axes.values() if axis.groups and len(axis.levels) > 1]
+    return (
+        "Vascular age is the age at which a reference person has the same risk."
+        + f" That person shares {listing(kept)} with the one assessed." * bool(kept)
+        + f" Their other values are: {_values_text(found.reference)}." * bool(found.reference)
+    )
+
+
+def _field(axis: Axis, about: Input) -> dict[str, Any]:
+    return {
+        "name": axis.name,
+        "title": axis.title,
+        "levels": axis.levels,
+        "range": about.range,
+        "possible": about.credible,
+        "hint": limits_text(about.range) if about.range else "",
+        "positive": bool(axis.span and axis.span[0] >= 0),
+    }
+
+
+def _equation_layout(table: pd.DataFrame) -> pd.DataFrame:
+    condition = table["condition"]
+    heading = condition.replace("", "everyone").where(condition != condition.shift(), "")
+    shown = pd.DataFrame({"For": heading, "Formula": table["formula"]})
+    return shown if condition.any() else shown[["Formula"]]
+
+
+def _ages_layout(table: pd.DataFrame) -> pd.DataFrame:
+    wide = table.pivot_table("risk", "vascular_age", "group", sort=False).map(percent)
+    wide.insert(0, "Vascular age", wide.index, allow_duplicates=True)
+    return wide.rename(columns={"all": "Risk"})
