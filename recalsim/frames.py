@@ -68,7 +68,7 @@ def to_factor(codes: Ints, spellings: Sequence[str | None], *, declared: bool = 
     unused ones go. Levels come in natural order, unless `declared` says that theirs was chosen.
     """
     counts = np.bincount(codes + 1, minlength=len(spellings) + 1)[1:]
-    tidy = [" ".join((spelling or "").split()) for spelling in spellings]
+    tidy = [" ".join(normalize("NFC", spelling or "").split()) for spelling in spellings]
     names: dict[str, str] = {}
     uses: Counter[str] = Counter()
     for text, count in zip(tidy, counts.tolist(), strict=True):

@@ -17,7 +17,7 @@ from recalsim.frames import FEMALE, MALE, level_key, to_factor
 from recalsim.levels import MAX_LEVELS, as_factor, as_numbers, matching
 
 _SPECIAL_MISSING = r"^\.[a-zA-Z_]$"  # Stata's and SAS's .a to .z
-_DASH = r"^(-+|–|—|\?)$"
+_DASHES = ("-", "--", "---", "–", "—", "?")
 _TRUTHS = ({"yes", "no", "y", "n"}, {"true", "false", "t", "f"})
 _BLANKS = " \t\r\n\0\u00a0\u200b\u202f\u3000\ufeff"
 _EVIDENCE = 1000
@@ -84,7 +84,7 @@ class Cells:
         if self._plain_numbers is not None and not self._is_categorical:
             return self.numbers()
         numeric = spelling.is_number(texts.values, ".") | spelling.is_number(texts.values, ",")
-        other = texts.present & ~numeric & ~spelling.matches(texts.values, _DASH)
+        other = texts.present & ~numeric
         if self._is_categorical and numeric.any():
             factor = self.levels()
             return as_numbers(factor, self.name) if set(factor.levels) <= {"0", "1"} else factor
@@ -175,6 +175,8 @@ class Cells:
         except pa.ArrowException:
             raise self.table.refuse(f'column "{self.name}" is neither numbers nor text.') from None
         gaps = {*MISSING, *map(level_key, self.missing_codes)}
+        if pc.index(values, "+").as_py() < 0:  # beside a plus, a dash is a test's result
+            gaps.update(_DASHES)
         gaps -= set(map(level_key, self.known_levels))
         missing = pc.is_in(pc.utf8_lower(values), pa.array(sorted(gaps)))
         missing = pc.or_(missing, pc.match_substring_regex(values, _SPECIAL_MISSING))
@@ -204,7 +206,7 @@ class Cells:
         if mark == "." and self._plain_numbers is not None:
             return texts.spread(self._plain_numbers)
         numbers = spelling.to_numbers(texts.values, mark)
-        bad = np.isnan(numbers) & texts.present & ~spelling.matches(texts.values, _DASH)
+        bad = np.isnan(numbers) & texts.present
         if bad.any() and len(bad) <= MAX_LEVELS:
             truths = _truths(self.levels())
             if truths is not None:

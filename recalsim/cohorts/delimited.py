@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
@@ -11,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from recalsim.cohorts import layout
+from recalsim.cohorts import layout, spelling
 from recalsim.cohorts.layout import Row
 from recalsim.cohorts.table import Request, Table, check_size
 from recalsim.errors import InputError
@@ -19,9 +20,7 @@ from recalsim.files import decode
 
 MAX_LINE = 1_000_000
 _DELIMITERS = ",;\t| "
-_EMPTY = ["", "NA", "."]
-_PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
-_DIGITS_AND_COMMA = re.compile(r"\s*[-+]?[\d.]*,\d+\s*")
+_EMPTY = ["", "NA", ".", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL"]
 
 
 def read_delimited(data: bytes, request: Request) -> Table:
@@ -61,7 +60,7 @@ def _find_delimiter(head: Sequence[bytes], request: Request) -> str:
 
 
 def _fit_header(header: Row, sample: Sequence[Row], starts_quoted: bool) -> Row:
-    """R gives row names no heading. Some programs end only the data, or the header, with a comma."""
+    """R gives row names no heading. A closing comma may be on the data or the header alone."""
     widths = {len(row) for row in sample[:-1] or sample if layout.filled(row)}
     if widths == {len(header) + 1} and not any(row[-1].strip() for row in sample if row):
         return [*header, ""]
@@ -95,7 +94,7 @@ class _Text:
         top = layout.find_header(rows, request)
         # A name may be wrapped over lines, inside quotation marks.
         reader = csv.reader((x.decode(errors="ignore") for x in head[top:]), delimiter=delimiter)
-        header = next(reader)
+        header: Row = next(reader)
         below = top + reader.line_num
         notes = []
         if layout.starts_with_units(rows[below:]):
@@ -118,28 +117,37 @@ class _Text:
         wanted = request.selection(self.header)
         if self.start >= self.end:
             return Table(request.file, self.header, {})
-        point_is_usual = self.delimiter != ";"
-        columns = self._plain(request, wanted, point_is_usual) or self._untidy(request, wanted)
+        mark = request.decimal or self._sampled_mark(request)
+        columns = self._plain(request, wanted, mark) or self._untidy(request, wanted)
+        point_is_usual = mark == "." if mark else self.delimiter != ";"
         return Table(request.file, self.header, columns, {}, self._line, point_is_usual, self.notes)
 
+    def _sampled(self, position: int) -> set[str]:
+        return {row[position] for row in self.sample if len(row) > position}
+
+    def _sampled_mark(self, request: Request) -> str | None:
+        """The decimal mark, if the first rows leave no doubt of it."""
+        used = request.locate(self.header).values()
+        cells = pa.array([cell for i in used for cell in self._sampled(i)], pa.string())
+        marks = list(spelling.decimal_marks(cells))
+        if spelling.matches(cells, r"^[-+]?[\d.]*,\d+$").any() and marks != [","]:
+            return None
+        return marks[0] if marks else "." if self.delimiter != ";" else None
+
     def _plain(
-        self, request: Request, wanted: list[int], point_is_usual: bool
+        self, request: Request, wanted: list[int], mark: str | None
     ) -> dict[int, pa.ChunkedArray] | None:
-        """Read numbers as such where nothing about them needs a closer look."""
-        cells = {i: {row[i] for row in self.sample if len(row) > i} for i in wanted}
-        commas = any(_DIGITS_AND_COMMA.fullmatch(x) for each in cells.values() for x in each)
-        as_text = request.everything or request.decimal == "," or commas or not point_is_usual
-        numeric = [
-            i
-            for i, found in cells.items()
-            if not as_text and all(x in _EMPTY or _PLAIN_NUMBER.fullmatch(x) for x in found)
-        ]
+        """Let pyarrow convert the columns of plain numbers. If one is not, read all as text."""
+        plain = re.compile(rf"[-+]?(\d+|\d*[{mark}]\d+)([eE][-+]?\d+)?")
+        sampled = {i: self._sampled(i).difference(_EMPTY) for i in wanted}
+        numeric = [i for i, cells in sampled.items() if all(map(plain.fullmatch, cells))]
+        grouped = any("." in cell for cells in sampled.values() for cell in cells)
+        if request.everything or mark is None or (mark == "," and grouped):
+            numeric = []
         for attempt in [numeric, []] if numeric else [[]]:
-            try:
-                columns = self._parse(request, wanted, attempt)
-            except pa.ArrowInvalid:
-                continue
-            return None if self._may_have_gaps(columns) else columns
+            with suppress(pa.ArrowInvalid):
+                columns = self._parse(request, wanted, attempt, mark or ".")
+                return None if self._may_have_gaps(columns) else columns
         return None
 
     def _may_have_gaps(self, columns: dict[int, pa.ChunkedArray]) -> bool:
@@ -168,7 +176,7 @@ class _Text:
         return {i: columns[i].filter(keep) for i in wanted}
 
     def _parse(
-        self, request: Request, wanted: list[int], numeric: list[int]
+        self, request: Request, wanted: list[int], numeric: list[int], mark: str = "."
     ) -> dict[int, pa.ChunkedArray]:
         ragged = []
 
@@ -192,6 +200,7 @@ class _Text:
                 ),
                 arrow_csv.ConvertOptions(
                     check_utf8=False,
+                    decimal_point=mark,
                     column_types={
                         str(i): pa.float64() if i in numeric else pa.string() for i in wanted
                     },

@@ -6,6 +6,7 @@ whose prediction is nearest (predictive mean matching), so it is always a value 
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Protocol, Self
 
 import numpy as np
@@ -17,6 +18,7 @@ from recalsim.errors import EstimationError, InputError
 
 CYCLES = 10
 DONORS = 5
+FEW_VALUES = 10
 MAX_WIDTH = 500
 _RIDGE = 1e-8
 
@@ -49,28 +51,31 @@ class Chained:
 
 @dataclass(frozen=True, eq=False)
 class _Equation:
-    """Predicts a score for one column, and holds the donors in order of theirs."""
+    """Predicts a score for one column, and holds the donors in order of theirs.
+
+    Without `scores`, a gap takes the prediction itself.
+    """
 
     weights: Floats
-    scores: Floats
+    scores: Floats | None
     donors: Floats
-    by_mean: bool
 
     def fill(self, rows: Floats, rng: Generator) -> Floats:
         wanted = rows @ self.weights
-        if self.by_mean:
+        if self.scores is None:
             return wanted.clip(self.donors.min(), self.donors.max())
         count = min(DONORS, len(self.scores))
-        above = self.scores.searchsorted(wanted)
-        window = above[:, None] + np.arange(-count, count)
-        inside = window.clip(0, len(self.scores) - 1)
-        distance = np.where(window == inside, abs(self.scores[inside] - wanted[:, None]), np.inf)
-        rank = rng.integers(count, size=(len(wanted), 1))
-        nearest = np.take_along_axis(distance.argsort(axis=1), rank, axis=1)
-        score = self.scores[np.take_along_axis(inside, nearest, axis=1)[:, 0]]
+        # The nearest donors form a run, which moves up by one at each of these scores.
+        turning = (self.scores[:-count] + self.scores[count:]) / 2
+        order = wanted.argsort()  # searches in order are several times quicker
+        score = self.scores[
+            turning.searchsorted(wanted[order]) + rng.integers(count, size=len(order))
+        ]
         # Everyone with the same score is as good a donor, however many they are.
         ties = self.scores.searchsorted(score), self.scores.searchsorted(score, side="right")
-        return floats(self.donors[rng.integers(*ties)])
+        filled = np.empty(len(order))
+        filled[order] = self.donors[rng.integers(*ties)]
+        return filled
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,6 +124,12 @@ class _Design:
             design.matrix[:, ends[-1] + index] = term
         return design
 
+    @cached_property
+    def continuous(self) -> set[str]:
+        """The columns of numbers in which one between two others would make sense."""
+        numbers = self.values.keys() - self.levels.keys()
+        return {n for n in numbers if len(np.unique(self.values[n][~self.gaps[n]])) > FEW_VALUES}
+
     def put(self, name: str, filled: Floats) -> None:
         self.values[name][self.gaps[name]] = filled
         self.matrix[self.gaps[name], self.places[name]] = self._encode(name, filled)
@@ -157,8 +168,8 @@ class _Design:
 
     def _fit(self, name: str, rng: Generator, proper: bool) -> _Equation:
         seen = ~self.gaps[name]
-        rows, donors = self.matrix[seen], self.values[name][seen]
-        mean = rows.mean(axis=0)
+        rows, donors = self.matrix.compress(seen, axis=0), self.values[name][seen]
+        mean = np.ones(len(rows)) @ rows / len(rows)
         rows -= mean
         cross = rows.T @ rows
         own = np.arange(len(mean))[self.places[name]]
@@ -179,10 +190,11 @@ class _Design:
         fitted, weights = np.zeros((2, len(mean)))
         fitted[others], weights[others] = estimate / scale, drawn / scale
         weights[0] = centre - mean @ weights
+        if not proper and name in self.continuous:
+            return _Equation(weights, None, donors)
         scores = rows @ fitted + centre
         order = scores.argsort()
-        by_mean = not proper and name not in self.levels and len(np.unique(donors)) > 10
-        return _Equation(weights, scores[order], donors[order], by_mean)
+        return _Equation(weights, scores[order], donors[order])
 
 
 def _canonical(explained: Floats, total: Floats) -> Floats:

@@ -9,42 +9,50 @@ import pyarrow.compute as pc
 from recalsim import units
 from recalsim.arrays import Factor, Floats, Ints, ints
 from recalsim.cohorts.cohort import CENSORED, COMPETING, EVENT
+from recalsim.cohorts.needs import Need
 from recalsim.cohorts.settings import EventCodes, FollowUp
 from recalsim.cohorts.source import Source
 from recalsim.errors import quoted
-from recalsim.levels import matching
+from recalsim.levels import as_numbers, matching
 
 UNKNOWN = -1
-MAX_TIME = 1e12
+MAX_TIME = 10**12
+MAX_YEARS = 150
 TIE_TOLERANCE = 1e-11  # as a share of a long follow-up, the 90th percentile
 
 
 def read_time(source: Source, follow_up: FollowUp) -> Floats:
     if follow_up.column is None:
         entry, leaving = str(follow_up.entry), str(follow_up.exit)
-        time, unit = source.days(leaving) - source.days(entry), "days"
+        time = units.convert(source.days(leaving) - source.days(entry), "days", "years")
         source.note(f'Follow-up runs from "{entry}" to "{leaving}", in years of 365.25 days.')
-        fault = f'"{leaving}" is before "{entry}"'
-        rule = f"{leaving} >= {entry}"
+        fault, rule = f'"{leaving}" is before "{entry}"', f"{leaving} >= {entry}"
+        longest, excess = MAX_YEARS, f'"{leaving}" is over {MAX_YEARS} years after "{entry}".'
     else:
-        name, unit = follow_up.column, follow_up.unit or "years"
-        if name not in source.settings.derive and source.cells(name).is_duration:
-            unit = "days"
-        time = source.numbers(name)
-        if unit != "years":
-            source.note(f"Follow-up was converted from {unit} to years.")
+        name = follow_up.column
+        time = _time_column(source, name, follow_up.unit)
         fault, rule = f'the follow-up in "{name}" is negative', f"{name} >= 0"
+        longest, excess = MAX_TIME, f'the follow-up in "{name}" is over {MAX_TIME:,}.'
     if (negative := time < 0).any():
         raise source.refuse(
             f"{fault}, in {negative.sum():,} of {len(time):,} rows.",
             f'Correct them, or leave them out with "eligibility: [{rule}]".',
             negative,
         )
-    if (time > MAX_TIME).any():
-        raise source.refuse(
-            f"a follow-up time is over {MAX_TIME:g}.", "Correct it.", time > MAX_TIME
-        )
-    return restore_ties(units.convert(time, unit, "years"))
+    if (endless := time > longest).any():
+        raise source.refuse(excess, "If this is a placeholder, give the end of follow-up.", endless)
+    return restore_ties(time)
+
+
+def _time_column(source: Source, name: str, unit: str | None) -> Floats:
+    """In years if its unit is known, whichever setting gives it."""
+    if name in source.settings.columns and source.settings.columns[name].unit:
+        return as_numbers(source.column(name, Need("number", "years")), name)
+    if name not in source.settings.derive and source.cells(name).is_duration:
+        unit = "days"
+    if unit not in (None, "years"):
+        source.note(f"Follow-up was converted from {unit} to years.")
+    return units.convert(source.numbers(name), unit or "years", "years")
 
 
 def restore_ties(time: Floats) -> Floats:

@@ -27,9 +27,9 @@ MAX_IMPUTED_CELLS = 500_000_000
 def read_predictors(settings: PredictorFile, needs: Mapping[str, Need], seed: int) -> Predictors:
     import pandas as pd
 
-    source = Source(settings, _predictor_names(settings, needs), everything=True)
+    frame, names = settings.file.source, _predictor_names(settings, needs)
+    source = Source(settings, names, everything=not (names and isinstance(frame, pd.DataFrame)))
     columns = _columns(source, needs, seed)
-    frame = settings.file.source
     if not isinstance(frame, pd.DataFrame):
         table = pa.table(list(source.table.columns.values()), list(map(str, source.table.columns)))
         frame = table.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)

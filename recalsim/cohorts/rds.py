@@ -67,6 +67,8 @@ def _long_integers(values: Any, _: Any) -> Any:
 
 
 def _flat(values: Any) -> Any:
+    if getattr(values, "shape", ())[1:] == (1,):  # as scale() leaves it
+        return np.asarray(values)[:, 0]
     if isinstance(values, list) or getattr(values, "ndim", 1) > 1:
         return np.array([str(np.asarray(row).tolist()) for row in values])
     return values

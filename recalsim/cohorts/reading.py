@@ -75,8 +75,9 @@ def _damaged(request: Request, kind: str) -> Iterator[None]:
     except (InputError, KeyboardInterrupt, SystemExit):
         raise
     except BaseException as error:  # a panic in Rust is no Exception
+        reason = str(error)[:200].rstrip(".") or type(error).__name__
         raise InputError(
-            f"this cannot be read as {kind}: {str(error)[:200].rstrip('.') or type(error).__name__}.",
+            f"this cannot be read as {kind}: {reason}.",
             "Check that it is whole, and that its name ends as its format should.",
             file=request.file,
         ) from error

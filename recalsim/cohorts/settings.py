@@ -11,7 +11,7 @@ from recalsim.frames import level_key
 from recalsim.settings import Data, Proportion, Section, shorthand
 
 MAX_IMPUTATIONS = 200
-MAX_RULES = 200
+MAX_RULES = 100
 
 
 def _as_texts(given: Any) -> list[Any]:

@@ -12,13 +12,14 @@ import rdata
 import reference
 from cohort_files import load, values
 
-from recalsim.cohorts import Need, PredictorFile, load_predictors
+from recalsim.cohorts import Need, PredictorFile, expression_needs, load_predictors
 from recalsim.cohorts import table as limits
 from recalsim.errors import InputError
+from recalsim.expressions import Expression
 
 NUMBERS = ["age", "meno", "grade3", "nodes", "pgr", "hormon"]
 SIZES = ["<=20", "20-50", ">50"]
-GBSG = reference.cohort("gbsg")
+GBSG = pd.read_csv(reference.DATA / "gbsg.csv", converters={"time": float})  # to the last bit
 LABELS = {
     "size": dict(enumerate(SIZES, 1)),
     "event": {0: "alive", 1: "relapsed"},
@@ -159,11 +160,22 @@ def test_two_sheets_with_the_columns_need_a_choice(tmp_path):
         load(path, sheet="Woman")
 
 
+def test_a_far_off_cell_is_refused_before_the_sheet_is_held(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["time", "event"])
+    book.active["XFD1048576"] = 1
+    book.save(tmp_path / "a.xlsx")
+    with pytest.raises(InputError, match="stray cell"):
+        load(tmp_path / "a.xlsx")
+
+
 def test_labelled_columns_answer_to_codes_and_to_labels(tmp_path):
     FORMATS["labelled.dta"](path := tmp_path / "a.dta")
     by_code = load(path, {"size": Need("number")}, eligibility=["size >= 2"]).cohort
     codes = {"column": "event", "event": "Relapsed", "censored": "alive"}
     by_label = load(path, eligibility=['size != "<=20"'], event=codes).cohort
+    terms = expression_needs([Expression.parse("log(size)")])
+    assert values(load(path, terms).cohort.columns["size"]) == CODED["size"].tolist()
     assert set(by_code.columns["size"]) == {2, 3}
     assert (
         by_code.event.tolist() == by_label.event.tolist() == CODED.event[CODED["size"] > 1].tolist()

@@ -198,7 +198,6 @@ def test_pooled_intervals_cover():
             )
         )
         covered.append([slope.lower < 1 < slope.upper, mean.lower < 0 < mean.upper])
-    print(np.mean(covered, axis=0))
     assert np.mean(covered, axis=0) == pytest.approx([0.95, 0.95], abs=0.03)
 
 

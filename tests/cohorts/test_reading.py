@@ -126,6 +126,16 @@ def test_a_level_called_total_is_no_footer(saved):
     assert len(load(path, ["surgery"]).cohort) == 3
 
 
+def test_a_level_called_total_is_no_footer_when_sorted_last(saved):
+    path = saved("surgery,time,event\n" + "partial,2,0\n" * 300 + "total,1,1\n" * 3)
+    assert len(load(path).cohort) == 303
+
+
+def test_numbers_beside_cells_typed_with_a_comma_keep_their_value():
+    frame = pd.DataFrame({"time": [1.234, "2,5", 3], "event": 1})
+    assert load(frame).cohort.time.tolist() == [1.234, 2.5, 3]
+
+
 def test_a_person_with_nothing_recorded_is_counted(saved):
     prepared = load(saved("id,time,event\n1,1,1\n2,,\n,,\n3,2,0\n"))
     assert prepared.flow.remaining.tolist() == [3, 2]
@@ -214,6 +224,7 @@ def test_follow_up_in_other_units():
     frame = pd.DataFrame({"time": [60, 6], "event": 1})
     assert load(frame, time={"column": "time", "unit": "months"}).cohort.time.tolist() == [5, 0.5]
     assert load(frame).cohort.time.tolist() == [60, 6]
+    assert load(frame, columns={"time": {"unit": "months"}}).cohort.time.tolist() == [5, 0.5]
     durations = frame.assign(time=pd.to_timedelta([1461, 0], "D"))
     assert load(durations).cohort.time.tolist() == [4, 0]
 
@@ -253,6 +264,7 @@ def test_dates(start, end, saved):
         ("2020-02-30,2020-05-01", "not a date"),
         ("2020-13-01,2021-05-01", "not a date"),
         ("13/04/20,13/05/20", "century"),
+        ("2020-04-03,2199-12-31", "placeholder"),
         ("43924,43964", "derive"),
         ("2020-04-03,2020-04-02", '"end" is before "start"'),
     ],
