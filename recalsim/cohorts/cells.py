@@ -268,8 +268,9 @@ class Cells:
         if not other.any() or numeric.sum() > 10:
             return False
         values = self._texts.values
-        whole = spelling.matches(values, r"^\d\d?$")[numeric].all()
-        if whole and spelling.matches(values, r"^\D*\d\d?(\D+\d\d?)?\D*$")[other].all():
+        texts = set(values.filter(numeric).to_pylist())
+        counting = any(texts == set(map(str, range(first, first + len(texts)))) for first in (0, 1))
+        if counting and spelling.matches(values, r"^\D*\d\d?(\D+\d\d?)?\D*$")[other].all():
             return True
         return bool(
             np.nanmean(self._texts.spread(np.where(self._texts.present, other, np.nan))) > 0.5

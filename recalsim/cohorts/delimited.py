@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import count, islice
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,6 +19,7 @@ from recalsim.errors import InputError
 from recalsim.files import decode
 
 MAX_LINE = 1_000_000
+MAX_BLANK_LINES = 50_000
 _DELIMITERS = ",;\t| "
 _EMPTY = ["", "NA", ".", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL"]
 
@@ -40,8 +41,14 @@ def read_delimited(data: bytes, request: Request) -> Table:
 
 def _split(lines: Sequence[bytes], delimiter: str) -> list[Row]:
     """Each line by itself, so that a stray quotation mark in a title reaches no further."""
-    texts = (line.decode(errors="ignore") for line in lines)
-    return [next(csv.reader([text], delimiter=delimiter), []) for text in texts]
+    return [_cells(line.decode(errors="ignore"), delimiter) for line in lines]
+
+
+def _cells(line: str, delimiter: str) -> Row:
+    try:
+        return next(csv.reader([line], delimiter=delimiter), [])
+    except csv.Error:  # under the wrong delimiter, a long line is one overlong cell
+        return [line]
 
 
 def _find_delimiter(head: Sequence[bytes], request: Request) -> str:
@@ -54,7 +61,7 @@ def _find_delimiter(head: Sequence[bytes], request: Request) -> str:
         return best[0]
     from clevercsv import Detector
 
-    sample = b"".join(head)[:10_000].decode(errors="ignore")
+    sample = b"".join(head)[:4000].replace(b"\0", b"").decode(errors="ignore")
     dialect = Detector().detect(sample, delimiters=best)
     return dialect.delimiter if dialect and dialect.delimiter else best[0]
 
@@ -87,6 +94,9 @@ class _Text:
         head = data[:MAX_LINE].splitlines(keepends=True)[: layout.HEAD_ROWS]
         if not any(line.strip() for line in head):
             raise InputError("the file is empty.", file=request.file)
+        if b"\0" in head[0]:
+            remedy = "Save it as UTF-8, or end its name as its format should, such as .xlsx."
+            raise InputError("the file is not plain text.", remedy, file=request.file)
         if len(head[0]) == MAX_LINE:
             raise InputError(f"a line is over the limit of {MAX_LINE:,} bytes.", file=request.file)
         delimiter = _find_delimiter(head, request)
@@ -101,14 +111,16 @@ class _Text:
             below, notes = below + 1, [layout.UNITS_NOTE]
         start, sample = sum(map(len, head[:below])), rows[below:]
         tail = data[max(start, len(data) - MAX_LINE) :].splitlines(keepends=True)
+        end = len(data)
+        while tail and not tail[-1].strip(delimiter.encode() + b' \t\r\n"\x1a'):
+            end -= len(tail.pop())
         tail = tail[-layout.TAIL_ROWS :]
         last = _split(tail, delimiter)
         kept = len(tail) - layout.count_footer(last, sample, header)
         while sum(line.count(b'"') for line in tail[kept : kept + 1]) % 2:
             kept += 1  # the end of a cell that runs over lines
-        end = len(data) - sum(map(len, tail[kept:]))
-        if len(head) < layout.HEAD_ROWS:
-            sample = sample[: len(sample) - len(tail) + kept]
+        end -= sum(map(len, tail[kept:]))
+        sample = sample[: len(data[start : min(end, MAX_LINE)].splitlines())]
         header = _fit_header(header, sample, all(x.startswith(b'"') for x in head[top : below + 1]))
         notes += layout.footer_notes(last[kept:])
         return cls(data, delimiter, header, sample, below + 1, start, end, notes)
@@ -121,6 +133,11 @@ class _Text:
         columns = self._plain(request, wanted, mark) or self._untidy(request, wanted)
         point_is_usual = mark == "." if mark else self.delimiter != ";"
         return Table(request.file, self.header, columns, {}, self._line, point_is_usual, self.notes)
+
+    @property
+    def _is_list(self) -> bool:
+        """In a file of one column, an empty line is a missing value."""
+        return len(self.header) == 1
 
     def _sampled(self, position: int) -> set[str]:
         return {row[position] for row in self.sample if len(row) > position}
@@ -152,7 +169,8 @@ class _Text:
 
     def _may_have_gaps(self, columns: dict[int, pa.ChunkedArray]) -> bool:
         """Whether some row is empty, or repeats the header, in all of these columns."""
-        if any(pa.types.is_floating(c.type) and not c.null_count for c in columns.values()):
+        whole = any(pa.types.is_floating(c.type) and not c.null_count for c in columns.values())
+        if whole or self._is_list:
             return False
         return bool(pc.any(self._gaps(columns)).as_py())
 
@@ -178,11 +196,11 @@ class _Text:
     def _parse(
         self, request: Request, wanted: list[int], numeric: list[int], mark: str = "."
     ) -> dict[int, pa.ChunkedArray]:
-        ragged = []
+        ragged, blanks = [], count()
 
         def on_ragged(row: arrow_csv.InvalidRow) -> str:
             if not row.text.strip(self.delimiter + ' \t"\x1a'):
-                return "skip"
+                return "skip" if next(blanks) < MAX_BLANK_LINES else "error"
             ragged.append(row)
             return "error"
 
@@ -196,6 +214,7 @@ class _Text:
                 arrow_csv.ParseOptions(
                     delimiter=self.delimiter,
                     newlines_in_values=quotes,
+                    ignore_empty_lines=not self._is_list,
                     invalid_row_handler=on_ragged,
                 ),
                 arrow_csv.ConvertOptions(
@@ -209,9 +228,12 @@ class _Text:
                 ),
             )
         except pa.ArrowInvalid:
+            if next(blanks) > MAX_BLANK_LINES:
+                cause = f"more than the limit of {MAX_BLANK_LINES:,} lines hold only spaces."
+                raise InputError(cause, "Remove them.", file=request.file) from None
             if not ragged:
                 raise
-            odd = (x for x in self._rows() if len(x[1]) != len(self.header))
+            odd = (x for x in self._rows() if x[1] and len(x[1]) != len(self.header))
             line, row = next(odd, (None, ragged[0].text.split(self.delimiter)))
             raise InputError(
                 f"the header has {len(self.header)} cells, but this row has {len(row)}.",
@@ -248,7 +270,7 @@ class _Text:
         reader = csv.reader(stream, delimiter=self.delimiter)
         line = self.first_line
         for row in reader:
-            if layout.filled(row) not in ([], layout.filled(self.header)):
+            if self._is_list or layout.filled(row) not in ([], layout.filled(self.header)):
                 yield line, row
             line = self.first_line + reader.line_num
 

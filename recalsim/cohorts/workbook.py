@@ -89,6 +89,8 @@ def _read_sheet(rows: Rows, request: Request) -> Table:
     head = _texts([rows[line] for line in lines[: layout.HEAD_ROWS]])
     top = layout.find_header(head, request)
     header, sample, notes = head[top], head[top + 1 :], []
+    if len(header) == 1:  # an empty row is then a missing value
+        lines[top:] = range(lines[top], lines[-1] + 1)
     lines = [line for line in lines[top + 1 :] if rows[line] != rows[lines[top]]]
     if layout.starts_with_units(sample):
         lines, notes = lines[1:], [layout.UNITS_NOTE]

@@ -110,6 +110,7 @@ SPELLINGS = {
     "empty rows": "".join([HEADER, "\n", *LINES[:300], f"{PAD}\n  \n", *LINES[300:], f"{PAD}\n\n"]),
     "footer": text() + "\nSource: the trial office, 1994\n(686 rows affected)\n",
     "padded footer": text() + f"End of report{PAD}\n",
+    "footer above many empty rows": text() + f"End of report{PAD}\n" + f"{PAD}\n" * 99,
     "totals": text() + "Total,2111.9,299,36394,396,,161,3437,75457,66029,246\n",
     "units": HEADER + ",years,,years,,mm,,,fmol/L,fmol/L,\n" + "".join(LINES),
     "header again": "".join([HEADER, *LINES[:400], HEADER, *LINES[400:]]),
@@ -130,6 +131,12 @@ def test_every_spelling_gives_the_same_bits(name, tmp_path):
     content = SPELLINGS[name]
     (tmp_path / "a.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
     assert_gbsg(tmp_path / "a.csv")
+
+
+def test_a_very_wide_file(tmp_path):
+    names = ",".join(f"measurement_{i}" for i in range(15_000))
+    (tmp_path / "a.csv").write_text(f"{names},time,event\n" + ("1," * 15_000 + "2.5,1\n") * 40)
+    assert load(tmp_path / "a.csv").cohort.time.tolist() == [2.5] * 40
 
 
 def workbook(path, **sheets):
@@ -231,3 +238,11 @@ def test_predictors_come_back_as_the_user_had_them(tmp_path):
     assert values(read.columns["age"]) == [30.5, None, 40, None]
     assert list(read.frame) == ["ID", "Age", "x", "x"]
     assert read.frame.to_numpy()[:2].tolist() == [["007", "30.50", "NA", "1e3"], ["P8", "", "", ""]]
+
+
+def test_in_a_file_of_one_column_an_empty_row_is_a_missing_value(tmp_path):
+    (tmp_path / "a.csv").write_text('age\n30\n\n""\n40\n\n')
+    workbook(tmp_path / "a.xlsx", Ages=[["age"], [30], [], [], [40]])
+    for name in ("a.csv", "a.xlsx"):
+        read = load_predictors(PredictorFile(file=tmp_path / name), ["age"])
+        assert values(read.columns["age"]) == [30, None, None, 40]

@@ -67,6 +67,7 @@ def test_cells_as_found(cells, expected, column):
         (["2.5", "3,5"], 'line 3: column "x" holds "3,5"'),
         (["2.5", "7", "<5"], r'line 4: .*"<5", which is not a number.\n.*missing_codes'),
         (["0", "1", "1", "unknown"], '"unknown", which is not a number'),
+        (["6", "7", "12", "<5"], '"<5", which is not a number'),
         (["1", "inf"], "line 3: .*infinite"),
         (["12%", "0.5"], "others are percentages"),
         (["1_000", "2", "3"], "not a number"),
@@ -102,6 +103,7 @@ def test_an_error_counts_titles_empty_rows_and_long_cells(saved):
     [
         ("", "the file is empty"),
         ("time,event\n", "no rows"),
+        ("t\0i\0m\0e\0\n\0", "not plain text"),
         ("1,1\n2,0\n", 'no column "time", "event"'),
         ("tme,event\n1,1\n", 'Did you mean "tme"'),
         ("time,event,time\n1,1,2\n", '2 columns are called "time"'),
