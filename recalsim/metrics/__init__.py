@@ -1,40 +1,45 @@
 """Measures of prediction performance, as functions of plain arrays. See docs/measures.md."""
 
-from recalsim.metrics.discrimination import explained_variation
-from recalsim.metrics.estimate import Estimate, Linearised
-from recalsim.metrics.measures import MEASURES, Measure, Options
-from recalsim.metrics.outcome import Outcome
-from recalsim.metrics.plain import (
-    auc,
-    brier_score,
-    calibration_curve,
-    calibration_intercept,
-    calibration_slope,
-    calibration_table,
-    censoring_weights,
-    cumulative_incidence,
-    gnd_test,
-    harrell_c,
-    hosmer_lemeshow_test,
-    observed_expected,
-    roc_curve,
-    royston_d,
-    spiegelhalter_test,
-    uno_c,
-)
-from recalsim.metrics.plain_decisions import (
-    discrimination_slope,
-    high_risk_share,
-    idi,
-    net_benefit,
-    nri,
-    reclassification_table,
-    sensitivity_at_specificity,
-    threshold_accuracy,
-    weighted_nri,
-)
-from recalsim.metrics.prediction import Prediction, Ranking
-from recalsim.metrics.sites import random_effects
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from recalsim.metrics.discrimination import explained_variation
+    from recalsim.metrics.distribution import how_often_that_high
+    from recalsim.metrics.estimate import Estimate, Linearised
+    from recalsim.metrics.measures import MEASURES, Measure, Options
+    from recalsim.metrics.outcome import Outcome
+    from recalsim.metrics.plain import (
+        auc,
+        brier_score,
+        calibration_curve,
+        calibration_intercept,
+        calibration_slope,
+        calibration_table,
+        censoring_weights,
+        cumulative_incidence,
+        gnd_test,
+        harrell_c,
+        hosmer_lemeshow_test,
+        observed_expected,
+        roc_curve,
+        royston_d,
+        spiegelhalter_test,
+        uno_c,
+    )
+    from recalsim.metrics.plain_decisions import (
+        discrimination_slope,
+        high_risk_share,
+        idi,
+        net_benefit,
+        nri,
+        reclassification_table,
+        sensitivity_at_specificity,
+        threshold_accuracy,
+        weighted_nri,
+    )
+    from recalsim.metrics.prediction import Prediction, Ranking
+    from recalsim.metrics.sites import random_effects
 
 __all__ = [
     "MEASURES",
@@ -59,6 +64,7 @@ __all__ = [
     "harrell_c",
     "high_risk_share",
     "hosmer_lemeshow_test",
+    "how_often_that_high",
     "idi",
     "net_benefit",
     "nri",
@@ -73,3 +79,28 @@ __all__ = [
     "uno_c",
     "weighted_nri",
 ]
+
+_HOMES = (
+    "discrimination",
+    "distribution",
+    "estimate",
+    "measures",
+    "outcome",
+    "plain",
+    "plain_decisions",
+    "prediction",
+    "sites",
+)
+
+
+def __getattr__(name: str) -> Any:
+    # Loaded on first use, so that the closed forms in `binormal` do not wait for numba.
+    if name in __all__:
+        for home in _HOMES:
+            if hasattr(module := import_module(f"{__name__}.{home}"), name):
+                return getattr(module, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__
