@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from functools import cached_property
 
 from recalsim.arrays import Floats
@@ -35,6 +34,21 @@ NAMES = {
 }
 """What each entry of `measures` gives."""
 
+GAINS = {
+    "delta_auc": "ΔAUC",
+    "delta_harrell_c": "Δ Harrell's C",
+    "delta_uno_c": "Δ Uno's C",
+    "idi": "IDI",
+    "relative_idi": "Relative IDI",
+    "nri_continuous": "NRI(>0)",
+    "nri_category": "Category NRI",
+    "nri_weighted": "Weighted NRI",
+    "delta_sensitivity_at_specificity": "Δ sensitivity",
+    "delta_brier": "Δ Brier score",
+    "delta_net_benefit": "Δ net benefit",
+}
+"""The whole gains, as opposed to their parts and the models' own values, with their titles."""
+
 # Gains that grow with the square of a weak marker's effect, and the direction of a gain.
 _QUADRATIC = dict.fromkeys(
     ("delta_auc", "delta_harrell_c", "delta_uno_c", *part_names("idi"), "relative_idi"), 1
@@ -59,7 +73,7 @@ class Comparison:
         )
         refitted = other is None and options.intervals
         self.refitting = Refitting(nested, self.old, self.new) if refitted else None
-        self.naive: Values = {}
+        self.naive: dict[str, Estimate] = {}
         """The gains so far asked for that have a test in the literature, with fixed models."""
 
     def values(self, measures: Iterable[str]) -> Values:
@@ -68,9 +82,6 @@ class Comparison:
             if measure in NAMES:
                 values |= zip(NAMES[measure], _WORK[measure](self), strict=True)
         return values
-
-    def points(self, measures: Iterable[str]) -> dict[str, float]:
-        return {name: value.estimate for name, value in self.values(measures).items()}
 
     def estimates(self, measures: Iterable[str]) -> dict[str, Estimate]:
         """With the default 95% intervals."""
@@ -97,6 +108,9 @@ class Comparison:
     def cuts(self) -> tuple[float, ...]:
         return self.options.risk_categories or (self.threshold,)
 
+    def _note_naive(self, gain: str, fixed: Linearised) -> None:
+        self.naive[gain] = Estimate(fixed.estimate, self.se(fixed))
+
     def _each(self, score: Callable[[Prediction], Linearised]) -> list[Linearised]:
         old, new = score(self.old), score(self.new)
         return [old, new, new - old]
@@ -121,7 +135,7 @@ class Comparison:
         def area(prediction: Prediction) -> Linearised:
             return discrimination.area_under_curve(prediction.ranking)
 
-        self.naive["delta_auc"] = area(self.new) - area(self.old)
+        self._note_naive("delta_auc", area(self.new) - area(self.old))
         return self._each(lambda p: self._ranked(p, area(p)))
 
     def _concordance(self) -> list[Linearised]:
@@ -134,7 +148,7 @@ class Comparison:
 
     def _idi(self) -> list[Linearised]:
         old, new = moving.mean_risks(self.old), moving.mean_risks(self.new)
-        self.naive["idi"] = moving.idi(new, old).total
+        self._note_naive("idi", moving.idi(new, old).total)
         if refitting := self.refitting:
             old, new = (
                 ByOutcome(*map(_plus, means, refitting.through(p, refitting.gradient(p, rate))))
@@ -156,7 +170,7 @@ class Comparison:
         old, new, refitting = self.old, self.new, self.refitting
         fixed = moving.nri(self.outcome, moving.moves(new, old, cuts), self.options.nri_method)
         if cuts is None:
-            self.naive["nri_continuous"] = fixed.total
+            self._note_naive("nri_continuous", fixed.total)
         if refitting is None:
             return fixed
         if cuts is None:
@@ -210,7 +224,3 @@ _WORK: dict[str, Callable[[Comparison], list[Linearised]]] = {
 
 def _plus(fixed: Linearised, influence: Floats) -> Linearised:
     return Linearised(fixed.estimate, fixed.influence + influence)
-
-
-def without_intervals(options: Options) -> Options:
-    return replace(options, intervals=False)

@@ -66,13 +66,15 @@ class _Gaussian:
         matrix = np.full((len(self.markers) + 1,) * 2, self.marker_correlation, dtype=np.float64)
         matrix[0, 1:] = matrix[1:, 0] = [marker.correlation for marker in self.markers]
         np.fill_diagonal(matrix, 1)
-        if np.linalg.eigvalsh(matrix)[0] < 1e-9:
+        return matrix
+
+    def check(self) -> None:
+        if np.linalg.eigvalsh(self.correlations)[0] < 1e-9:
             raise InputError(
                 "no variables can have these correlations with the score and with each other.",
                 "Bring correlation closer to 0, or change marker_correlation.",
                 key=("correlation",),
             )
-        return matrix
 
     @cached_property
     def _root(self) -> Floats:
@@ -114,7 +116,12 @@ class BinaryPopulation(_Gaussian):
             return None
         kept = np.sqrt([1.0, *(marker.reliability for marker in self.markers)])
         seen = self.correlations * np.outer(kept, kept) + np.diag(1 - kept**2)
-        effect = joint_effect(self.baseline_auc, (self._shift * kept)[1:], seen)
+        effects = (self._shift * kept)[1:]
+        if len(effects) == 1:
+            return Binormal(
+                self.baseline_auc, float(effects[0]), float(seen[0, 1]), self.event_rate
+            )
+        effect = joint_effect(self.baseline_auc, effects, seen)
         return Binormal(self.baseline_auc, effect, 0.0, self.event_rate)
 
     @property

@@ -1,0 +1,193 @@
+"""The report on markers in real data."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from recalsim.metrics.binormal import Binormal
+from recalsim.metrics.estimate import Estimate, wald
+from recalsim.metrics.reclassification import cross_classification
+from recalsim.report import Report, Table
+from recalsim.report.numbers import interval, listing, number, p_value, percent
+from recalsim.studies.marker import wording
+from recalsim.studies.marker.gains import GAINS
+from recalsim.studies.marker.nested import Logistic, Model
+from recalsim.studies.marker.observed import Analysed, pooled
+from recalsim.studies.marker.pictures import risk_exhibits
+from recalsim.studies.marker.wording import ANALYSES, THREE, TITLES
+
+_BENCHMARKS = {"weak": 0.2, "intermediate": 0.5, "strong": 0.8}
+_MOST_DESCRIBED = 6
+
+Row = dict[str, Any]
+
+
+def observed_report(cells: Sequence[Analysed], drawing: bool) -> Report:
+    first = cells[0]
+    scenario, prepared = first.data.cell.scenario, first.data.prepared
+    report = Report(f"What {_markers(first)} adds" if len(cells) == 1 else "What the markers add")
+    for cell in cells[:_MOST_DESCRIBED]:
+        report.findings += _findings(cell)
+
+    def table(name: str, title: str, rows: Any, **options: Any) -> None:
+        data = pd.DataFrame([c.data.cell.labels | row for c in cells for row in rows(c)])
+        if len(data):
+            report.exhibits.append(Table(name, title, data, **options))
+
+    apparent = "Apparent: the models were fitted on the people who score them."
+    table("gains", "What the markers add", _gains, note=apparent, layout=_with_intervals)
+    report.headline = next(iter(report.tables), None)
+    table("benchmarks", "Beside markers of known strength", _benchmarks, note=_BENCHMARK_NOTE)
+    table("designs", "With and without the correction for sampling", _designs)
+    table("reclassification", "Reclassification", _moves, note=_MOVES_NOTE, layout=_with_intervals)
+    if drawing:
+        whose = f"Apparent risks in {prepared.name}{wording.where(first.data.cell.labels)}."
+        report.exhibits += risk_exhibits(first.comparison, whose)
+    table("measures", "Every measure", _measures, note=apparent, layout=_with_intervals)
+    ratio = "odds" if scenario.horizon is None else "hazard"
+    table("coefficients", f"The two models, as {ratio} ratios", _ratios, layout=_with_intervals)
+    table("flow", "Who was analysed", lambda c: map(asdict, c.data.prepared.steps), appendix=True)
+    options = first.comparison.options
+    report.methods += [wording.models(scenario.horizon, options), wording.TESTING]
+    report.methods += [wording.intervals(scenario.bootstrap), wording.decisions(options)]
+    report.assumptions += dict.fromkeys(note for c in cells for note in c.data.prepared.notes)
+    if scenario.sampling:
+        report.methods.append(wording.CORRECTION)
+        report.assumptions.append("Every stratum of the cohort is represented in the sample.")
+    if len(first.fits) > 1:
+        report.methods.append(
+            f"Estimates pool {len(first.fits)} imputations by Rubin's rules, and the test by the "
+            "D2 rule. The reclassification table and the figures show the first."
+        )
+    return report
+
+
+def _markers(cell: Analysed) -> str:
+    return listing(marker.text for marker in cell.data.cell.scenario.markers)
+
+
+def _text(e: Estimate) -> str:
+    return interval(e.estimate, e.lower, e.upper)
+
+
+def _findings(cell: Analysed) -> Iterator[str]:
+    found, outcome = cell.estimates, cell.comparison.outcome
+    adding = f"Adding {_markers(cell)}{wording.where(cell.data.cell.labels)}"
+    if "lr_p" in found:
+        p = p_value(found["lr_p"].estimate)
+        yield (
+            f"{adding} {'improves' if found['lr_reject'].estimate else 'is not shown to improve'} "
+            f"the model in {outcome.n:,} people with {outcome.events:,} events: likelihood-ratio "
+            f"χ² {number(found['lr_chi2'].estimate, 2)} on {cell.fits[0].df} df, "
+            f"p {p if p.startswith('<') else '= ' + p}."
+        )
+    if gains := [f"{GAINS[name]} {_text(found[name])}" for name in THREE if name in found]:
+        start = found.get("auc_baseline")
+        baseline = f", from a baseline AUC of {number(start.estimate, 3)}," if start else ""
+        yield f"{adding}{baseline} gives an apparent {listing(gains)}."
+    if nri := found.get("nri_continuous"):
+        low, high = wording.strength(nri.lower), wording.strength(nri.upper)
+        doubt = "" if low == high else f", though its interval runs from {low} to {high}"
+        yield f"By its NRI(>0) the addition is {wording.strength(nri.estimate)}{doubt}."
+    if (relative := found.get("relative_idi")) and not math.isnan(relative.estimate):
+        terms = len(cell.data.cell.scenario.terms)
+        yield (
+            f"The relative IDI is {_text(relative)}. A marker as strong as the average of the "
+            f"baseline terms would give about 1/{terms}, or {number(1 / terms, 2)}."
+        )
+    if naive := found.get("delta_auc_uncorrected"):
+        yield (
+            f"Analysed as if it were a cohort, this sample would give a ΔAUC of "
+            f"{number(naive.estimate)}, not {number(found['delta_auc'].estimate)}."
+        )
+    if (failures := found.get("bootstrap_failures")) and failures.estimate:
+        yield f"{number(failures.estimate)} bootstrap samples gave no fit, and were left out."
+
+
+def _measures(cell: Analysed) -> list[Row]:
+    found = cell.estimates
+    return [{"measure": TITLES[name], **asdict(found[name])} for name in found if name in TITLES]
+
+
+def _gains(cell: Analysed) -> list[Row]:
+    return [row for row in _measures(cell) if row["measure"] in GAINS.values()]
+
+
+def _with_intervals(table: pd.DataFrame) -> pd.DataFrame:
+    """`estimate`, `lower` and `upper` in one cell, whatever prefix they share."""
+    prefix = "observed_" if "observed_estimate" in table else ""
+    columns = [prefix + name for name in ("estimate", "lower", "upper", "se")]
+    texts = [interval(*row) for row in table[columns[:3]].itertuples(index=False)]
+    name = "observed risk" if prefix else "estimate"
+    return table.drop(columns=columns).assign(**{f"{name} (95% interval)": texts})
+
+
+_BENCHMARK_NOTE = (
+    "Exact gains from an independent normal marker with a standardised difference of 0.2, 0.5 or "
+    "0.8, at this baseline AUC and event rate. An NRI(>0) under 0.2 is weak, near 0.4 "
+    "intermediate and over 0.6 strong. These are heuristics, which assume normal data."
+)
+
+
+def _benchmarks(cell: Analysed) -> Iterator[Row]:
+    found = cell.estimates
+    if "auc_baseline" not in found or not 0.5 <= (auc := found["auc_baseline"].estimate) < 1:
+        return
+    gains = [name for name in (*THREE, "relative_idi") if name in found]
+    yield {"marker": _markers(cell), **{GAINS[name]: found[name].estimate for name in gains}}
+    for strength, effect in _BENCHMARKS.items():
+        exact = Binormal(auc, effect, 0, cell.comparison.outcome.risk.estimate)
+        values = exact.delta_auc, exact.idi.total, exact.nri_continuous.total, exact.relative_idi
+        known = dict(zip((*THREE, "relative_idi"), values, strict=True))
+        yield {"marker": f"{strength} benchmark", **{GAINS[name]: known[name] for name in gains}}
+
+
+def _designs(cell: Analysed) -> Iterator[Row]:
+    found = cell.estimates
+    for suffix, title in ANALYSES.items() if cell.data.cell.scenario.sampling else ():
+        names = [name for name in ("auc_baseline", *THREE) if name + suffix in found]
+        if names:
+            yield {"analysis": title, **{TITLES[n]: found[n + suffix].estimate for n in names}}
+
+
+_MOVES_NOTE = "Shares and risks allow for censoring and sampling. The counts are of people."
+
+
+def _moves(cell: Analysed) -> Iterator[Row]:
+    comparison = cell.comparison
+    edges = [percent(cut) for cut in comparison.cuts]
+    between = [f"{low} to <{high}" for low, high in pairwise(edges)]
+    bands = [f"<{edges[0]}", *between, f"≥{edges[-1]}"]
+    for one in cross_classification(comparison.new, comparison.old, comparison.cuts):
+        yield {
+            "baseline risk": bands[one.old],
+            "risk with the marker": bands[one.new],
+            "people": one.n,
+            "events": one.events,
+            "share of events": one.share_of_events,
+            "share of non-events": one.share_of_nonevents,
+            **{f"observed_{key}": value for key, value in asdict(one.observed).items()},
+        }
+
+
+def _ratios(cell: Analysed) -> Iterator[Row]:
+    names = cell.comparison.sample.names
+    for title, side in (("baseline", "base"), ("with the marker", "extended")):
+        each = [_coefficients(getattr(fit, side), names) for fit in cell.fits]
+        for term in each[0]:
+            log = pooled([coefficients[term] for coefficients in each])
+            ratio, lower, upper = np.exp(np.clip([log.estimate, log.lower, log.upper], -700, 700))
+            limits = {"estimate": ratio, "se": math.nan, "lower": lower, "upper": upper}
+            yield {"model": title, "term": term, "coefficient": log.estimate, **limits}
+
+
+def _coefficients(model: Model, names: Sequence[str]) -> dict[str, Estimate]:
+    terms = dict(zip(names, map(wald, model.fit.coefficients, model.fit.se), strict=False))
+    if isinstance(model, Logistic):
+        return {"(intercept)": wald(model.fit.intercept, model.fit.intercept_se)} | terms
+    return terms

@@ -1,0 +1,287 @@
+"""The keys of a marker scenario: normal theory, a generated cohort, or the user's own."""
+
+import math
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+from scipy.special import expit, logit, ndtri
+
+from recalsim.cohorts import CohortFile
+from recalsim.cohorts.population import Population
+from recalsim.errors import InputError, quoted, under
+from recalsim.expressions import Expression
+from recalsim.metrics import binormal
+from recalsim.metrics.measures import Options
+from recalsim.metrics.reclassification import check_cuts
+from recalsim.scenario import Scenario
+from recalsim.settings import People, Positive, Proportion, Section
+from recalsim.studies.marker.populations import (
+    BinaryPopulation,
+    CensoredPopulation,
+    Distribution,
+    Marker,
+)
+from recalsim.studies.marker.sample import CaseControl
+
+MAX_MARKERS = 100
+MAX_STRATA = 1000
+MAX_RESAMPLES = 100_000
+
+_EFFECTS = ("effect_size", "odds_ratio", "hazard_ratio", "marker_auc")
+_Ratio = Annotated[float, Field(ge=0.001, le=1000)]
+_Terms = Annotated[list[Expression], Field(min_length=1)]
+
+
+def _refuse_unused(section: Section, keys: tuple[str, ...], cause: str, remedy: str) -> None:
+    for key in keys:
+        if key in section.model_fields_set:
+            raise InputError(cause, remedy, key=(key,))
+
+
+def _short_of_one(correlation: float) -> float:
+    if not -1 < correlation < 1:
+        raise InputError(
+            f"a correlation of {correlation:g} is impossible here.",
+            "Give one strictly between -1 and 1: at either end one variable repeats the other.",
+        )
+    return correlation
+
+
+class MarkerSettings(Section):
+    """One marker. Give its effect in one way."""
+
+    effect_size: Annotated[float, Field(ge=-10, le=10)] | None = None
+    """The unadjusted difference between events and non-events, in SDs."""
+    odds_ratio: _Ratio | None = None
+    """Per SD, adjusted for the baseline score. For a binary marker, positive against negative."""
+    hazard_ratio: _Ratio | None = None
+    """As the odds ratio, for a censored outcome. It needs a horizon."""
+    marker_auc: Proportion | None = None
+    """The AUC of the marker on its own."""
+    correlation: float = 0.0
+    """With the baseline score: within events and non-events, or in all of a censored cohort."""
+    distribution: Distribution = "normal"
+    """A lognormal marker has its effect on the log scale, but enters the model as it is."""
+    log_sd: Annotated[float, Field(gt=0, le=5)] = 1.0
+    """How skewed a lognormal marker is: the SD of its log."""
+    prevalence: Proportion = 0.5
+    """The share positive for a binary marker: of non-events, or of all of a censored cohort."""
+    reliability: Annotated[float, Field(gt=0, le=1)] = 1.0
+    """The share of the measured variance that is not error. Effects are of the true value."""
+
+    _possible = field_validator("correlation")(_short_of_one)
+
+    def marker(self, baseline_auc: float, censored: bool) -> Marker:
+        for key, kind in (("log_sd", "lognormal"), ("prevalence", "binary")):
+            if self.distribution != kind:
+                _refuse_unused(self, (key,), "this has no effect.", f'Add "distribution: {kind}".')
+        effect = self._log_hazard_ratio() if censored else self._difference(baseline_auc)
+        shape = self.distribution, self.log_sd, self.prevalence, self.reliability
+        return Marker(effect, self.correlation, *shape)
+
+    def _stated(self) -> str:
+        given = [key for key in _EFFECTS if getattr(self, key) is not None]
+        if not given:
+            raise InputError("the marker has no effect stated.", f"Add one of {quoted(_EFFECTS)}.")
+        if len(given) > 1:
+            raise InputError(f'"{given[0]}" settles this already.', "Keep one.", key=(given[1],))
+        return given[0]
+
+    def _log_hazard_ratio(self) -> float:
+        stated = self._stated()
+        if self.hazard_ratio is None:
+            remedy = 'Give "hazard_ratio", or leave out "horizon" for a binary outcome.'
+            raise InputError("this does not suit a censored outcome.", remedy, key=(stated,))
+        return math.log(self.hazard_ratio)
+
+    def _difference(self, baseline_auc: float) -> float:
+        if self._stated() == "hazard_ratio":
+            remedy = 'Add "horizon", or give "odds_ratio".'
+            raise InputError("this needs a censored outcome.", remedy, key=("hazard_ratio",))
+        if self.effect_size is not None:
+            return self.effect_size
+        if self.distribution == "binary":
+            return float(ndtri(self._positive_events()) - ndtri(self.prevalence))
+        if self.odds_ratio:
+            return binormal.effect_from_odds_ratio(self.odds_ratio, baseline_auc, self.correlation)
+        return binormal.effect_from_auc(self.marker_auc or 0.5)
+
+    def _positive_events(self) -> float:
+        if self.odds_ratio:
+            return float(expit(logit(self.prevalence) + math.log(self.odds_ratio)))
+        share = self.prevalence + 2 * (self.marker_auc or 0.5) - 1
+        if not 0 < share < 1:
+            low, high = (1 - self.prevalence) / 2, 1 - self.prevalence / 2
+            cause = f"at this prevalence a binary marker's AUC lies between {low:g} and {high:g}."
+            raise InputError(cause, key=("marker_auc",))
+        return share
+
+
+class Analysis(Scenario):
+    """How the two models are compared."""
+
+    threshold: Proportion | None = None
+    """The risk at which people are treated, for net benefit. Left out, the event rate."""
+    risk_categories: list[Proportion] | None = None
+    """The cuts of the category NRI. Left out, the threshold is the one cut."""
+    specificity: Proportion = 0.85
+    """Where sensitivity is read from the ROC curve."""
+    nri_method: Literal["ipw", "km"] = "ipw"
+    """Under censoring: inverse-probability weights, or Kaplan-Meier among those who move."""
+    bootstrap: Annotated[int, Field(ge=50, le=MAX_RESAMPLES)] | None = None
+    """Take percentile intervals from this many refitted resamples, in place of the default."""
+
+    @field_validator("risk_categories")
+    @classmethod
+    def _rising(cls, cuts: list[float] | None) -> list[float] | None:
+        return None if cuts is None else list(check_cuts(cuts))
+
+    def options(self, event_rate: float) -> Options:
+        return Options(
+            threshold=self.threshold or event_rate,
+            risk_categories=tuple(self.risk_categories or ()),
+            nri_method=self.nri_method,
+            specificity=self.specificity,
+        )
+
+    def measures_for(self, censored: bool) -> tuple[str, ...]:
+        ranks = ("auc", "concordance") if censored else ("auc",)
+        suitable = "lr_test", *ranks, "idi", "nri", "sensitivity", "brier", "net_benefit"
+        return tuple(self.chosen_measures(suitable))
+
+
+class Simulated(Analysis):
+    """How each simulated study samples its people."""
+
+    design: Literal["cohort", "case_control", "matched"] = "cohort"
+    """Who has the marker measured: everyone, or cases and controls sampled from the cohort."""
+    cases: People | None = None
+    """How many cases are sampled. Left out, all."""
+    controls_per_case: Annotated[int, Field(ge=1, le=1000)] = 1
+    """A stratum with too few gives all that it has."""
+    strata: Annotated[int, Field(ge=2, le=MAX_STRATA)] = 10
+    """Matching is within this many quantile groups of the baseline score."""
+    strata_of: Literal["cases", "cohort"] = "cases"
+    """Whose quantiles those are."""
+    merge_strata: bool = True
+    """Join a stratum with no sampled case to a neighbour. False shows the bias of not doing so."""
+    fresh_n: People | None = None
+    """Also score each pair of fitted models on this many new people."""
+    truth_n: Annotated[People, Field(ge=1000)] = 500_000
+    """The size of the sample that gives the truth where no formula does."""
+
+    @model_validator(mode="after")
+    def _design_is_named(self) -> Self:
+        if "design" not in self.model_fields_set:
+            keys = "cases", "controls_per_case", "strata", "strata_of", "merge_strata"
+            remedy = 'Add "design: case_control" or "design: matched".'
+            _refuse_unused(self, keys, "a cohort study samples nobody.", remedy)
+        return self
+
+    def sampler(self, n: int) -> CaseControl | None:
+        if self.design == "cohort":
+            return None
+        strata = self.strata if self.design == "matched" else 1
+        sizes = self.cases or n, self.controls_per_case, strata
+        return CaseControl(*sizes, self.strata_of, self.merge_strata)
+
+
+class NormalScenario(MarkerSettings, Simulated):
+    """A normal baseline score of a stated AUC, and one or more markers."""
+
+    baseline_auc: float
+    """The AUC of the baseline model; for a censored outcome, at the horizon."""
+    event_rate: Proportion
+    """The share with the event; for a censored outcome, the risk by the horizon."""
+    n: People | None = None
+    """People in each simulated cohort. Left out, only the true values are given."""
+    dropout_rate: Annotated[float, Field(ge=0)] = 0.0
+    """Losses to follow-up per person and unit of time."""
+    marker_count: Annotated[int, Field(ge=1, le=MAX_MARKERS)] = 1
+    """Add this many markers of the one kind at once."""
+    markers: Annotated[list[MarkerSettings], Field(min_length=1, max_length=MAX_MARKERS)] | None = (
+        None
+    )
+    """Several different markers, added at once."""
+    marker_correlation: float = 0.0
+    """Between each pair of markers."""
+
+    _possible_between = field_validator("marker_correlation")(_short_of_one)
+
+    @field_validator("baseline_auc")
+    @classmethod
+    def _imperfect(cls, auc: float) -> float:
+        if not 0.5 <= auc < 1:
+            raise InputError(
+                f"an AUC of {auc:g} is impossible here.",
+                "Give one from 0.5, which is chance, to below 1, which leaves nothing to add.",
+            )
+        return auc
+
+    def population(self) -> BinaryPopulation | CensoredPopulation:
+        shared = self.baseline_auc, self.event_rate, self._markers(), self.marker_correlation
+        if self.horizon is not None:
+            return CensoredPopulation(*shared, horizon=self.horizon, dropout_rate=self.dropout_rate)
+        _refuse_unused(self, ("dropout_rate",), "this needs follow-up.", 'Add "horizon".')
+        return BinaryPopulation(*shared)
+
+    def _markers(self) -> tuple[Marker, ...]:
+        outcome = self.baseline_auc, self.horizon is not None
+        if self.markers is None:
+            return (self.marker(*outcome),) * self.marker_count
+        keys = *MarkerSettings.model_fields, "marker_count"
+        _refuse_unused(self, keys, '"markers" settles this.', "Move it into each marker.")
+        markers = []
+        for position, settings in enumerate(self.markers):
+            with under("markers", position):
+                markers.append(settings.marker(*outcome))
+        return tuple(markers)
+
+
+class GeneratedScenario(Simulated):
+    """Markers among the predictors of a synthetic cohort."""
+
+    cohort: Population
+    """As in a recalibration scenario."""
+    terms: _Terms | None = None
+    """The baseline model. Left out, every measured predictor that no marker uses."""
+    markers: _Terms
+    """The terms that are added, all at once."""
+
+
+class CohortCounts(Section):
+    """The cohort that a case-control sample came from."""
+
+    stratum: str | None = None
+    """The column of matching strata. Left out, the sample is unmatched."""
+    cohort_cases: Positive | str | None = None
+    """The column that gives the cohort's cases in each person's stratum; or, unmatched, a count."""
+    cohort_controls: Positive | str | None = None
+    """The same for controls."""
+    event_rate: Proportion | None = None
+    """In place of the counts of an unmatched sample: the population's event rate."""
+
+    @model_validator(mode="after")
+    def _enough(self) -> Self:
+        counts = self.cohort_cases, self.cohort_controls
+        if self.stratum and not all(isinstance(count, str) for count in counts):
+            raise InputError(
+                "matching cannot be corrected without the cohort's counts in each stratum.",
+                'Name the columns that hold them in "cohort_cases" and "cohort_controls".',
+            )
+        if any(counts) if self.event_rate else not all(counts):
+            raise InputError('give "cohort_cases" and "cohort_controls", or else "event_rate".')
+        return self
+
+
+class DataScenario(Analysis):
+    """Markers measured in a real cohort."""
+
+    cohort: CohortFile
+    """The file and its outcome."""
+    terms: _Terms
+    """The baseline model."""
+    markers: _Terms
+    """The terms that are added, all at once."""
+    sampling: CohortCounts | None = None
+    """For a case-control sample: what lets its results describe the cohort."""

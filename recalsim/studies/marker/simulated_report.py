@@ -1,0 +1,228 @@
+"""The tables and figures of a simulated marker study."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from recalsim.errors import EstimationError
+from recalsim.report import Figure, Report, Table
+from recalsim.studies.marker import simulated_findings, wording
+from recalsim.studies.marker.gains import GAINS, Comparison
+from recalsim.studies.marker.nested import fit_nested
+from recalsim.studies.marker.pictures import figures, risk_exhibits
+from recalsim.studies.marker.settings import NormalScenario
+from recalsim.studies.marker.simulated_findings import TESTS
+from recalsim.studies.marker.summaries import Row, Summarised
+from recalsim.studies.marker.truth import exact_values
+from recalsim.studies.marker.wording import ANALYSES, THREE, TITLES
+
+_MOST_SERIES = 7
+_MOST_ROWS = 24
+_MOST_TABULATED = 200
+_PICTURED = 100_000
+_LIMITS = "Bars are 95% Monte Carlo limits."
+
+Cells = Sequence[Summarised]
+
+
+def simulated_report(cells: Cells, vary: Mapping[str, Sequence[Any]], drawing: bool) -> Report:
+    report = Report("What an added marker does")
+    simulated_findings.write(report, cells)
+
+    def table(
+        name: str, title: str, rows: Callable[[Summarised], Iterable[Row]], **how: Any
+    ) -> None:
+        data = pd.DataFrame([cell.setup.labels | row for cell in cells for row in rows(cell)])
+        if len(data):
+            report.exhibits.append(Table(name, title, data.dropna(axis=1, how="all"), **how))
+
+    if drawing:
+        report.exhibits += _gain_figure(cells, vary)
+    table("gains", "The gains", _gains, note="Simulated gains are apparent, and are means.")
+    report.headline = next(iter(report.tables), None)
+    table("designs", "Ways of analysing the sample", _designs, note="Means over replicates.")
+    report.exhibits += _dots(cells, "designs", "ΔAUC by analysis", _delta_auc_by_analysis)
+    table("tests", "How often each test rejects", _tests, note=_TESTS_NOTE)
+    if any(cell.value("lr_reject") < 0.9 for cell in cells):
+        report.exhibits += _dots(cells, "tests", "How often each test rejects", _rejections)
+    table("optimism", "Apparent and fresh-sample gains", _optimism, note=_OPTIMISM_NOTE)
+    table("coverage", "How often the 95% intervals cover the truth", _coverage, note=_COVERAGE_NOTE)
+    if drawing:
+        report.exhibits += _risks(cells[len(cells) // 2])
+    if len(cells) <= _MOST_TABULATED:
+        table("measures", "Every measure", _measures, appendix=len(cells) > 1)
+        table("performance", "Bias and precision of each gain", _performance, appendix=True)
+    return report
+
+
+def _gains(cell: Summarised) -> Iterator[Row]:
+    row: Row = {}
+    for gain in THREE:
+        if gain in cell.setup.names:
+            kind = "exact" if gain in cell.setup.exact else "true"
+            row |= {f"{GAINS[gain]} {kind}": cell.truth(gain)}
+            row |= {f"{GAINS[gain]} simulated": cell.value(gain)}
+    if row:
+        yield row
+
+
+def _measures(cell: Summarised) -> Iterator[Row]:
+    for name in cell.setup.names:
+        yield {
+            "measure": TITLES[name],
+            "exact": cell.setup.exact.get(name, np.nan),
+            "large sample": cell.value(f"{name}_truth"),
+            "its error": cell.value(f"{name}_truth", "mcse"),
+            "simulated": cell.value(name),
+            "Monte Carlo error": cell.value(name, "mcse"),
+            "fresh sample": cell.value(f"{name}_fresh"),
+            "coverage": cell.value(f"{name}_coverage"),
+        }
+
+
+def _performance(cell: Summarised) -> Iterator[Row]:
+    shown = "bias", "empirical_se", "model_se", "relative_error", "mean_squared_error", "coverage"
+    for gain, measures in cell.performance.items():
+        row: Row = {"measure": GAINS[gain]}
+        for name in shown:
+            row |= {name: measures[name].value, f"{name}_mcse": measures[name].mcse}
+        yield row
+
+
+_TESTS_NOTE = (
+    "At the 5% level: the size of a test where the marker adds nothing, and otherwise its power. "
+    "The last three treat the fitted models as fixed, and are shown only as a warning."
+)
+
+
+def _tests(cell: Summarised) -> Iterator[Row]:
+    if row := {title: cell.value(test) for test, title in TESTS.items() if test in cell.rows}:
+        errors = [cell.value(test, "mcse") for test in TESTS if test in cell.rows]
+        yield row | {"largest Monte Carlo error": max(errors)}
+
+
+_COVERAGE_NOTE = "A naive interval treats the fitted models as fixed."
+
+
+def _coverage(cell: Summarised) -> Iterator[Row]:
+    kinds = {"_coverage": "", "_naive_coverage": " naive"}
+    names = {g + kind: GAINS[g] + title for g in THREE for kind, title in kinds.items()}
+    if row := {title: cell.value(name) for name, title in names.items() if name in cell.rows}:
+        yield row
+
+
+_OPTIMISM_NOTE = "Optimism is the gain where the models were fitted, less that in new people."
+
+
+def _optimism(cell: Summarised) -> Iterator[Row]:
+    for gain in THREE:
+        if f"{gain}_fresh" in cell.rows:
+            apparent, fresh = cell.value(gain), cell.value(f"{gain}_fresh")
+            values = {"true": cell.truth(gain), "apparent": apparent, "fresh sample": fresh}
+            yield {"measure": GAINS[gain], **values, "optimism": apparent - fresh}
+
+
+def _designs(cell: Summarised) -> Iterator[Row]:
+    names = [name for name in ("auc_baseline", *THREE) if f"{name}_uncorrected" in cell.rows]
+    if names:
+        yield {"analysis": "Truth", **{TITLES[name]: cell.truth(name) for name in names}}
+        for suffix, title in ANALYSES.items():
+            if names[0] + suffix in cell.rows:
+                yield {"analysis": title, **{TITLES[n]: cell.value(n + suffix) for n in names}}
+
+
+def _point(cell: Summarised, measure: str) -> Row:
+    return {column: cell.value(measure, column) for column in ("estimate", "lower", "upper")}
+
+
+def _rejections(cell: Summarised) -> Iterator[Row]:
+    for test, title in TESTS.items():
+        if test in cell.rows:
+            yield {"series": title, "guide": 0.05, **_point(cell, test)}
+
+
+def _delta_auc_by_analysis(cell: Summarised) -> Iterator[Row]:
+    for suffix, title in ANALYSES.items() if "delta_auc_uncorrected" in cell.rows else ():
+        if (name := f"delta_auc{suffix}") in cell.rows:
+            yield {"series": title, "guide": cell.truth("delta_auc"), **_point(cell, name)}
+
+
+def _dots(
+    cells: Cells, name: str, title: str, rows: Callable[[Summarised], Iterable[Row]]
+) -> list[Figure]:
+    data = pd.DataFrame(
+        [
+            {"row": wording.describe(c.setup.labels), **r}
+            for c in cells[:_MOST_ROWS]
+            for r in rows(c)
+        ]
+    )
+    if data.empty:
+        return []
+    axis, guide = ("Rejected", "5%") if name == "tests" else ("Mean ΔAUC", "the true gain")
+    some = f" These are the first {_MOST_ROWS} settings." if len(cells) > _MOST_ROWS else ""
+    note = f"The dashed mark is {guide}. {_LIMITS}{some}"
+    return [Figure(name, title, lambda: figures().dots(data, axis, name == "tests"), note)]
+
+
+def _gain_figure(cells: Cells, vary: Mapping[str, Sequence[Any]]) -> list[Figure]:
+    """Against the baseline AUC, unless that is fixed while another number varies."""
+    numeric = [key for key, values in vary.items() if all(type(v) in (int, float) for v in values)]
+    key = "baseline_auc" if "baseline_auc" in vary or not numeric else numeric[0]
+    gains = [gain for gain in THREE if gain in cells[0].setup.names]
+    if not gains or not (key in vary or isinstance(cells[0].setup.scenario, NormalScenario)):
+        return []
+    groups: dict[str, list[Summarised]] = {}
+    for cell in cells:
+        others = {name: value for name, value in cell.setup.labels.items() if name != key}
+        groups.setdefault(wording.describe(others), []).append(cell)
+    step = -(-len(groups) // _MOST_SERIES)
+    rows = [
+        {"series": series, "measure": GAINS[gain], **row}
+        for series, members in list(groups.items())[::step]
+        for gain, row in (*_curves(members, key, gains), *_points(members, key, gains))
+    ]
+    data, axis = pd.DataFrame(rows), "Baseline AUC" if key == "baseline_auc" else key
+    note = f"Lines are true values and points are simulated apparent means. {_LIMITS}"
+    note += f" One series in {step} is drawn." if step > 1 else ""
+    title = f"The gains against {'the baseline AUC' if key == 'baseline_auc' else key}"
+    return [Figure("gains", title, lambda: figures().gains(data, axis), note)]
+
+
+def _position(cell: Summarised, key: str) -> float:
+    labels = cell.setup.labels
+    return float(labels[key] if key in labels else getattr(cell.setup.scenario, key))
+
+
+def _points(cells: Cells, key: str, gains: Sequence[str]) -> Iterator[tuple[str, Row]]:
+    for cell in cells:
+        for gain in gains:
+            yield gain, {"kind": "simulated", "x": _position(cell, key), **_point(cell, gain)}
+
+
+def _curves(cells: Cells, key: str, gains: Sequence[str]) -> Iterator[tuple[str, Row]]:
+    setup, scenario = cells[0].setup, cells[0].setup.scenario
+    positions = [_position(cell, key) for cell in cells]
+    values = [{gain: cell.truth(gain) for gain in gains} for cell in cells]
+    smooth = key == "baseline_auc" and all(gain in setup.exact for gain in gains)
+    if smooth and isinstance(scenario, NormalScenario) and scenario.horizon is None:
+        positions = np.linspace(min(0.52, *positions), max(0.93, *positions), 60).tolist()
+        moved = (scenario.model_copy(update={key: auc}).population() for auc in positions)
+        values = [exact_values(population, setup.options) for population in moved]
+    for x, known in zip(positions, values, strict=True):
+        for gain in gains:
+            yield gain, {"kind": "true", "x": x, "estimate": known[gain]}
+
+
+def _risks(cell: Summarised) -> list[Figure]:
+    setup = cell.setup
+    people = min(_PICTURED, 5_000_000 // (setup.source.terms + setup.source.markers))
+    try:
+        nested = fit_nested(setup.draw("figures", people))
+        comparison = Comparison(nested, replace(setup.options, intervals=False))
+    except EstimationError:
+        return []  # events too rare to picture; every number of the study stands without it
+    return risk_exhibits(comparison, f"{people:,} synthetic people{wording.where(setup.labels)}.")

@@ -1,0 +1,58 @@
+"""What the estimates of a simulated study tend to: by formula, or else from a large sample."""
+
+from collections.abc import Sequence
+
+from recalsim.metrics.binormal import Binormal, Parts
+from recalsim.metrics.estimate import Estimate
+from recalsim.metrics.measures import Options
+from recalsim.metrics.reclassification import part_names
+from recalsim.studies.marker.analysis import marker_coefficient
+from recalsim.studies.marker.gains import NAMES, Comparison
+from recalsim.studies.marker.nested import Nested
+from recalsim.studies.marker.populations import BinaryPopulation, CensoredPopulation, Population
+
+
+def exact_values(population: Population, options: Options) -> dict[str, float]:
+    """All that has a closed form in this population, which may be nothing."""
+    if isinstance(population, BinaryPopulation) and population.exact:
+        return _binormal(population.exact, options)
+    if isinstance(population, CensoredPopulation) and (auc := population.extended_auc):
+        values = _trio("auc", population.baseline_auc, auc)
+        return values | {"marker_coefficient": population.markers[0].effect}
+    return {}
+
+
+def _binormal(exact: Binormal, options: Options) -> dict[str, float]:
+    old, new = exact.base, exact.extended
+    threshold, specificity = options.threshold or exact.event_rate, options.specificity
+    return {
+        **_trio("auc", exact.baseline_auc, exact.baseline_auc + exact.delta_auc),
+        **_trio("sensitivity", old.sensitivity(specificity), new.sensitivity(specificity)),
+        **_trio("brier", old.brier, new.brier),
+        **_trio("net_benefit", old.net_benefit(threshold), new.net_benefit(threshold)),
+        **_parts("idi", exact.idi),
+        **_parts("nri_continuous", exact.nri_continuous),
+        **_parts("nri_category", exact.nri_category(options.risk_categories or [threshold])),
+        **_parts("nri_weighted", exact.nri_weighted(threshold)),
+        "discrimination_slope_baseline": old.slope,
+        "discrimination_slope": new.slope,
+        "relative_idi": exact.relative_idi,
+        "marker_coefficient": exact.marker_coefficient,
+    }
+
+
+def _trio(measure: str, old: float, new: float) -> dict[str, float]:
+    return dict(zip(NAMES[measure], (old, new, new - old), strict=True))
+
+
+def _parts(gain: str, parts: Parts) -> dict[str, float]:
+    return dict(zip(part_names(gain), (parts.total, *parts), strict=True))
+
+
+def large_sample_values(
+    nested: Nested, measures: Sequence[str], options: Options
+) -> dict[str, Estimate]:
+    comparison, found = Comparison(nested, options), {}
+    for measure in measures:  # one at a time, as each holds a value for every person
+        found |= comparison.estimates([measure])
+    return found | {"marker_coefficient": marker_coefficient(nested)}

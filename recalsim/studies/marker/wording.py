@@ -1,0 +1,95 @@
+"""The names and sentences that the simulated and the real study share."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from recalsim.metrics.measures import Options
+from recalsim.report.numbers import listing, number, percent
+from recalsim.studies.marker.gains import GAINS
+
+THREE = ("delta_auc", "idi", "nri_continuous")
+"""The gains that the study sets side by side."""
+
+ANALYSES = {
+    "": "Offsets and weights",
+    "_uncorrected": "No correction",
+    "_offset_only": "Offsets only",
+    "_weights_only": "Weights only",
+    "_unmatched": "Unmatched sample",
+}
+
+_MODELS = {
+    "auc": "AUC",
+    "harrell_c": "Harrell's C",
+    "uno_c": "Uno's C",
+    "discrimination_slope": "Discrimination slope",
+    "sensitivity_at_specificity": "Sensitivity",
+    "brier": "Brier score",
+    "net_benefit": "Net benefit",
+}
+TITLES = (
+    GAINS
+    | {f"{name}_baseline": f"{title}, baseline" for name, title in _MODELS.items()}
+    | {name: f"{title}, with the marker" for name, title in _MODELS.items()}
+    | {f"{name}_events": f"{title}, from events" for name, title in GAINS.items()}
+    | {f"{name}_nonevents": f"{title}, from non-events" for name, title in GAINS.items()}
+    | {"marker_coefficient": "Marker's coefficient"}
+)
+
+TESTING = (
+    "The markers are tested by likelihood ratio, at the 5% level. The gains are estimates, not "
+    "tests: none of them is normal when a marker is useless."
+)
+CORRECTION = (
+    "A case-control sample is corrected in two steps. Both models are fitted with an offset for "
+    "the sampling fractions of each stratum, and predict without it. Each person is then weighted "
+    "by how many of the cohort they stand for."
+)
+
+
+def describe(labels: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key} {value}" for key, value in labels.items())
+
+
+def where(labels: Mapping[str, Any]) -> str:
+    """To end a clause with."""
+    return f" ({describe(labels)})" if labels else ""
+
+
+def strength(nri_continuous: float) -> str:
+    """Pencina's benchmarks, from standardised differences of 0.2, 0.5 and 0.8."""
+    return "weak" if nri_continuous < 0.2 else "strong" if nri_continuous > 0.6 else "intermediate"
+
+
+def models(horizon: float | None, options: Options) -> str:
+    if horizon is None:
+        return "The baseline model and the model with the markers are both logistic."
+    how = "the same weights" if options.nri_method == "ipw" else "Kaplan-Meier among the movers"
+    return (
+        f"Both models are Cox models, fitted on all follow-up, scored at time {number(horizon)}. "
+        f"The AUC, IDI and Brier score are weighted for censoring; the NRI uses {how}. The AUC is "
+        "that of having the event by then, which is not Harrell's C."
+    )
+
+
+def intervals(bootstrap: int | None) -> str:
+    if bootstrap:
+        return (
+            f"Intervals are 95% percentile intervals of {bootstrap:,} bootstrap samples, with "
+            "both models refitted in each."
+        )
+    return (
+        "Intervals are 95% and allow for fitting: each person's influence on a measure includes "
+        "their influence on both models' coefficients. Those of ΔAUC, the IDI and the change in "
+        "Brier score follow the skew of the likelihood-ratio statistic."
+    )
+
+
+def decisions(options: Options) -> str:
+    threshold = options.threshold or 0.0
+    cuts = listing(percent(cut) for cut in options.risk_categories or [threshold])
+    return (
+        f"Net benefit and the weighted NRI treat people at a risk of {percent(threshold)} or more. "
+        f"Risk categories are cut at {cuts}. Sensitivity is read at a specificity of "
+        f"{percent(options.specificity)}."
+    )
