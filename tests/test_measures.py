@@ -22,7 +22,10 @@ def cohort(kind, n=400, seed=1, ties=True):
     x, noise = rng.normal(size=(2, n))
     first, leaves = rng.exponential(size=n) / (0.4 * np.exp(0.7 * x)), rng.exponential(3, n)
     event = (first <= leaves) * np.where((rng.random(n) < 0.3) & (kind == "competing"), 2, 1)
-    time, risks = np.minimum(first, leaves), -np.expm1(-0.4 * np.exp(0.7 * np.array([x, x + noise])))
+    time, risks = (
+        np.minimum(first, leaves),
+        -np.expm1(-0.4 * np.exp(0.7 * np.array([x, x + noise]))),
+    )
     if ties:
         time, risks = time.round(1), risks.round(2).clip(0.01, 0.99)
     return (None, first <= 1, *risks) if kind == "binary" else (time, event, *risks)
@@ -284,6 +287,21 @@ def test_pooling_sites_of_equal_precision_is_a_t_interval():
     assert [pooled.mean.lower, pooled.mean.upper] == approx(np.exp(limits))
     assert [pooled.tau**2, pooled.i2] == approx([tau2, tau2 / (tau2 + 0.01)])
     assert pooled.prediction_upper == approx(np.exp(logs.mean() + reach))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_pooling_sites_of_unequal_precision(seed):
+    from statsmodels.stats.meta_analysis import combine_effects
+
+    rng = np.random.default_rng(seed)
+    errors = rng.uniform(0.02, 0.05, 10)
+    slopes = rng.normal(1, np.hypot(errors, 0.15))
+    pooled = metrics.random_effects(slopes, errors)
+    theirs = combine_effects(slopes, errors**2, method_re="iterated")
+    expected = [theirs.mean_effect_re, theirs.sd_eff_w_re_hksj, theirs.tau2, theirs.i2]
+    assert [pooled.mean.estimate, pooled.mean.se, pooled.tau**2, pooled.i2] == approx(
+        expected, 1e-4
+    )
 
 
 def test_pooling_sites_that_agree():

@@ -10,7 +10,9 @@ def test_knots_and_basis_are_those_of_hmisc():
     knots = spline_knots(cohort("rotterdam")["age"], 4)
     assert knots.tolist() == [35, 49, 61, 77]
     # At 40 only the first knot is passed: 5³ / 42².
-    assert spline_basis([25, 40], knots) == pytest.approx(np.array([[25, 0, 0], [40, 125 / 1764, 0]]))
+    assert spline_basis([25, 40], knots) == pytest.approx(
+        np.array([[25, 0, 0], [40, 125 / 1764, 0]])
+    )
 
 
 def test_the_tails_are_straight():

@@ -6,6 +6,7 @@ import click
 
 from recalsim import __version__
 from recalsim.cli import predict, scenarios
+from recalsim.cli.validate import validate
 from recalsim.errors import InputError, WorkError
 
 
@@ -43,3 +44,4 @@ main.add_command(scenarios.generate)
 main.add_command(predict.predict)
 main.add_command(predict.package)
 main.add_command(scenarios.replicate)
+main.add_command(validate)

@@ -3,8 +3,10 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Protocol
 
 import numpy as np
+from scipy.special import ndtr, ndtri
 
 from recalsim.arrays import Column, Columns, Factor, Floats, Rows, is_missing
 from recalsim.cohorts.cohort import COMPETING, EVENT, Cohort
@@ -34,12 +36,20 @@ class SyntheticCohort(Cohort):
         return SyntheticCohort(people.columns, people.time, people.event, lp)
 
 
+class Drawable(Protocol):
+    """A population's predictors."""
+
+    def draw(self, rng: np.random.Generator, n: int) -> dict[str, Column]: ...
+
+    def reference(self) -> Columns: ...
+
+
 @dataclass(frozen=True, eq=False)
 class Generator:
     """Picklable, so that workers draw without solving again."""
 
     n: int
-    predictors: Copula | Resampler
+    predictors: Drawable
     terms: Terms
     coefficients: Floats
     """A row for each linear predictor that `outcome` uses."""
@@ -48,6 +58,7 @@ class Generator:
     recorded: tuple[str, ...]
     imperfect: Mapping[str, Predictor] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    missing_correlation: float = 0.0
 
     @classmethod
     def of(
@@ -91,6 +102,7 @@ class Generator:
             tuple(name for name in reference if name not in spec or spec[name].measured),
             {name: p for name, p in spec.items() if p.measured and (p.error_sd or p.missing)},
             tuple(notes),
+            population.missing_correlation,
         )
 
     def sample(self, rng: np.random.Generator, n: int | None = None) -> SyntheticCohort:
@@ -99,8 +111,11 @@ class Generator:
         lp = _linear_predictors(self.terms.matrix(true), self.coefficients, self.means)
         time, event = self.outcome.draw(rng, lp)
         columns = {name: true[name] for name in self.recorded}
+        shared = self.missing_correlation
+        contact = shared**0.5 * rng.standard_normal(len(event)) if shared else 0.0
         for name, predictor in self.imperfect.items():
-            columns[name] = _as_recorded(columns[name], name, predictor, rng)
+            chance = ndtr((ndtri(predictor.missing) - contact) / (1 - shared) ** 0.5)
+            columns[name] = _as_recorded(columns[name], name, predictor, chance, rng)
         return SyntheticCohort(columns, time, event, lp)
 
     def draw(self, rng: np.random.Generator, n: int | None = None) -> SyntheticCohort:
@@ -145,13 +160,13 @@ def _linear_predictors(x: Floats, coefficients: Floats, means: Floats) -> Floats
 
 
 def _as_recorded(
-    column: Column, name: str, predictor: Predictor, rng: np.random.Generator
+    column: Column, name: str, predictor: Predictor, chance: Floats, rng: np.random.Generator
 ) -> Column:
     if predictor.error_sd:
         column = as_numbers(column, name) + rng.normal(0, predictor.error_sd, len(column))
     if not predictor.missing:
         return column
-    gone = rng.random(len(column)) < predictor.missing
+    gone = rng.random(len(column)) < chance
     if isinstance(column, Factor):
         return Factor(np.where(gone, -1, column.codes), column.levels)
     return np.where(gone, np.nan, column)

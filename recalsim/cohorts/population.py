@@ -90,7 +90,7 @@ class CompetingEvent(Section):
     """By predictor, per the same units as for the event."""
 
 
-def _either(choose: Any, written_as: Any) -> list[Any]:
+def one_of(choose: Any, written_as: Any) -> list[Any]:
     """A field of one of several sections, picked by its keys so that errors name the right one."""
 
     def validate(given: Any, info: ValidationInfo) -> Any:
@@ -111,7 +111,7 @@ def _template(given: Any) -> tuple[type[Section], Any]:
     return CohortFile if given.keys() & {"time", "event"} else PredictorFile, given
 
 
-_TEMPLATE = _either(_template, CohortFile | PredictorFile | str)
+_TEMPLATE = one_of(_template, CohortFile | PredictorFile | str)
 
 
 class Population(Section):
@@ -125,6 +125,8 @@ class Population(Section):
     """Each one's distribution and effect; with `like`, its effect alone."""
     correlations: list[tuple[str, str, Correlation]] = Field(default_factory=list)
     """Pairs of predictors with their Pearson correlation. Levels count as 0, 1, 2 and so on."""
+    missing_correlation: Share = 0
+    """How strongly gaps fall on the same people: the correlation of latent normal variables."""
     effects: dict[str, Ratio] = Field(default_factory=dict, max_length=MAX_PREDICTORS)
     """Further terms with their ratios: curves such as log(crp), products such as age * sbp."""
     baseline_survival: Proportion | None = None
@@ -230,13 +232,13 @@ def require_possible(correlations: Floats) -> None:
         )
 
 
-def _source(given: Any) -> tuple[type[Section], Any]:
+def cohort_kind(given: Any) -> tuple[type[Section], Any]:
     if isinstance(given, str):
         raise InputError("expected a mapping.", f"Write {{file: {given}, time: ..., event: ...}}.")
     real = not isinstance(given, dict) or given.keys() & {"file", "data", "time", "event"}
     return CohortFile if real else Population, given
 
 
-_SOURCE = _either(_source, CohortFile | Population)
+_SOURCE = one_of(cohort_kind, CohortFile | Population)
 CohortSource = Annotated[CohortFile | Population, _SOURCE[0], _SOURCE[1]]
 """A real cohort or a synthetic one, as the type of a scenario's field."""

@@ -20,7 +20,7 @@ class SortedOutcome(NamedTuple):
     order: Rows
 
     def ranking(self, score: ArrayLike, name: str = "score") -> Ranking:
-        return Ranking(self.outcome, _numbers(score, name, self.outcome.n)[self.order])
+        return Ranking(self.outcome, numbers(score, name, self.outcome.n)[self.order])
 
     def prediction(self, risk: ArrayLike, name: str = "risk", estimated: int = 0) -> Prediction:
         if estimated not in (0, 1, 2):
@@ -41,18 +41,18 @@ def sorted_outcome(
 
     Events are 0 or 1, unless `cause` names the code of interest: other codes but 0 then compete.
     """
-    codes = _numbers(event, "event")
+    codes = numbers(event, "event")
     if not len(codes):
         raise InputError("there is nobody to score: the arrays are empty.")
     events = _event_codes(codes, cause, binary=time is None)
-    sampling = None if weights is None else _numbers(weights, "weights", len(codes))
+    sampling = None if weights is None else numbers(weights, "weights", len(codes))
     if sampling is not None and sampling.min() <= 0:
         raise InputError("weights must be positive.", "Leave out the people with no weight.")
     if time is None:
         if horizon is not None:
             raise InputError("a horizon needs follow-up times.", "Give both, or neither.")
         return SortedOutcome(Outcome(None, ints(events), None, sampling), slice(None))
-    times = _numbers(time, "time", len(codes))
+    times = numbers(time, "time", len(codes))
     if times.min() < 0:
         raise InputError(f"time has negative values, down to {times.min():g}.")
     if horizon is None or not horizon > 0:
@@ -92,17 +92,17 @@ def _event_codes(codes: Floats, cause: int | None, binary: bool) -> Floats:
     return codes
 
 
-def _numbers(values: ArrayLike, name: str, length: int | None = None) -> Floats:
+def numbers(values: ArrayLike, name: str, length: int | None = None) -> Floats:
     try:
-        numbers = floats(values)
+        array = floats(values)
     except (TypeError, ValueError):
         raise InputError(f"{name} must hold numbers, with none missing.") from None
-    if numbers.ndim != 1:
-        raise InputError(f"{name} must have one value for each person, not shape {numbers.shape}.")
-    if length is not None and len(numbers) != length:
-        raise InputError(f"{name} has {len(numbers)} values for {length} people.")
-    if broken := len(numbers) - np.count_nonzero(np.isfinite(numbers)):
+    if array.ndim != 1:
+        raise InputError(f"{name} must have one value for each person, not shape {array.shape}.")
+    if length is not None and len(array) != length:
+        raise InputError(f"{name} has {len(array)} values for {length} people.")
+    if broken := len(array) - np.count_nonzero(np.isfinite(array)):
         raise InputError(
             f"{name} has {broken} missing or infinite values.", "Leave those rows out."
         )
-    return numbers
+    return array

@@ -43,6 +43,7 @@ class Distances:
     e50: Estimate
     e90: Estimate
     emax: Estimate
+    """Without limits: it grows with the sample, and so estimates nothing fixed."""
 
 
 class CalibrationCurve:
@@ -90,12 +91,11 @@ class CalibrationCurve:
         # The lower limit leaves 0 only once the curve itself is shown to leave the diagonal.
         error = self._parameters - [1, *[0] * (len(self._means) - 1), self._means[0]]
         departs = chdtrc(len(error), error @ np.linalg.solve(self._covariance, error)) < 0.05
-        return Distances(
-            *(
-                Estimate(value, se, max(0.0, value - Z * se) if departs else 0.0, value + Z * se)
-                for value, se in zip(values, self._standard_errors().tolist(), strict=True)
-            )
+        ici, e50, e90 = (
+            Estimate(value, se, max(0.0, value - Z * se) if departs else 0.0, value + Z * se)
+            for value, se in zip(values[:3], self._standard_errors().tolist(), strict=False)
         )
+        return Distances(ici, e50, e90, Estimate(values[3]))
 
     def _standard_errors(self) -> Floats:
         """The delta method, on at most `_SAMPLE` people spread evenly over the predictions."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from recalsim.arrays import Floats, floats, ints
 from recalsim.errors import InputError
-from recalsim.metrics.estimate import Estimate, Linearised, Z, log_wald
+from recalsim.metrics.estimate import Estimate, Linearised, Z, log_wald, wilson_limits
 from recalsim.metrics.outcome import Outcome
 from recalsim.metrics.prediction import Prediction, Ranking, remembered
 from recalsim.metrics.reclassification import case_mean, group_means, population_mean, unfollowed
@@ -136,10 +136,7 @@ def _wilson(share: Linearised, weights: Floats) -> Estimate:
     p, se = min(max(share.estimate, 0.0), 1.0), share.se
     spread = p * (1 - p)
     size = spread / se**2 if spread > 1e-12 and se else weights.sum() ** 2 / (weights @ weights)
-    pull = Z**2 / float(size)
-    centre, margin = p + pull / 2, math.sqrt(spread * pull + pull**2 / 4)
-    lower, upper = (centre - margin) / (1 + pull), (centre + margin) / (1 + pull)
-    return Estimate(p, se, max(lower, 0.0), min(upper, 1.0))
+    return Estimate(p, se, *wilson_limits(p, float(size)))
 
 
 class OperatingPoint(NamedTuple):

@@ -9,7 +9,7 @@ from scipy.special import ndtri
 from recalsim.arrays import Floats, Ints
 from recalsim.compiled import kernel
 from recalsim.errors import EstimationError
-from recalsim.metrics.estimate import Estimate, Linearised, wald
+from recalsim.metrics.estimate import Estimate, Linearised, Z
 from recalsim.metrics.prediction import Ranking, remembered
 from recalsim.metrics.regression import cox_to_horizon, uses_cox
 
@@ -102,9 +102,12 @@ def separation(ranking: Ranking, intervals: bool = True, /) -> RoystonD:
         )
     outcome.require_events(controls=False)
     fit = cox_to_horizon(outcome, _normal_scores(ranking), [0.5])
-    d = wald(
-        _KAPPA * float(fit.coefficients[0]), _KAPPA * float(fit.se[0]) if intervals else np.nan
-    )
+    value, error = _KAPPA * float(fit.coefficients[0]), np.nan
+    if intervals:
+        error = _KAPPA * float(fit.se[0])
+    # The usual standard error takes the spread of the sample's scores for the population's.
+    margin = Z * math.sqrt(error**2 + value**2 / (2 * outcome.n))
+    d = Estimate(value, error, value - margin, value + margin)
     r2 = explained_variation(d.estimate)
     ends = explained_variation(d.lower), explained_variation(d.upper)
     se = 2 * r2 * (1 - r2) * d.se / abs(d.estimate) if d.estimate else np.nan

@@ -51,6 +51,12 @@ def loglog_wald(risk: float, se: float) -> Estimate:
     return Estimate(risk, se, -math.expm1(-hazard.lower), -math.expm1(-hazard.upper))
 
 
+def wilson_limits(share: float, people: float) -> tuple[float, float]:
+    pull = Z**2 / people
+    centre, margin = share + pull / 2, math.sqrt(share * (1 - share) * pull + pull**2 / 4)
+    return max((centre - margin) / (1 + pull), 0.0), min((centre + margin) / (1 + pull), 1.0)
+
+
 def two_sided_p(estimate: float, se: float) -> float:
     """The p-value of a normal test that the true value is 0."""
     if se == 0:

@@ -63,7 +63,9 @@ class Outcome:
         """A subgroup or resample. `rows` must keep the order of time."""
         time = None if self.time is None else self.time[rows]
         weights = self.weights[rows] if self.weighted else None
-        return Outcome(time, self.event[rows], self.horizon, weights)
+        part = Outcome(time, self.event[rows], self.horizon, weights)
+        part.kind = self.kind  # the same methods, even if nobody here has a competing event
+        return part
 
     @cached_property
     def kind(self) -> Kind:

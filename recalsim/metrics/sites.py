@@ -3,23 +3,30 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, logit, stdtrit
 
-from recalsim.arrays import floats
+from recalsim.arrays import Floats, floats
 from recalsim.errors import EstimationError, InputError, suggest
 from recalsim.metrics.estimate import Estimate, Z
 
 Scale = Literal["identity", "log", "logit"]
-_Map = Callable[[Any], Any]
-# Each scale's transform, its inverse, and the derivative of the inverse at a value.
-_SCALES: dict[str, tuple[_Map, _Map, _Map]] = {
-    "identity": (np.positive, np.positive, np.ones_like),
-    "log": (np.log, np.exp, np.positive),
-    "logit": (logit, expit, lambda share: share * (1 - share)),
+
+
+class Transform(NamedTuple):
+    forward: Callable[[Any], Any]
+    back: Callable[[Any], Any]
+    derivative: Callable[[Any], Any]
+    """Of `back`, as a function of the value that it gives."""
+
+
+SCALES = {
+    "identity": Transform(np.positive, np.positive, np.ones_like),
+    "log": Transform(np.log, np.exp, np.positive),
+    "logit": Transform(logit, expit, lambda share: share * (1 - share)),
 }
 
 
@@ -43,11 +50,9 @@ def random_effects(
 
     Use the `log` scale for O/E and `logit` for C or AUC. Input and output are on the measure's own.
     """
-    from statsmodels.stats.meta_analysis import combine_effects
-
-    if scale not in _SCALES:
-        raise InputError(f'there is no scale "{scale}".', suggest(scale, _SCALES))
-    forward, back, derivative = _SCALES[scale]
+    if scale not in SCALES:
+        raise InputError(f'there is no scale "{scale}".', suggest(scale, SCALES))
+    forward, back, derivative = SCALES[scale]
     values, errors = floats(estimates), floats(standard_errors)
     if values.ndim != 1 or values.shape != errors.shape:
         raise InputError("give one estimate and one standard error for each site.")
@@ -59,15 +64,37 @@ def random_effects(
             raise InputError(
                 f"estimates must be finite on the {scale} scale, with positive standard errors."
             )
-        fit = combine_effects(effects, variances, method_re="iterated", atol=1e-10, maxiter=200)
-    centre, tau2 = float(fit.mean_effect_re), float(fit.tau2)
+    tau2, df = _paule_mandel(effects, variances), sites - 1
+    centre, precision, q = _weighted(effects, variances + tau2)
+    _, fixed_precision, fixed_q = _weighted(effects, variances)
     # Where sites agree by chance, Hartung and Knapp's interval can be narrower than a fixed
     # effect's, and even vanish. It is never allowed to.
-    fixed = Z * float(fit.sd_eff_w_fe) / stdtrit(sites - 1, 0.975)
-    se = max(float(fit.sd_eff_w_re_hksj), float(fixed))
-    margin = stdtrit(sites - 1, 0.975) * se
-    reach = stdtrit(sites - 2, 0.975) * math.sqrt(tau2 + float(fit.var_eff_w_re))
-    mean, *limits = back(centre + np.array([0, -margin, margin, -reach, reach])).tolist()
-    i2 = max(0.0, 1 - (sites - 1) / float(fit.q)) if fit.q > 0 else 0.0
+    t = float(stdtrit(df, 0.975))
+    se = max(math.sqrt(q / df / precision), Z / math.sqrt(fixed_precision) / t)
+    reach = stdtrit(sites - 2, 0.975) * math.sqrt(tau2 + 1 / precision)
+    mean, *limits = back(centre + np.array([0, -t * se, t * se, -reach, reach])).tolist()
     pooled = Estimate(mean, se * float(derivative(mean)), limits[0], limits[1])
+    i2 = 1 - df / fixed_q if fixed_q > df else 0.0
     return RandomEffects(pooled, limits[2], limits[3], math.sqrt(tau2), i2, sites)
+
+
+def _weighted(effects: Floats, variances: Floats) -> tuple[float, float, float]:
+    """The inverse-variance mean, its precision, and Cochran's Q."""
+    precision = float((1 / variances).sum())
+    centre = float((effects / variances).sum()) / precision
+    return centre, precision, float(((effects - centre) ** 2 / variances).sum())
+
+
+def _paule_mandel(effects: Floats, variances: Floats) -> float:
+    """The variance between sites at which Q equals its degrees of freedom.
+
+    statsmodels' iteration returns 0 whenever rounding takes it past the root.
+    """
+    from scipy.optimize import brentq
+
+    def excess(tau2: float) -> float:
+        return _weighted(effects, variances + tau2)[2] - (len(effects) - 1)
+
+    if excess(0.0) <= 0:
+        return 0.0
+    return float(brentq(excess, 0, 2 * effects.var(ddof=1), xtol=1e-15))

@@ -24,6 +24,11 @@ Measure = Literal[
     "idi",
     "nri",
     "net_benefit",
+    "sensitivity",
+    "threshold",
+    "spiegelhalter",
+    "hosmer_lemeshow",
+    "intercept",
 ]
 
 

@@ -1,0 +1,93 @@
+"""`recalsim validate`: a validation without a scenario file."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from recalsim.cli.options import column_options, predictor_settings
+from recalsim.cli.running import PATH, execute, run_options
+from recalsim.errors import InputError
+
+# A remedy that names a scenario's setting, and the options that do the same.
+_OPTION_FOR = {
+    "percent: true": "If these are percentages, add --percent.",
+    "censored: [": "Say what the codes mean, with --event-code, --censored-code and "
+    "--competing-code.",
+    "unit: days}": "State the unit of follow-up, with --time-unit.",
+}
+
+
+@click.command()
+@click.argument("cohort", type=PATH)
+@click.option("--time", metavar="COLUMN", help="Follow-up. Without it the outcome is binary.")
+@click.option("--event", required=True, metavar="COLUMN", help="How follow-up ended.")
+@click.option("--horizon", type=float, metavar="H", help="The time that the risks refer to.")
+@click.option("--risk", multiple=True, metavar="COLUMN", help="Predicted risks. May be repeated.")
+@click.option("--model", multiple=True, metavar="MODEL", help="A model file or published model.")
+@click.option("--percent", is_flag=True, help="The risk columns hold percentages.")
+@click.option(
+    "--time-unit",
+    type=click.Choice(["years", "months", "weeks", "days"]),
+    help="The unit of follow-up. The horizon is then in years.",
+)
+@click.option("--event-code", multiple=True, metavar="CODE", help="A code of the event.")
+@click.option("--competing-code", multiple=True, metavar="CODE", help="One of a competing event.")
+@click.option("--censored-code", multiple=True, metavar="CODE", help="One of no event.")
+@click.option("--subgroup", multiple=True, metavar="COLUMN", help="A column or an expression.")
+@click.option("--site", metavar="COLUMN", help="Centres to pool over.")
+@click.option("--threshold", type=float, metavar="RISK", help="Where high risk starts.")
+@click.option("--cut", multiple=True, type=float, metavar="RISK", help="Between risk categories.")
+@click.option("--population", type=float, metavar="N", help="Scale shares at high risk to this.")
+@click.option("--measure", multiple=True, metavar="NAME", help="Default: all that suit.")
+@column_options
+@run_options
+def validate(cohort: Path, **given: Any) -> None:
+    """Validate and compare risk models on a cohort file.
+
+    Give --risk or --model for each model. The reference is the first --risk, or else the
+    first --model.
+    """
+    scenario = {
+        "study": "validation",
+        "cohort": _cohort(cohort, given),
+        "models": _models(given["risk"], given["model"]),
+        "horizon": given["horizon"],
+        "subgroups": list(given["subgroup"]),
+        "sites": given["site"],
+        "threshold": given["threshold"],
+        "risk_categories": sorted(given["cut"]) or None,
+        "population": given["population"],
+        "measures": list(given["measure"]) or None,
+    }
+    running = ("out", "replicates", "seed", "workers", "no_report", "overwrite", "cluster")
+    try:
+        execute(scenario, **{name: given[name] for name in running})
+    except InputError as error:
+        options = (text for setting, text in _OPTION_FOR.items() if setting in error.remedy)
+        error.remedy = next(options, error.remedy)
+        raise
+
+
+def _cohort(file: Path, given: dict[str, Any]) -> dict[str, Any]:
+    settings = predictor_settings(file, **given)
+    for column in given["risk"] if given["percent"] else ():
+        settings["columns"].setdefault(column, {})["percent"] = True
+    codes = {kind: list(given[f"{kind}_code"]) for kind in ("event", "competing", "censored")}
+    settings["event"] = {"column": given["event"]} | codes
+    if given["time"]:
+        settings["time"] = {"column": given["time"], "unit": given["time_unit"]}
+    return settings
+
+
+def _models(risks: tuple[str, ...], sources: tuple[str, ...]) -> dict[str, dict[str, str]]:
+    from recalsim.equations import model_path
+
+    if not risks and not sources:
+        raise InputError("there is nothing to validate.", "Give --risk COLUMN or --model MODEL.")
+    models = {column: {"risk": column} for column in risks}
+    for source in sources:
+        is_file = model_path(source) == Path(source).expanduser()
+        name = Path(source).stem if is_file else source
+        models[source if name in models else name] = {"file" if is_file else "published": source}
+    return models

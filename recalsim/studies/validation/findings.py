@@ -1,0 +1,156 @@
+"""What a validation found, in plain words."""
+
+from collections.abc import Iterator, Mapping
+
+from recalsim.cohorts import CohortFile
+from recalsim.metrics import Estimate
+from recalsim.metrics.measures import LEVEL
+from recalsim.report.numbers import listing, number, percent
+from recalsim.studies.validation.analysis import Analysis
+from recalsim.studies.validation.names import label, p_text, risk_text, shown
+
+Found = Mapping[str, Estimate]
+_SMALL = 0.1  # an O/E or slope this near 1 is called close
+_FEW_EVENTS = 100
+_MOST_MODELS = 3  # with more, the comparisons are left to the tables
+
+
+def findings(analysis: Analysis) -> Iterator[str]:
+    yield from _cohort(analysis)
+    reference, *others = models = list(analysis.inputs.scenario.models)
+    for model in models:
+        found = analysis.of(model)
+        parts = [*_calibration(found), *_discrimination(found), *_high_risk(found, analysis)]
+        if parts:
+            yield f"{model}: {parts[0][0].lower()}{' '.join(parts)[1:]}"
+    for model in others if len(models) <= _MOST_MODELS else ():
+        if parts := list(_comparison(analysis.of(model, reference=reference))):
+            yield f"{model} against {reference}: {'; '.join(parts)}."
+    for model in models[:_MOST_MODELS]:
+        yield from _spread(analysis, model)
+    yield from _assumed(analysis)
+    if failures := analysis.scores.failures:
+        (labels, measure), cause = next(iter(failures.items()))
+        where = "" if labels.subgroup == "all" else f" in {labels.subgroup}"
+        rest = (
+            f" The table of failures lists {len(failures) - 1:,} more." if len(failures) > 1 else ""
+        )
+        yield f"There is no estimate of {measure} for {labels.model}{where}: {cause}{rest}"
+
+
+def _cohort(analysis: Analysis) -> Iterator[str]:
+    outcome, scenario = analysis.inputs.outcome, analysis.inputs.scenario
+    kind = "cohort" if isinstance(scenario.cohort, CohortFile) else "synthetic cohort"
+    by = "" if outcome.horizon is None else f" by time {outcome.horizon:g}"
+    left_out = len(analysis.inputs.people.eligible) - outcome.n
+    yield (
+        f"The {kind} has {outcome.n:,} people, of whom {outcome.events:,} had the event{by}. "
+        f"The observed risk is {shown('observed', outcome.observed)}"
+        + (", allowing for competing events." if outcome.kind == "competing" else ".")
+        + (f" Another {left_out:,} were left out for missing values." if left_out else "")
+    )
+    if apparent := analysis.inputs.apparent:
+        yield (
+            f"The performance of {listing(apparent)} is apparent, and so flattering: these people "
+            "also gave the estimates."
+        )
+    if outcome.events < _FEW_EVENTS:
+        yield f"With fewer than {_FEW_EVENTS} events, a validation can show only large faults."
+    if outcome.time is not None and outcome.time[outcome.n // 2] > 20 * (outcome.horizon or 0):
+        yield "Median follow-up is over 20 times the horizon. Check that they are in the same unit."
+
+
+def _excludes(value: Estimate, null: float) -> bool:
+    return value.lower > null or value.upper < null
+
+
+def _calibration(found: Found) -> Iterator[str]:
+    ratio, slope = found.get("oe_ratio"), found.get("calibration_slope")
+    if ratio:
+        mean, text = percent(found["mean_expected"].estimate), shown("oe_ratio", ratio)
+        verdict = "which agrees with what was observed"
+        if _excludes(ratio, 1):
+            degree = "slightly " if abs(ratio.estimate - 1) < _SMALL else ""
+            verdict = f"which is {degree}too {'high' if ratio.estimate < 1 else 'low'}"
+        yield f"Mean predicted risk is {mean}, {verdict}: O/E is {text}."
+    if slope:
+        text = f"The calibration slope is {shown('calibration_slope', slope)}"
+        if slope.upper < 0:
+            text += ", so its risks run the wrong way"
+        elif _excludes(slope, 1):
+            degree = "slightly " if abs(slope.estimate - 1) < _SMALL else ""
+            text += f", so its risks are {degree}too {'extreme' if slope.estimate < 1 else 'alike'}"
+        yield f"{text}."
+    if test := found.get("gnd_loglog_p"):
+        verdict = "rejects" if test.estimate < LEVEL else "does not reject"
+        text = f"The log-log GND test {verdict} calibration ({p_text(test.estimate)})"
+        gap = found.get("ici")
+        yield text + (
+            f"; the mean error in risk is {number(100 * gap.estimate, 1)} points." if gap else "."
+        )
+
+
+def _discrimination(found: Found) -> Iterator[str]:
+    for name in [name for name in ("harrell_c", "auc") if name in found][:1]:
+        warning = (
+            ", which is worse than chance: check its direction" if found[name].upper < 0.5 else ""
+        )
+        yield f"Discrimination: {label(name)} is {shown(name, found[name])}{warning}."
+
+
+def _high_risk(found: Found, analysis: Analysis) -> Iterator[str]:
+    if share := found.get("high_risk_share"):
+        text = f"It puts {percent(share.estimate)} at or above {risk_text(analysis.threshold)}"
+        if population := analysis.inputs.scenario.population:
+            people = float(f"{share.estimate * population:.3g}")
+            text += f", about {people:,.0f} of {population:,.0f} people"
+        yield f"{text}."
+
+
+def _comparison(found: Found) -> Iterator[str]:
+    ranking = "delta_harrell_c" if "delta_harrell_c" in found else "delta_auc"
+    for name, what, sign in [
+        (ranking, "discrimination", 1),
+        ("delta_brier", "accuracy", -1),
+        ("delta_net_benefit", "net benefit", 1),
+    ]:
+        if change := found.get(name):
+            better = "better" if sign * change.estimate > 0 else "worse"
+            verdict = better if _excludes(change, 0) else "not clearly different"
+            measure = label(name).removeprefix("Difference in ")
+            by = "" if measure == what else f" in {measure}"
+            yield f"{what} is {verdict}, with a difference{by} of {shown(name, change)}"
+    if moved := found.get("reclassified"):
+        up, down = found["reclassified_up"].estimate, found["reclassified_down"].estimate
+        yield f"{moved.estimate:,.0f} people change category, {up:,.0f} up and {down:,.0f} down"
+
+
+def _spread(analysis: Analysis, model: str) -> Iterator[str]:
+    labels = [label for division in analysis.divisions for label in division.labels]
+    ratios = {at: ratio for at in labels if (ratio := analysis.of(model, at).get("oe_ratio"))}
+    parts = []
+    if len(ratios) > 1:
+        low, *_, high = sorted(ratios, key=lambda at: ratios[at].estimate)
+        ends = [f"{shown('oe_ratio', ratios[at])} in “{at}”" for at in (low, high)]
+        parts.append(f"across subgroups, O/E runs from {ends[0]} to {ends[1]}")
+    if sites := analysis.sites:
+        reach = analysis.of(model, f"pooled over {sites.name}").get("oe_ratio_new_site")
+        if reach and reach.upper > 0:
+            ends = [number(end, 2) for end in (reach.lower, reach.upper)]
+            parts.append(f"at a new site, expect O/E between {ends[0]} and {ends[1]}")
+    if parts:
+        yield f"{model}: {'; '.join(parts)}."
+
+
+def _assumed(analysis: Analysis) -> Iterator[str]:
+    if "oe_ratio" not in (table := analysis.sensitivity):
+        return
+    columns = listing(assumed.name for assumed in analysis.inputs.people.assumed)
+    ranges = [
+        f"from {number(rows.min(), 2)} to {number(rows.max(), 2)} for {model}"
+        for model, rows in table.groupby("model", sort=False)["oe_ratio"]
+    ]
+    yield (
+        f"The cohort does not record {columns}. Between the extremes of what might be assumed, "
+        f"O/E runs {listing(ranges)}."
+    )

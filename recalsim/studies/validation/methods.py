@@ -1,0 +1,143 @@
+"""The report's account of its methods and assumptions."""
+
+from collections.abc import Iterator
+
+from recalsim.cohorts import CohortFile
+from recalsim.report.numbers import listing
+from recalsim.studies.validation.analysis import Analysis
+from recalsim.studies.validation.names import risk_text
+from recalsim.studies.validation.settings import Derived, Miscopied, ModelEntry, RiskColumn
+
+_OBSERVED = {
+    "censored": "Observed risk is the Kaplan-Meier estimate at the horizon, with log-log limits.",
+    "competing": "Observed risk is the Aalen-Johansen estimate at the horizon, with log-log "
+    "limits. People with a competing event count as not having the event.",
+    "binary": "Observed risk is the share of people with the event.",
+}
+_REGRESSION = {
+    "censored": "The calibration slope and the smooth curve come from Cox models of "
+    "log(−log(1 − risk)), with follow-up censored at the horizon. The intercept comes from a "
+    "binomial regression at the horizon, weighted for censoring.",
+    "competing": "The calibration intercept, slope and smooth curve come from binomial regressions "
+    "at the horizon on log(−log(1 − risk)), weighted for censoring, with sandwich standard errors.",
+    "binary": "The calibration intercept, slope and smooth curve come from logistic regressions on "
+    "the log odds of the risk. The intercept holds the slope at 1.",
+}
+_BY_MEASURE = {
+    "ici": "The curve is a restricted cubic spline with three knots. The lower limits of ICI, E50 "
+    "and E90 are 0 unless the curve departs from the diagonal at the 5% level.",
+    "concordance": "Harrell’s and Uno’s C count pairs whose earlier event falls by the horizon. "
+    "Their standard errors are the infinitesimal jackknife.",
+    "royston": "Royston and Sauerbrei’s D uses follow-up censored at the horizon.",
+}
+
+
+def methods(analysis: Analysis) -> Iterator[str]:
+    inputs, measures = analysis.inputs, set(analysis.measures)
+    scenario, outcome = inputs.scenario, inputs.outcome
+    for name, entry in scenario.models.items():
+        yield f"{name}: {_origin(analysis, name, entry)}"
+    yield _OBSERVED[outcome.kind]
+    if measures & {"slope", "intercept", "ici"}:
+        yield _REGRESSION[outcome.kind]
+    if "gnd" in measures:
+        yield from _gnd(analysis)
+    yield from (sentence for name, sentence in _BY_MEASURE.items() if name in measures)
+    if outcome.anyone_lost and measures & {
+        "auc",
+        "brier",
+        "idi",
+        "nri",
+        "threshold",
+        "net_benefit",
+    }:
+        product_limit = ["Net benefit"] + ["the NRI"] * (scenario.nri_method == "km")
+        yield (
+            "Measures that need each person’s status at the horizon weight those whose status is "
+            "known by the inverse of the chance of staying in follow-up. Their standard errors "
+            f"allow for estimating that chance. {listing(product_limit)} instead use"
+            f"{'s' * (len(product_limit) == 1)} the observed risk within each group."
+        )
+    if analysis.sites:
+        yield (
+            "Sites are pooled with random effects: log O/E, the slope and logit C, with Paule and "
+            "Mandel’s variance and Hartung and Knapp’s limits."
+        )
+    if (count := len(inputs.people.imputations)) > 1:
+        yield (
+            f"Estimates are pooled over {count} imputations by Rubin’s rules. Calibration tests "
+            "are the median over imputations. Figures and tables by group use the first."
+        )
+
+
+def _gnd(analysis: Analysis) -> Iterator[str]:
+    scenario = analysis.inputs.scenario
+    merging = (
+        f" A group with fewer than {scenario.min_events} events, or with nobody event-free at "
+    )
+    merging += "the horizon, is merged with a neighbour."
+    yield (
+        f"The GND tests use {scenario.groups} groups of predicted risk, and tied risks stay "
+        f"together.{merging if scenario.min_events else ''}"
+    )
+    for model in scenario.models:
+        if (left := analysis.of(model).get("gnd_groups")) and left.estimate < scenario.groups:
+            yield (
+                f"{model}: ties and merging left {left.estimate:g} groups, and the degrees of "
+                "freedom follow from that number."
+            )
+
+
+def _origin(analysis: Analysis, name: str, entry: ModelEntry) -> str:
+    inputs = analysis.inputs
+    if isinstance(entry, RiskColumn):
+        return f'the risks in column "{entry.risk}".'
+    if isinstance(entry, Derived):
+        assert inputs.derivation is not None
+        form = "logistic" if inputs.derivation.cohort.time is None else "Cox"
+        each = f" for each {entry.by}" if entry.by else ""
+        return (
+            f"a {form} model{each} with the terms {listing(entry.fit, 40)}, fitted to a "
+            f"derivation cohort of {len(inputs.derivation.cohort):,} people."
+        )
+    if isinstance(entry, Miscopied):
+        errors = {
+            "each curve replaced by its tangent at the mean": entry.drop_transforms,
+            f"other means for {listing(entry.means)}": entry.means,
+            "another baseline survival": entry.baseline_survival,
+        }
+        made = listing(error for error, made in errors.items() if made)
+        return f"{entry.of}, with {made or 'nothing changed'}."
+    about = entry.model.description
+    return (
+        ". ".join(text.rstrip(".") for text in (about.title or entry.name, about.citation) if text)
+        + "."
+    )
+
+
+def assumptions(analysis: Analysis) -> Iterator[str]:
+    inputs = analysis.inputs
+    scenario = inputs.scenario
+    if not isinstance(scenario.cohort, CohortFile):
+        yield "The cohort is synthetic. Results follow from its settings, not from real people."
+    yield from inputs.people.notes
+    if inputs.derivation:
+        yield from (f"Derivation cohort: {note}" for note in inputs.derivation.notes)
+    for name, prediction in analysis.predictions.items():
+        yield from (f"{name}: {note}" for note in inputs.notes.get(name, ()))
+        if prediction.clipped:
+            yield (
+                f"{name}: {prediction.clipped:,} risks are 0 or 1, or nearly. They are kept, and "
+                "moved just inside that range only where a logarithm is needed."
+            )
+    yield "Intervals treat the models as fixed, and people as independent."
+    if inputs.outcome.anyone_lost:
+        yield "Loss to follow-up is taken to be unrelated to risk within each group scored."
+    unstated = scenario.threshold is None and scenario.risk_categories is None
+    if unstated and {"threshold", "net_benefit", "nri"}.intersection(analysis.measures):
+        yield (
+            f"No threshold was given, so {risk_text(analysis.threshold)}, the observed risk, "
+            "stands in for one. Set the threshold at which people would really be treated."
+        )
+    if analysis.divisions:
+        yield "Intervals and tests in subgroups are not adjusted for their number."
