@@ -1,0 +1,122 @@
+"""All subsets, bootstrap optimism and the comparison of methods, beside R on one core.
+
+Usage: python benchmarks/development.py [score] [methods]
+R needs survival, rms, mgcv, gbm and data.table. Its part of `methods` takes several minutes.
+"""
+
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from harness import cpu_seconds, recalsim, rscript, table
+from threadpoolctl import threadpool_limits
+
+from recalsim import api
+from recalsim.api.loading import load
+from recalsim.simulation import Runner
+from recalsim.studies.development import comparison, score
+from recalsim.studies.development.bootstrap import corrected
+from recalsim.studies.development.folds import CrossValidation
+
+PEERS = Path(__file__).parent / "peers"
+TERMS = ["age", "sbp", "tc_mmol", "hdl_mmol", "diabetes", "smoker", "cut(bmi, [20, 25, 30, 35])"]
+METHODS = {"logistic": "glm.fit", "gam": "mgcv::bam", "boosting": "gbm.fit"}
+
+
+def printed(process):
+    """The seconds and the value on each of R's lines, by name."""
+    lines = map(str.split, process.output.splitlines())
+    return {name: (float(seconds), float(value)) for name, seconds, value in lines}
+
+
+def row(job, peer, ours, theirs):
+    (seconds, value), (r_seconds, r_value) = ours, theirs
+    numbers = f"{seconds:.3f}", f"{r_seconds:.3f}", f"{r_seconds / seconds:.1f}"
+    return [job, peer, *numbers, f"{value:.4f}", f"{r_value:.4f}"]
+
+
+def one_score(folder):
+    people = api.generate("glasgow-score", "cohort")
+    people.to_csv(folder / "glasgow.csv", index=False)
+    r = printed(rscript(PEERS / "development_score.R", folder / "glasgow.csv"))
+
+    def plan(**keys):
+        # rms ranks people over all follow-up, so the horizon is its end.
+        common = {"study": "development", "cohort": people, "horizon": people["time"].max()}
+        return score.Plan(load(common | {"terms": TERMS} | keys).grid.first)
+
+    searching, whole = plan(selection="all_subsets"), plan(measures=["concordance", "slope"])
+
+    def subsets():
+        return score.Development(searching).built.trials[0].aic
+
+    def optimism():
+        runner = Runner(workers=1)
+        (replicates,) = runner.simulate([whole.experiment({})], 200, seed=1).parts
+        rows = corrected(score.Development(whole).apparent.scores, replicates)
+        return next(row["estimate"] for row in rows if row["evaluation"] == "corrected")
+
+    searched, validated = ((cpu_seconds(work, 5), work()) for work in (subsets, optimism))
+    return [
+        row("128 subsets; best AIC", "coxph", searched, r["coxph"]),
+        row("128 subsets; best AIC", "coxph.fit", searched, r["coxph.fit"]),
+        row("200 bootstrap refits; corrected C", "rms::validate", validated, r["validate"]),
+    ]
+
+
+def methods(folder):
+    people = api.generate("ehr-comparison", "cohort")
+    people["sex"] = (people["sex"] == "male").astype(int)
+    logged = ["sbp", "creatinine", "visits"]
+    people[logged] = np.log(people[logged])
+    terms = list(people.columns.drop("event"))
+
+    def plan(method):
+        keys = {"study": "development", "cohort": people, "methods": [method], "terms": terms}
+        return comparison.Plan(load(keys | {"measures": ["auc"]}).grid.first)
+
+    def alone(method):
+        planned, start = plan(method), time.process_time()
+        (measured,) = comparison.Contest(planned, Runner(workers=1)).measured.values()
+        return time.process_time() - start, measured.scores["auc"].estimate
+
+    first = plan("logistic")
+    folds = CrossValidation(10, 1, 1, first.people.stream, None).labels(first.sample)[0]
+    people.assign(fold=folds).to_csv(folder / "ehr.csv", index=False)
+    (folder / "ehr.yaml").write_text(
+        "study: development\ncohort: {file: ehr.csv, event: event}\n"
+        f"methods: [{', '.join(METHODS)}]\nterms: [{', '.join(terms)}]\n"
+    )
+    ours = {method: alone(method) for method in METHODS}
+    run = recalsim("run", folder / "ehr.yaml", "--out", folder / "out", "--workers", 1)
+    results = pd.read_csv(folder / "out" / "results.csv")
+    peer = rscript(PEERS / "development_methods.R", folder / "ehr.csv")
+    r = printed(peer)
+    return [
+        *(row(f"Ten folds, {m}; AUC", name, ours[m], r[m]) for m, name in METHODS.items()),
+        row(
+            "All three, whole process with the report; best AUC",
+            "all three",
+            (run.cpu_seconds, results["estimate"][results["measure"] == "auc"].max()),
+            (peer.cpu_seconds, max(auc for _, auc in r.values())),
+        ),
+    ]
+
+
+if __name__ == "__main__":
+    jobs = {"score": one_score, "methods": methods}
+    with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
+        rows = [line for name in sys.argv[1:] or jobs for line in jobs[name](Path(folder))]
+    header = [
+        "Job",
+        "R",
+        "recalsim, CPU s",
+        "R, CPU s",
+        "Times faster",
+        "recalsim value",
+        "R value",
+    ]
+    table(header, rows)

@@ -1,0 +1,162 @@
+"""Figures of a score in the making: shape, proportional hazards, selection, and its rivals."""
+
+from collections.abc import Sequence
+from itertools import product
+
+import numpy as np
+import pandas as pd
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.ticker import FixedLocator, MaxNLocator
+
+from recalsim.report.style import (
+    COLOURS,
+    GUIDE,
+    Plot,
+    log_ticks,
+    panels,
+    percent_ticks,
+    series,
+)
+
+_DASHES = ["-", "--", "-.", ":"]
+_MOST_VECTOR_POINTS = 3000
+
+
+def shapes(categories: pd.DataFrame, curves: pd.DataFrame, ratio: str) -> Plot:
+    """Each term twice, on shared scales: by category, then as curves."""
+    terms = list(dict.fromkeys([*categories.get("term", ()), *curves.get("term", ())]))
+    plot, axes = panels(2 * len(terms), columns=2 if len(terms) < 3 else 4, height=2.0)
+    key: dict[str, Artist] = {}
+    for term, left, right in zip(terms, axes[::2], axes[1::2], strict=True):
+        right.sharex(left)
+        right.sharey(left)
+        if len(rows := _rows_of(categories, "term", term)):
+            left.vlines(rows["median"], rows["floating_lower"], rows["floating_upper"], "k", lw=1)
+            key["Categories, floating limits"] = left.plot(rows["median"], rows["ratio"], "ks")[0]
+        if len(rows := _rows_of(curves, "term", term)):
+            right.fill_between(rows["x"], rows["lower"], rows["upper"], alpha=0.2, linewidth=0)
+            key["Restricted cubic spline"] = right.plot(rows["x"], rows["ratio"])[0]
+            key["Lowess"] = right.plot(rows["x"], rows["lowess"], "--", color=COLOURS[1])[0]
+        left.set_yscale("log")
+        _ratio_scale(left)
+        for panel in (left, right):
+            panel.axhline(1, **GUIDE)
+            panel.xaxis.set_major_locator(MaxNLocator(4))
+        left.set_title(term)
+        right.tick_params(labelleft=False)
+    plot.supylabel(ratio)
+    plot.key(key)
+    return plot
+
+
+def _rows_of(table: pd.DataFrame, column: str, value: object) -> pd.DataFrame:
+    return table[table[column] == value] if len(table) else table
+
+
+def _ratio_scale(panel: Axes) -> None:
+    """Doublings, over no more than a reader can take in."""
+    low, high = panel.get_ylim()
+    low, high = np.clip(low, 1 / 64, 0.7), np.clip(high, 1.45, 256)
+    panel.set_ylim(low, high)
+    log_ticks(panel.yaxis)
+    steps = np.arange(-6, 9, 1 if high < 100 * low else 2)
+    ticks = 2.0**steps if high > 5 * low else np.array([0.3, 0.5, 0.75, 1, 1.5, 2, 3])
+    panel.yaxis.set_major_locator(FixedLocator(ticks.tolist()))
+    panel.yaxis.set_major_formatter("{x:.3g}")
+    panel.minorticks_off()
+
+
+def log_cumulative_hazards(table: pd.DataFrame) -> Plot:
+    terms = table.groupby("term", sort=False)
+    plot, axes = panels(len(terms), height=2.1, sharex=True, sharey=True)
+    for panel, (term, rows) in zip(axes, terms, strict=True):
+        groups = rows.groupby("group", sort=False)
+        lines = [
+            panel.step(curve["time"], curve["hazard"], _DASHES[i % 4], where="post", lw=1.1)[0]
+            for i, (_, curve) in enumerate(groups)
+        ]
+        panel.legend(lines, [str(group) for group, _ in groups], fontsize=7, loc="lower right")
+        panel.set(title=term, xscale="log", yscale="log")
+    log_ticks(axes[0].xaxis, axes[0].yaxis)
+    plot.supxlabel("Time")
+    plot.supylabel("Cumulative hazard")
+    return plot
+
+
+def all_subsets(table: pd.DataFrame, highlight: Sequence[str]) -> Plot:
+    """`table` has the best model first, and a column `has TERM` for each highlighted term."""
+    plot, (panel,) = panels(height=3.8)
+    kinds = list(product((False, True), repeat=len(highlight)))
+    has = table[[f"has {term}" for term in highlight]].to_numpy(bool)
+    key: dict[str, Artist] = {}
+    for place, kind in enumerate(kinds):
+        if len(rows := table[(has == kind).all(axis=1)]):
+            across = rows["size"] + 0.14 * (place - (len(kinds) - 1) / 2)
+            words = [
+                ("with " if h else "without ") + t for t, h in zip(highlight, kind, strict=True)
+            ]
+            key[", ".join(words) or "a model"] = panel.plot(
+                across,
+                rows["aic"],
+                linestyle="",
+                alpha=0.75,
+                rasterized=len(table) > _MOST_VECTOR_POINTS,
+                **series(place),
+            )[0]
+            if table.index[0] in rows.index:
+                best = across.iloc[0], rows["aic"].iloc[0]
+                chosen = panel.plot(*best, "ko", markersize=10, markerfacecolor="none")[0]
+    panel.xaxis.set_major_locator(MaxNLocator(17, integer=True))
+    panel.set(xlabel="Terms in the model", ylabel="AIC (lower is better)")
+    plot.key(key | {"lowest AIC": chosen})
+    return plot
+
+
+def lasso(deviance: pd.DataFrame, path: pd.DataFrame, penalty: float) -> Plot:
+    plot, (left, right) = panels(2, sharex=True)
+    left.errorbar(
+        deviance["penalty"], deviance["deviance"], deviance["se"], fmt="o", lw=0.6, ms=2.5
+    )
+    left.set(title="Held-out deviance per person", xscale="log")
+    final = path[path["penalty"] == penalty].set_index("column")["standardised"].abs()
+    named = final[final > 0].nlargest(len(COLOURS)).index.tolist()
+    key: dict[str, Artist] = {}
+    for column, rows in path.groupby("column", sort=False):
+        colour = COLOURS[named.index(column)] if column in named else "#bbbbbb"
+        (line,) = right.plot(rows["penalty"], rows["standardised"], color=colour, linewidth=1.1)
+        key[str(column) if column in named else "others"] = line
+    right.set_title("Coefficient per SD")
+    for panel in (left, right):
+        key["chosen penalty"] = panel.axvline(penalty, **GUIDE)
+        panel.set_xlabel("Penalty")
+    log_ticks(left.xaxis)
+    left.tick_params(axis="x", labelsize=7)
+    right.tick_params(axis="x", labelsize=7)
+    plot.key(key)
+    return plot
+
+
+def risk_profiles(table: pd.DataFrame) -> Plot:
+    """Risk against each predictor, one line for each method."""
+    predictors = table.groupby("predictor", sort=False)
+    models = list(dict.fromkeys(table["model"]))
+    plot, axes = panels(len(predictors), height=2.2)
+    key: dict[str, Artist] = {}
+    for panel, (predictor, rows) in zip(axes, predictors, strict=True):
+        levels = rows[rows["level"] != ""].drop_duplicates("x")
+        for model, line in rows.groupby("model", sort=False):
+            place = models.index(model)
+            style = series(place) | ({} if len(levels) else {"marker": ""})
+            dashes = _DASHES[place % 4]
+            key[str(model)] = panel.plot(line["x"], line["risk"], linestyle=dashes, **style)[0]
+        if len(levels):
+            panel.set_xticks(levels["x"], levels["level"])
+            panel.margins(x=0.15)
+        panel.set_title(str(predictor))
+        panel.set_ylim(bottom=0)
+        panel.grid(axis="y")
+        percent_ticks(panel.yaxis)
+    plot.supylabel("Predicted risk")
+    plot.key(key)
+    return plot

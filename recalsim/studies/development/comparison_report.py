@@ -1,0 +1,230 @@
+"""The report of a comparison of methods."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from recalsim.metrics.measures import Scores
+from recalsim.report import Figure, Report, Table
+from recalsim.report.figures import drawing
+from recalsim.report.numbers import interval, listing, number, p_value, percent
+from recalsim.studies.development.comparison import OWN, Contest, Entry
+from recalsim.studies.development.curves import Curves
+from recalsim.studies.development.learners import BOOSTING_TREES, FOREST_SAMPLE, FOREST_TREES
+from recalsim.studies.development.scoring import failed_folds
+from recalsim.studies.study import Output, results_table
+from recalsim.studies.validation.names import label, risk_text, shown
+
+_LABELS = ("evaluation", "predictors", "model", "reference_predictors", "reference")
+_MAIN = ("auc", "oe_ratio", "calibration_slope", "brier")
+_DECISIONS = ("high_risk_share", "sensitivity", "specificity", "ppv", "net_benefit")
+_DIFFERENCES = ("delta_auc", "delta_brier", "idi", "nri_category")
+
+
+def comparison_output(contest: Contest) -> Output:
+    results = results_table(contest.rows, _LABELS)
+    alone = results["reference"].isna()
+    report = Report("Comparison of methods", list(_findings(contest)))
+    report.headline = Table("headline", "", _by_entry(contest, _MAIN[:3], limits=False))
+    note = "95% limits are in brackets. The AUC is a mean over folds; the rest pool held-out risks."
+    title = "Cross-validated discrimination and calibration"
+    report.exhibits.append(
+        Table("performance", title, results[alone], note, lambda _: _performance(contest))
+    )
+    if contest.outcome.kind == "binary" and len(by_fold := _by_fold(contest)):
+        note = (
+            "Mean ± SD over the folds. Hosmer and Lemeshow's test has as many degrees of freedom "
+            "as groups, since nothing was fitted to the fold."
+        )
+        report.exhibits.append(Table("by_fold", "Spread between folds", by_fold, note))
+    if held_out := {entry.model: contest.folded[entry].pooled for entry in contest.finalists}:
+        curves = Curves(held_out, contest.threshold, contest.options, "cross-validated")
+        report.exhibits += curves.calibration(smooth=False)
+        report.exhibits += curves.decision_curves() if "net_benefit" in contest.plan.keys else ()
+    _add_decisions(report, contest)
+    if len(profiles := pd.DataFrame(contest.profiles())):
+        note = (
+            "From fits of the first set of predictors to the whole cohort, over the middle 95% of "
+            "each. The others are at their mean, or at the commonest of a few values."
+        )
+        title = "Predicted risk against each predictor"
+        report.exhibits += [
+            Figure("risk_profiles", title, drawing("development", "risk_profiles", profiles), note),
+            Table("risk_profiles", title, profiles, appendix=True),
+        ]
+    if contest.compared:
+        title = "Each difference between methods, and between sets of predictors"
+        report.exhibits.append(
+            Table("differences", title, results[~alone], "", lambda _: _differences(contest), True)
+        )
+    report.methods += _methods(contest)
+    contest.plan.people.describe(report, "cohort")
+    report.assumptions += contest.plan.notes
+    report.assumptions += [
+        f"No {key} for {_name(contest, entry)}: {cause}"
+        for entry, measured in contest.measured.items()
+        for key, cause in measured.failures.items()
+    ]
+    return Output(results, report)
+
+
+def _name(contest: Contest, entry: Entry) -> str:
+    plain = entry.predictors == OWN or len(contest.scenario.terms) == 1
+    return entry.model if plain else f"{entry.model} ({entry.predictors})"
+
+
+def _cells(scores: Scores, wanted: tuple[str, ...], *, limits: bool = True) -> dict[str, str]:
+    return {label(n): shown(n, scores[n], limits=limits) for n in wanted if n in scores}
+
+
+def _by_entry(contest: Contest, wanted: tuple[str, ...], *, limits: bool = True) -> pd.DataFrame:
+    rows = [
+        {"Method": entry.model, "Predictors": entry.predictors}
+        | _cells(measured.scores, wanted, limits=limits)
+        for entry, measured in contest.measured.items()
+    ]
+    return pd.DataFrame(rows).fillna("")
+
+
+def _performance(contest: Contest) -> pd.DataFrame:
+    tests = [measured.scores.get("gnd_loglog_p") for measured in contest.measured.values()]
+    table = _by_entry(contest, _MAIN)
+    if any(tests):
+        table["GND log-log, p"] = [p_value(p.estimate) if p else "" for p in tests]
+    return table
+
+
+def _by_fold(contest: Contest) -> pd.DataFrame:
+    rows = []
+    for entry, measured in contest.measured.items():
+        s = {name: value.estimate for name, value in measured.scores.items()}
+        if {"auc", "hl_fold_chi2"} <= s.keys():
+            auc = f"{number(100 * s['auc'], 1)} ± {number(100 * s['auc_fold_sd'], 1)}"
+            chi2 = f"{number(s['hl_fold_chi2'], 1)} ± {number(s['hl_fold_chi2_sd'], 1)}"
+            rows.append((entry.model, entry.predictors, auc, chi2, p_value(s["hl_fold_p"])))
+    names = ["Method", "Predictors", "AUC, %", "Hosmer-Lemeshow χ²", "Mean p"]
+    return pd.DataFrame(rows, columns=names)
+
+
+def _differences(contest: Contest) -> pd.DataFrame:
+    rows = [
+        {"Method": _name(contest, entry), "Against": _name(contest, reference)}
+        | _cells(measured.scores, _DIFFERENCES)
+        for (reference, entry), measured in contest.compared.items()
+    ]
+    return pd.DataFrame(rows).fillna("")
+
+
+def _add_decisions(report: Report, contest: Contest) -> None:
+    threshold = risk_text(float(f"{contest.threshold:.3g}"))
+    title = f"Treating those whose risk is {threshold} or more"
+    report.exhibits.append(Table("decisions", title, _by_entry(contest, _DECISIONS), appendix=True))
+    if not contest.pairs:
+        return
+    cuts = listing((risk_text(float(f"{cut:.3g}")) for cut in contest.cuts), 20)
+    weighted = " Percentages are weighted for censoring." * contest.outcome.anyone_lost
+    note = f"Each method has every predictor. Categories are cut at {cuts}.{weighted}"
+    moves, alone = pd.DataFrame(contest.reclassification()), pd.DataFrame(contest.treated_alone())
+    title = f"Who is treated under one method only, at {threshold}, and how they fare"
+    report.exhibits += [
+        Table("reclassification", "Reclassification", moves, note, _reclassification_layout),
+        Table("treated_alone", title, alone, layout=_treated_layout),
+    ]
+    first, second = alone.iloc[2 * (len(contest.finalists) - 2) :].iloc[:2].to_dict("records")
+    if all(side["n"] and pd.notna(side["observed"]) for side in (first, second)):
+        report.findings.append(
+            f"At a threshold of {threshold}, {first['treated_by']} treats {first['n']:,} people "
+            f"whom {first['not_by']} does not; their observed risk is "
+            f"{percent(first['observed'])}. "
+            f"The {second['n']:,} treated only under {first['not_by']} have "
+            f"{percent(second['observed'])}."
+        )
+
+
+def _reclassification_layout(table: pd.DataFrame) -> pd.DataFrame:
+    shown = pd.DataFrame({"From": table["reference"], "To": table["model"]})
+    for group, heading in (("events", "Event"), ("nonevents", "No event")):
+        for way in ("lower", "higher"):
+            pairs = zip(table[f"{group}_{way}"], table[f"{group}_{way}_share"], strict=True)
+            shown[f"{heading}, {way}"] = [f"{n:,} ({percent(share)})" for n, share in pairs]
+    shown["NRI"] = [interval(*row, 3) for row in table[["nri", "lower", "upper"]].to_numpy()]
+    return shown
+
+
+def _treated_layout(table: pd.DataFrame) -> pd.DataFrame:
+    risks = [interval(*row, 1) for row in 100 * table[["observed", "lower", "upper"]].to_numpy()]
+    shown = table[["treated_by", "not_by", "n", "events"]].assign(risk=risks)
+    return shown.set_axis(
+        ["Treated by", "But not by", "People", "Events", "Observed risk, %"], axis=1
+    )
+
+
+def _findings(contest: Contest) -> Iterator[str]:
+    plan, scores = contest.plan, {e: m.scores for e, m in contest.measured.items()}
+    methods = listing(contest.scenario.methods, 12)
+    yield f"Cross-validated on the same {plan.folds} folds of {plan.people.size}: {methods}."
+    if ranked := [entry for entry in contest.finalists if "auc" in scores[entry]]:
+        best, *rest = sorted(ranked, key=lambda entry: -scores[entry]["auc"].estimate)
+        gaps = [
+            (pair[pair[0] is best].model, measured.scores["delta_auc"])
+            for pair, measured in contest.compared.items()
+            if best in pair and pair[0].model != pair[1].model and "delta_auc" in measured.scores
+        ]
+        near = listing(name for name, gap in gaps if gap.lower <= 0 <= gap.upper)
+        verdict = f" It is not clearly ahead of {near}." if near else " It is ahead of every other."
+        highest = f"{best.model} has the highest AUC, {shown('auc', scores[best]['auc'])}."
+        yield highest + verdict if rest else f"The AUC is {shown('auc', scores[best]['auc'])}."
+        for (reference, entry), measured in contest.compared.items():
+            if reference.model == entry.model == best.model and "delta_auc" in measured.scores:
+                gain = shown("delta_auc", measured.scores["delta_auc"])
+                yield f"For {best.model}, adding {entry.predictors} changes the AUC by {gain}."
+    poor = [
+        f"{entry.model} (O/E {shown('oe_ratio', s['oe_ratio'], limits=False)}, "
+        f"slope {shown('calibration_slope', s['calibration_slope'], limits=False)})"
+        for entry in contest.finalists
+        if {"gnd_loglog_p", "oe_ratio", "calibration_slope"} <= (s := scores[entry]).keys()
+        and s["gnd_loglog_p"].estimate < 0.05
+    ]
+    if poor:
+        yield f"The GND test finds fault with the calibration of {listing(poor, 12)}."
+    for entry, causes in contest.causes.items():
+        if causes:
+            cause = failed_folds(causes, plan.folds)
+            yield f"{_name(contest, entry)} is compared with no other method: {cause}"
+
+
+def _methods(contest: Contest) -> Iterator[str]:
+    scenario, folds = contest.scenario, contest.plan.folds
+    yield (
+        f"People are dealt into {folds} folds, balanced by outcome"
+        + " (fewer than asked, for want of events)" * (folds < scenario.folds)
+        + ". Each person's risk comes from fits to the other folds. Limits treat those fits as "
+        "fixed, so they leave out the variation between training sets."
+    )
+    if len(scenario.terms) > 1:
+        for name, terms in scenario.terms.items():
+            yield f"The set {name} adds {listing(terms, 30)}."
+    if contest.outcome.anyone_lost:
+        yield (
+            "People lost before the horizon are never counted as event-free. The rest are weighted "
+            "by the inverse probability of censoring, which assumes that loss is unrelated to risk."
+        )
+    for name, method in scenario.methods.items():
+        if method.score and method.recalibrate:
+            yield f"{name} fits a logistic intercept and slope to {method.score.name}."
+        elif method.method == "gam":
+            yield (
+                f"{name} has a natural cubic spline of up to {method.knots} knots for each "
+                "continuous predictor, each with a penalty tuned by restricted likelihood."
+            )
+        elif method.method == "boosting":
+            yield (
+                f"{name} boosts up to {method.trees or BOOSTING_TREES} trees of depth "
+                f"{method.depth or 2} at a rate of {method.learning_rate:g}, and stops when a "
+                "tenth of the training fold, set aside, no longer gains."
+            )
+        elif method.method == "forest":
+            yield (
+                f"{name} averages {method.trees or FOREST_TREES} trees, each from a resample of "
+                f"at most {FOREST_SAMPLE:,} people."
+            )

@@ -1,0 +1,254 @@
+"""The keys of `study: development`: `terms` for one score, or `methods` for a comparison."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, PlainSerializer, WithJsonSchema, field_validator, model_validator
+
+from recalsim.cohorts import Need, expression_needs, merge_needs
+from recalsim.cohorts.needs import model_needs
+from recalsim.cohorts.registry import AnyCohort
+from recalsim.errors import InputError, suggest
+from recalsim.expressions import Expression
+from recalsim.fitting import Ties
+from recalsim.fitting.inference import TimeScale
+from recalsim.metrics.reclassification import check_cuts
+from recalsim.models import Form, ModelSource
+from recalsim.scenario import Scenario
+from recalsim.settings import Proportion, Section, shorthand
+from recalsim.studies.packaging import Packaging
+
+MAX_TERMS = 500
+MAX_SUBSET_TERMS = 16
+MAX_METHODS = 12
+MAX_SETS = 10
+
+SelectionName = Literal["none", "all_subsets", "stepwise", "lasso"]
+LearnerName = Literal["logistic", "gam", "boosting", "forest"]
+TermList = Annotated[list[Expression], Field(min_length=1, max_length=MAX_TERMS)]
+
+
+def _only_for(section: Section, method: str | None, keys: dict[str, tuple[str, ...]]) -> None:
+    """Refuse a key that would have no effect."""
+    for key, methods in keys.items():
+        if getattr(section, key) != type(section).model_fields[key].default and (
+            method not in methods
+        ):
+            cause = f"this suits only {' or '.join(methods)}."
+            raise InputError(cause, "Leave it out.", key=(key,))
+
+
+class Selection(Section):
+    """How terms are chosen."""
+
+    method: SelectionName = "none"
+    """Keep every term, or take the subset with the lowest AIC, or go stepwise, or penalise."""
+    direction: Literal["backward", "forward"] = "backward"
+    """Whether stepwise starts with every term or with none. Either may drop and add."""
+    level: Proportion | None = None
+    """Stepwise by likelihood-ratio tests at this level, such as 0.05. Left out, by AIC."""
+    penalty: Literal["best", "one_se"] | Annotated[float, Field(gt=0)] = "best"
+    """Of the LASSO: the best by cross-validation, the largest within one SE of it, or a number."""
+
+    @model_validator(mode="after")
+    def _suits_method(self) -> Self:
+        keys = {"direction": ("stepwise",), "level": ("stepwise",), "penalty": ("lasso",)}
+        _only_for(self, self.method, dict(keys))
+        return self
+
+
+def _by_method(given: Any) -> Any:
+    return {"method": given or "none"} if isinstance(given, str | None) else given
+
+
+class _Development(Scenario):
+    cohort: AnyCohort
+    """The people from whom to learn: a file, or the description of a synthetic cohort."""
+    folds: Annotated[int, Field(ge=2, le=100)] = 10
+    """Of the cross-validation."""
+    threshold: Proportion | None = None
+    """The risk at which people would be treated. Left out, the observed risk."""
+
+
+class Score(_Development):
+    """Develop one risk score. `replicates` is the number of bootstrap samples; left out, 200."""
+
+    terms: TermList
+    """The candidates, such as age, log(sbp), rcs(bmi, 4) or age * smoker."""
+    form: Form | None = None
+    """Left out, cox if there are follow-up times and otherwise logistic."""
+    ties: Ties = "efron"
+    """How a Cox model treats tied event times."""
+    selection: Annotated[Selection, shorthand(_by_method, Selection | SelectionName)] = Field(
+        default_factory=Selection
+    )
+    """How terms are chosen."""
+    keep: list[Expression] = Field(default_factory=list)
+    """Terms that stay in whatever the selection, and that the LASSO does not penalise."""
+    fractional: list[Expression] = Field(default_factory=list, max_length=20)
+    """Terms to be replaced by the fractional polynomial that the closed test chooses."""
+    cuts: dict[str, Annotated[list[float], Field(min_length=3, max_length=10)]] = Field(
+        default_factory=dict
+    )
+    """For the plots of shape: a term's cuts and knots. Left out, its quintiles."""
+    highlight: list[Expression] = Field(default_factory=list, max_length=2)
+    """One or two terms by which to colour the plot of all subsets."""
+    time_scale: TimeScale = "km"
+    """The function of time in the test of proportional hazards."""
+    validation: list[Literal["bootstrap", "cross_validation"]] = Field(
+        default_factory=lambda: ["bootstrap", "cross_validation"]
+    )
+    """The corrections for optimism. Each repeats every step."""
+    repeats: Annotated[int, Field(ge=1, le=100)] = 1
+    """How many times the cross-validation is run, each time with new folds."""
+    test: AnyCohort | None = None
+    """Other people, on whom to try the finished score."""
+    packaging: Packaging = Field(default_factory=Packaging)
+    """How to present the score: its points table, risk chart and vascular age."""
+
+    @model_validator(mode="after")
+    def _names_terms(self) -> Self:
+        for key in ("keep", "fractional", "highlight"):
+            for position, term in enumerate(getattr(self, key)):
+                if term not in self.terms:
+                    remedy = suggest(term.text, [known.text for known in self.terms])
+                    raise InputError(
+                        f'"{term}" is not among the terms.', remedy, key=(key, position)
+                    )
+        free = len(self.terms) - len(set(self.keep))
+        if self.selection.method == "all_subsets" and free > MAX_SUBSET_TERMS:
+            raise InputError(
+                f"{free} terms are over the limit of {MAX_SUBSET_TERMS} for all subsets.",
+                'Use stepwise or lasso, or name some under "keep".',
+                key=("selection",),
+            )
+        if self.selection.method != "none" and not free:
+            raise InputError("every term is kept, so there is nothing to select.", key=("keep",))
+        if self.highlight and self.selection.method != "all_subsets":
+            raise InputError('this needs "selection: all_subsets".', key=("highlight",))
+        for name, cuts in self.cuts.items():
+            if cuts != sorted(set(cuts)):
+                raise InputError("cuts must rise, with none repeated.", key=("cuts", name))
+        return self
+
+    @property
+    def needs(self) -> dict[str, Need]:
+        return expression_needs(self.terms)
+
+    def places(self, terms: list[Expression]) -> frozenset[int]:
+        return frozenset(map(self.terms.index, terms))
+
+
+_Estimator = Annotated[Any, PlainSerializer(repr), WithJsonSchema({"not": {}})]
+
+
+class Method(Section):
+    """One way to get risks: a method to fit, or an existing score."""
+
+    method: LearnerName | None = None
+    """Logistic regression, an additive model, gradient boosting or a random forest."""
+    score: ModelSource | None = None
+    """An existing score: {published: NAME} or {file: model.yaml}."""
+    estimator: _Estimator | None = None
+    """From Python: any object with `fit` and `predict_proba`."""
+    recalibrate: bool = False
+    """Fit a logistic intercept and slope to the score, in each fold."""
+    knots: Annotated[int, Field(ge=3, le=20)] = 8
+    """Of each spline in the additive model."""
+    trees: Annotated[int, Field(ge=1, le=10_000)] | None = None
+    """Left out, at most 500 for boosting and 100 for a forest."""
+    depth: Annotated[int, Field(ge=1, le=30)] | None = None
+    """Of each tree. Left out, 2 for boosting and no limit for a forest."""
+    learning_rate: Annotated[float, Field(gt=0, le=1)] = 0.1
+    """Of boosting."""
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if sum(kind is not None for kind in (self.method, self.score, self.estimator)) != 1:
+            raise InputError('a method has one of "method", "score" and "estimator".')
+        if self.estimator is not None and not _is_estimator(self.estimator):
+            cause = 'expected a Python object with "fit" and "predict_proba".'
+            raise InputError(cause, key=("estimator",))
+        trees = ("boosting", "forest")
+        _only_for(
+            self,
+            "a score" if self.score else self.method,
+            {"recalibrate": ("a score",), "knots": ("gam",), "learning_rate": trees[:1]}
+            | {"trees": trees, "depth": trees},
+        )
+        return self
+
+
+def _is_estimator(given: Any) -> bool:
+    return not isinstance(given, type) and all(hasattr(given, n) for n in ("fit", "predict_proba"))
+
+
+def _as_method(given: Any) -> Any:
+    if isinstance(given, dict | Method):
+        return given
+    if isinstance(given, str):
+        return {"method": given}
+    return {"estimator" if hasattr(given, "fit") else "score": given}
+
+
+def _named_methods(given: Any) -> Any:
+    if not isinstance(given, list):
+        return given
+    named = {item if isinstance(item, str) else type(item).__name__: item for item in given}
+    if len(named) < len(given) or any(isinstance(item, dict) for item in given):
+        remedy = "Write them as a mapping, such as {Deep: {method: boosting, depth: 4}}."
+        raise InputError("each method needs a name of its own.", remedy)
+    return named
+
+
+def _named_sets(given: Any) -> Any:
+    return {"all": given} if isinstance(given, list) else given
+
+
+_Method = Annotated[Method, shorthand(_as_method, Method | LearnerName)]
+
+
+class Comparison(_Development):
+    """Compare ways of building a score, by cross-validation on the same folds."""
+
+    methods: Annotated[
+        dict[str, _Method],
+        Field(min_length=1, max_length=MAX_METHODS),
+        shorthand(_named_methods, dict[str, _Method] | list[LearnerName]),
+    ]
+    """By name, in the order in which each is compared with those before it."""
+    terms: Annotated[
+        dict[str, TermList],
+        Field(min_length=1, max_length=MAX_SETS),
+        shorthand(_named_sets, dict[str, TermList] | TermList),
+    ]
+    """The predictors; or named sets of them, each of which adds to those before it."""
+    risk_categories: list[Proportion] = Field(default_factory=list)
+    """The cuts for reclassification. Left out, the threshold is the one cut."""
+
+    @field_validator("risk_categories")
+    @classmethod
+    def _rising(cls, cuts: list[float]) -> list[float]:
+        return list(check_cuts(cuts)) if cuts else cuts
+
+    @model_validator(mode="after")
+    def _not_simulated(self) -> Self:
+        for key in ("replicates", "until"):
+            if getattr(self, key) is not None:
+                cause = "a comparison has folds, not replicates."
+                raise InputError(cause, "Leave it out.", key=(key,))
+        return self
+
+    @property
+    def nested(self) -> dict[str, tuple[Expression, ...]]:
+        """Each set with those before it."""
+        sets, so_far = {}, dict[Expression, None]()
+        for name, terms in self.terms.items():
+            so_far |= dict.fromkeys(terms)
+            sets[name] = tuple(so_far)
+        return sets
+
+    @property
+    def needs(self) -> dict[str, Need]:
+        scores = [model_needs(m.score.model) for m in self.methods.values() if m.score]
+        stated = merge_needs(*scores)
+        return expression_needs(list(self.nested.values())[-1]) | stated
