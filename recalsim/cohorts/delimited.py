@@ -3,9 +3,9 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count, islice
 
 import pyarrow as pa
@@ -24,13 +24,14 @@ _DELIMITERS = ",;\t| "
 _EMPTY = ["", "NA", ".", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL"]
 
 
-def read_delimited(data: bytes, request: Request) -> Table:
-    text = decode(data, request.file)
-    del data  # hold two copies at most
-    data = text.encode()
-    del text
+def read_delimited(content: Callable[[], bytes], request: Request) -> Table:
+    """`content` is called again to find the line of an error, so that the text need not be kept."""
+
+    def text() -> _Text:
+        return _Text.frame(decode(content(), request.file).encode(), request)
+
     try:
-        return _Text.frame(data, request).read(request)
+        return replace(text().read(request), line=lambda row: text().line(row))
     except (csv.Error, pa.ArrowInvalid) as error:
         raise InputError(
             f"the file cannot be read as a table: {str(error)[:200]}.",
@@ -132,7 +133,9 @@ class _Text:
         mark = request.decimal or self._sampled_mark(request)
         columns = self._plain(request, wanted, mark) or self._untidy(request, wanted)
         point_is_usual = mark == "." if mark else self.delimiter != ";"
-        return Table(request.file, self.header, columns, {}, self._line, point_is_usual, self.notes)
+        return Table(
+            request.file, self.header, columns, point_is_usual=point_is_usual, notes=self.notes
+        )
 
     @property
     def _is_list(self) -> bool:
@@ -274,5 +277,5 @@ class _Text:
                 yield line, row
             line = self.first_line + reader.line_num
 
-    def _line(self, row: int) -> int:
+    def line(self, row: int) -> int:
         return next(islice(self._rows(), row, None), (0, []))[0]

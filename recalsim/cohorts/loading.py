@@ -10,9 +10,13 @@ def load_cohort(settings: CohortFile, needs: Needs = (), *, seed: int = 0) -> Pr
 
     `seed` fixes imputed values, and who has an assumed risk factor.
     """
+    import pyarrow as pa
+
     from recalsim.cohorts.preparing import Preparation
 
-    return Preparation(settings, merge_needs(needs), seed).run()
+    prepared = Preparation(settings, merge_needs(needs), seed).run()
+    pa.default_memory_pool().release_unused()  # it would hold the file's columns to the end
+    return prepared
 
 
 def load_predictors(settings: PredictorFile, needs: Needs, *, seed: int = 0) -> Predictors:

@@ -63,7 +63,7 @@ def read_table(data: Data, request: Request) -> Table:
 
         with _damaged(request, "RDS"):
             return read_rds(_unpacked(path, request), request)
-    return read_delimited(_unpacked(path, request), request)
+    return read_delimited(lambda: _unpacked(path, request), request)
 
 
 @contextmanager
