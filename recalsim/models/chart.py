@@ -51,10 +51,13 @@ def risk_chart(
 
 
 def _ticks(axis: Axis) -> list[float]:
-    if axis.skewed and axis.span:
-        rising = np.union1d(axis.ticks(5)[:1], axis.rising_ticks()[-8:])
-        return list(np.unique(rising[np.linspace(0, len(rising) - 1, 5).round().astype(int)]))
-    return list(axis.ticks(5) if len(axis.ticks(5)) > 3 else axis.ticks(6))
+    if not (axis.skewed and axis.span and axis.reference):
+        return list(axis.ticks(5) if len(axis.ticks(5)) > 3 else axis.ticks(6))
+    count = all(value == round(value) for value in (*axis.span, axis.reference))
+    rising = [0.0] * (axis.span[0] == 0) + list(axis.rising_ticks(max(axis.reference / 4, count)))
+    return sorted(
+        {rising[round(k)] for k in np.linspace(0, len(rising) - 1, 5)} if rising else axis.span
+    )
 
 
 def _arranged(
@@ -64,8 +67,9 @@ def _arranged(
 
     def precedence(name: str) -> tuple[int, float]:
         swing = np.ptp(model.risk(people_with(axes, {name: ticks[name]}), horizon))
-        first = level_key(name) == "age" or (axes[name].groups and len(ticks[name]) == 2)
-        return not first, -float(swing)
+        if axes[name].groups:  # one with many levels, such as a region, would crowd out the rest
+            return 0 if len(ticks[name]) == 2 else 2, 0
+        return level_key(name) != "age", -float(swing)
 
     down: list[str] = []
     across: list[str] = []

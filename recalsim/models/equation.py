@@ -129,7 +129,8 @@ def _inverse(link: Link, value: str) -> str:
 
 
 def _rescaling(model: Rescaled, risk: str, z: str) -> list[Statement]:
-    link = f"log({risk} / (1 - {risk}))" if model.scale == "logit" else f"log(-log(1 - {risk}))"
+    odds = (model.source or model.scale) == "logit"
+    link = f"log({risk} / (1 - {risk}))" if odds else f"log(-log(1 - {risk}))"
     columns = spline_formulas(z, model.knots) if len(model.knots) else [z]
     terms = [f"{_figure(b)} * {x}" for b, x in zip(model.coefficients, columns, strict=True)]
     return [

@@ -125,13 +125,13 @@ def _lifelines_cox(fitted: Any) -> Model:
         raise _unsupported("a spline or piecewise baseline")
     names, levels = list(fitted.params_.index), _lifelines_levels(fitted, "beta_")
     hazards, models = fitted.baseline_cumulative_hazard_, []
-    durations = np.asarray(fitted.durations)
     for stratum in hazards:
         hazard = hazards[stratum].to_numpy()
         steps = np.diff(hazard, prepend=0.0) > 0
-        own = fitted.durations.loc[stratum] if fitted.strata else durations
         times = floats(hazards.index[steps]), floats(hazard[steps])
-        baseline = CoxBaseline(*times, until=float(np.max(own)))
+        # lifelines does not keep a stratum's longest follow-up, only its last event.
+        last = times[0].max(initial=0) if fitted.strata else hazards.index.max()
+        baseline = CoxBaseline(*times, until=float(last))
         models.append(_model(names, levels, fitted.params_, fitted._norm_mean[names], baseline))
     if not fitted.strata:
         return models[0]

@@ -118,7 +118,9 @@ def _cells(axis: Axis, values: Floats) -> tuple[Floats, Floats]:
         return axis.ticks(0)[1:], axis.ticks(0)
     low, high = axis.span
     whole = bool((values == np.round(values)).all())
-    cuts = np.union1d(axis.ticks(_CELLS), axis.rising_ticks() if axis.skewed else [])
+    # A logarithm does most of its rising in the first of the even cells.
+    rising = axis.rising_ticks(high / 1000) if 0 <= 10 * low < high else []
+    cuts = np.union1d(axis.ticks(_CELLS), rising)
     cuts = np.unique(np.ceil(cuts)) if whole else cuts
     cuts = cuts[(cuts > low) & (cuts <= high if whole else cuts < high)]
     starts, ends = np.append(low, cuts), np.append(cuts - whole, high)

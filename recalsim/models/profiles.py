@@ -68,10 +68,10 @@ class Axis:
             else floats(self.span)
         )
 
-    def rising_ticks(self) -> Floats:
-        """1, 2, 5, 10 and so on within the span, from half the reference value."""
+    def rising_ticks(self, start: float) -> Floats:
+        """1, 2, 5, 10 and so on within the span, from `start`, which is above 0."""
         low, high = self.span or (0, 0)
-        low = max(low, (self.reference or high) / 2 + 1e-12)
+        low = max(low, start)
         powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
         ticks = floats([float(f"{size}e{power}") for power in powers for size in (1, 2, 5)])
         return ticks[(ticks >= low) & (ticks <= high)]

@@ -46,6 +46,7 @@ def _part(model: Model, horizon: float | None, levels: Levels) -> dict[str, Any]
     if isinstance(model, Rescaled):
         columns = spline_formulas("z", model.knots) if len(model.knots) else ["z"]
         terms = _terms(model.coefficients, columns, {})
+        data["source"] = model.source or model.scale
         return data | {
             "kind": "rescaled",
             "define": [],

@@ -23,9 +23,9 @@ _GAP = 0.35  # cells between blocks, for each level of nesting
 def risk_chart(risk: Floats, down: Side, across: Side, bands: Sequence[float], label: str) -> Plot:
     """Rows rise up the page, so that risk is highest at the top right."""
     ys, xs = _positions(down), _positions(across)
-    cell = min(0.5, (WIDTH - 0.5 - 0.55 * len(down)) / (xs[-1] + 1))
+    cell = min(0.7, (WIDTH - 0.5 - 0.55 * len(down)) / (xs[-1] + 1))
     height = 0.2 * (ys[-1] + 1) + 0.4 * len(across) + 0.6
-    width = max(4.5, cell * (xs[-1] + 1) + 0.55 * len(down) + 0.5)
+    width = max(5.8, cell * (xs[-1] + 1) + 0.55 * len(down) + 0.5)
     plot, (axes,) = panels(height=height, width=width)
     colours = mpl.colormaps["YlOrRd"](np.linspace(0.05, 0.9, len(bands) + 1))
     decimals = int(np.median(risk) < 0.02)
@@ -42,7 +42,7 @@ def risk_chart(risk: Floats, down: Side, across: Side, bands: Sequence[float], l
     axes.spines[:].set_visible(False)
     _label(axes, down, ys, vertical=True, room=height / (ys[-1] + 1))
     _label(axes, across, xs, vertical=False, room=cell)
-    cuts = [f"{100 * band:g}%" for band in bands]
+    cuts = [f"{100 * band:g}" for band in bands]
     names = [f"<{cuts[0]}", *(f"{a} to <{b}" for a, b in pairwise(cuts)), f"≥{cuts[-1]}"]
     plot.key({n: Patch(color=c) for n, c in zip(names, colours, strict=True)}, f"{label} (%)")
     return plot
@@ -70,7 +70,7 @@ def _label(axes: Axes, side: Side, positions: list[float], *, vertical: bool, ro
         axis.set_tick_params(length=0, labelsize=7, labelrotation=90 * crowded)
         axis.set_label_text(shorten(title, 70, placeholder="…"), size=8, weight="bold")
         axis.labelpad = 2
-        offset += 22 + (longest if vertical or crowded else 6)
+        offset += 19 + (longest if vertical or crowded else 6)
         block *= len(values)
 
 

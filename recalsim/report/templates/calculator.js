@@ -67,7 +67,7 @@ function score(part, values) {
     return own.length === 1 ? on(part.link, own[0], values) : NaN;
   }
   if (part.kind === "rescaled") {
-    const z = on(part.link, part.parts[0], values);
+    const z = on(part.source, part.parts[0], values);
     return Number.isFinite(z) ? linearPredictor(part, [["z", z]]) : z;
   }
   const risk = part.kind === "competing"
