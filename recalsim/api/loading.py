@@ -50,5 +50,5 @@ def load(source: Source, **overrides: int | None) -> Loaded:
             cause = "this key is required." if kind is None else f'there is no study "{kind}".'
             raise InputError(cause, suggest(kind or "", studies.NAMES), key=("study",))
         study = studies.named(kind)
-        schema = study.choose(document.data) if study.choose else study.schemas[0]
+        schema = study.choose(document.data) if study.choose else next(iter(study.schemas))
     return Loaded(name, document, study, Grid.expand(document, schema))

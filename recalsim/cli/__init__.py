@@ -6,6 +6,7 @@ import click
 
 from recalsim import __version__
 from recalsim.cli import predict, scenarios
+from recalsim.cli.plan import plan
 from recalsim.cli.validate import validate
 from recalsim.errors import InputError, WorkError
 
@@ -45,3 +46,4 @@ main.add_command(predict.predict)
 main.add_command(predict.package)
 main.add_command(scenarios.replicate)
 main.add_command(validate)
+main.add_command(plan)

@@ -9,11 +9,12 @@ import pandas as pd
 
 from recalsim.report import Report, Table
 from recalsim.scenario import Grid, Scenario
+from recalsim.scenario.common import Until
 from recalsim.simulation import Experiment, Runner, Simulation
 
 if TYPE_CHECKING:
     from recalsim.cohorts.cohort import Cohort
-    from recalsim.models import RiskModel
+    from recalsim.models import Model
 
 RESULT_COLUMNS = ("measure", "estimate", "se", "lower", "upper", "mcse", "exact")
 DEFAULT_REPLICATES = 1000
@@ -41,7 +42,7 @@ class Output:
     report: Report
     simulation: Simulation | None = None
     """Written as replicates.parquet. Its failures are added to the report."""
-    models: dict[str, "RiskModel"] = field(default_factory=dict)
+    models: dict[str, "Model"] = field(default_factory=dict)
     """Written as models/NAME.yaml; the one called "model" as model.yaml."""
     files: dict[str, Callable[[Path], None]] = field(default_factory=dict)
     """Other files by name, each with the function that writes it."""
@@ -49,7 +50,7 @@ class Output:
 
 @dataclass(frozen=True)
 class Study(Generic[S]):
-    schemas: Sequence[type[S]]
+    schemas: Iterable[type[S]]
     run: Callable[[Grid[S], Context], Output]
     check: Callable[[Grid[S]], object]
     """Reads the data and raises what `run` would, short of fitting or simulating."""
@@ -68,6 +69,15 @@ def results_table(
     table = rows if isinstance(rows, pd.DataFrame) else pd.DataFrame(list(rows))
     table = table.reindex(columns=[*labels, *RESULT_COLUMNS]).reset_index(drop=True)
     return table.astype(dict.fromkeys(RESULT_COLUMNS[1:], float))
+
+
+def report_shortfall(report: Report, simulation: Simulation, until: Until) -> None:
+    error = max(part.largest_error(until.measure) for part in simulation.parts)
+    if error > until.mcse:
+        report.findings.append(
+            f"The Monte Carlo error of {until.measure} did not reach {until.mcse:g}: it was "
+            f"{error:.2g} at the most replicates allowed. Ask for more, and only the new ones run."
+        )
 
 
 def report_failures(report: Report, simulation: Simulation) -> None:

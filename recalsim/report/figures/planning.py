@@ -1,0 +1,84 @@
+"""Power and precision against the size of a study."""
+
+import textwrap
+
+import pandas as pd
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+
+from recalsim.report.style import GREY, GUIDE, Plot, log_ticks, panels, percent_ticks, series
+
+_MOST_LINES = 12
+
+
+def curves(points: pd.DataFrame, targets: pd.DataFrame, n: int) -> Plot:
+    """A panel for each criterion. `points` has panel, series, kind, n, formula, simulated, mcse."""
+    count = points["panel"].nunique()
+    plot, axes = panels(count, 3 if count in (3, 5, 6) else 2, 3.2 if count == 1 else 2.6)
+    entries: dict[str, Artist] = {}
+    for ax, (title, panel) in zip(axes, points.groupby("panel", sort=False), strict=True):
+        for position, (name, rows) in enumerate(panel.groupby("series", sort=False)):
+            drawn = _curve(ax, rows, position)
+            if name:
+                entries[str(name).capitalize()] = drawn
+        for target in targets[targets["panel"] == title].to_dict("records"):
+            ax.axhline(target["target"], **GUIDE)
+            place, note = (1, target["target"]), target["note"]
+            offset = {"xytext": (0, 2), "textcoords": "offset points"}
+            ax.annotate(
+                note, place, xycoords=("axes fraction", "data"), ha="right", color=GREY, **offset
+            )
+        ax.axvline(n, **GUIDE)
+        ax.set(
+            xscale="log", xlabel="People", title=textwrap.fill(str(title), 28 if count > 1 else 80)
+        )
+        log_ticks(ax.xaxis)
+        _thin_labels(ax, 4 if count > 2 else 8)
+        if (kind := panel["kind"].iloc[0]) == "power":
+            ax.set_ylim(0, 1.02)
+            percent_ticks(ax.yaxis)
+        elif kind != "slope":
+            ax.set_ylim(bottom=0)
+    if entries:
+        plot.key(entries)
+    return plot
+
+
+def _curve(ax: Axes, rows: pd.DataFrame, position: int) -> Artist:
+    exact, seen = rows.dropna(subset="formula"), rows.dropna(subset="simulated")
+    ax.plot(exact["n"], exact["formula"], color=series(position)["color"])
+    style = series(position + 1 if len(exact) else position)
+    limits = 1.96 * seen["mcse"].fillna(0)
+    ax.errorbar(seen["n"], seen["simulated"], limits, linestyle="none", color=style["color"])
+    return ax.plot(seen["n"], seen["simulated"], linestyle=":", **style)[0]
+
+
+def _thin_labels(ax: Axes, most: int) -> None:
+    low, high = ax.get_xlim()
+    ticks = [tick for tick in ax.get_xticks() if low <= tick <= high]
+    ax.set_xticks(ticks[:: -(-len(ticks) // most) or 1])
+
+
+def answers(table: pd.DataFrame, label: str) -> Plot:
+    """The last column against the first, with a line for each value of those between."""
+    across, *others, measure = table.columns
+    plot, (ax,) = panels(height=3.4)
+    if not pd.api.types.is_numeric_dtype(table[across]):
+        table = table.astype({across: str})
+    else:
+        table = table.sort_values(across, kind="stable")
+    lines = list(table.groupby(others, sort=False)) if others else [((), table)]
+    entries: dict[str, Artist] = {}
+    for position, (values, rows) in enumerate(lines[:_MOST_LINES]):
+        name = ", ".join(map(str, values))
+        entries[name] = ax.plot(rows[across], rows[measure], **series(position))[0]
+    ax.set(xlabel=across, ylabel=textwrap.fill(label, 45))
+    if table[measure].max() > 20 * table[measure].min() > 0:
+        ax.set_yscale("log")
+        log_ticks(ax.yaxis)
+    else:
+        ax.set_ylim(bottom=0)
+    if others:
+        rest = f" (the first {_MOST_LINES})" if len(lines) > _MOST_LINES else ""
+        plot.key(entries, ", ".join(others) + rest)
+    return plot

@@ -1,0 +1,132 @@
+"""Runs each cell's plan, and checks it as far as the report needs."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from recalsim.errors import InputError, suggest
+from recalsim.scenario import Grid
+from recalsim.simulation import Runner, Simulation
+from recalsim.studies.design import tables, wording
+from recalsim.studies.design.development import DevelopmentPlan
+from recalsim.studies.design.marker import MarkerPlan
+from recalsim.studies.design.plan import Unreachable
+from recalsim.studies.design.predictor import PredictorPlan
+from recalsim.studies.design.recalibration import RecalibrationPlan
+from recalsim.studies.design.settings import Design, Doubt
+from recalsim.studies.design.solving import Observed, Solved, Solver
+from recalsim.studies.design.validation import ValidationPlan
+from recalsim.studies.study import Context, Output, Study, results_table
+
+MOST_CHECKED_CELLS = 24
+_DOUBT = 0.2
+_PLANS: dict[str, type[Design]] = {
+    "marker": MarkerPlan,
+    "validation": ValidationPlan,
+    "development": DevelopmentPlan,
+    "recalibration": RecalibrationPlan,
+    "predictor": PredictorPlan,
+}
+
+
+def _described() -> dict[str, type[Design]]:
+    # These load the fitters, for which a formula should not wait.
+    from recalsim.studies.design.described import SCHEMAS
+
+    return SCHEMAS
+
+
+class _Schemas:
+    def __iter__(self) -> Iterator[type[Design]]:
+        return iter([*_PLANS.values(), *_described().values()])
+
+
+def choose(keys: Mapping[str, Any]) -> type[Design]:
+    plans, kind = _described() if "cohort" in keys else _PLANS, keys.get("plan")
+    if not isinstance(kind, str) or kind not in plans:
+        cause = f'there is no plan "{kind}"{" for a cohort" * ("cohort" in keys)}.'
+        cause = "this key is required." if kind is None else cause
+        raise InputError(cause, suggest(kind or "", plans), key=("plan",))
+    return plans[kind]
+
+
+def check(grid: Grid[Design]) -> None:
+    for cell in grid:
+        with cell.locating():
+            solver = Solver(cell.scenario, Runner(), cell.labels)
+            criteria = solver.plan.criteria
+            if len(grid) == 1 and not cell.scenario.n and all(c.never for c in criteria):
+                solver.answer()
+
+
+def run(grid: Grid[Design], context: Context) -> Output:
+    thorough = context.report and len(grid) <= MOST_CHECKED_CELLS
+    solved, refused = list[Solved](), list[tuple[dict[str, Any], Unreachable]]()
+    for cell in grid:
+        solver = Solver(cell.scenario, context.runner, cell.labels)
+        try:
+            with cell.locating():
+                solved.append(_solve(solver, thorough=thorough, alone=len(grid) == 1))
+        except Unreachable as error:
+            refused.append((cell.labels, error))
+    if not solved:
+        raise refused[0][1]
+    rows = [row for one in solved for row in tables.results(one)]
+    rows += [{**labels, "measure": name} for labels, _ in refused for name in ("n", "events")]
+    parts = [one.observed.replicates for one in solved if one.observed]
+    results = results_table(rows, grid.keys)
+    report = (
+        wording.grid_report(solved, refused, grid.keys, results)
+        if grid.keys
+        else wording.report(solved[0])
+    )
+    return Output(results, report, Simulation(parts, owner=context.runner) if parts else None)
+
+
+def _solve(solver: Solver, *, thorough: bool, alone: bool) -> Solved:
+    answer, criteria = solver.answer(advisory=thorough), solver.plan.criteria
+    solved, n = Solved(solver.labels, solver.scenario, solver.plan, answer), answer.n.n
+    needed = solver.scenario.n and any(c.searched and c.governs for c in criteria)
+    if needed or (thorough and n <= solver.most):
+        solved.observed = solver.observe(n)
+    if thorough and alone and not solver.labels:
+        solved.curve = _curve(replace(solver, rough=True), solved)
+        solved.doubts = dict(_doubts(solver, solved))
+    return solved
+
+
+def _curve(solver: Solver, solved: Solved) -> list[Observed]:
+    """Simulated studies of other sizes, where no formula gives the curve."""
+    unknown = [c for c in solved.plan.criteria if c.formula is None]
+    if not unknown:
+        return []
+    found = [solved.answer.n.n, *(size.n for size in solved.answer.sizes.values())]
+    low, high = max(min(found) / 2, solver.fewest), min(max(found) * 1.6, solver.most)
+    sizes = np.geomspace(low, high, 6 if high > 8 * low else 4) if low < high else np.empty(0)
+    return [solver.observe(round(n), unknown) for n in sizes.tolist()]
+
+
+def _doubts(solver: Solver, stated: Solved) -> Iterator[tuple[str, Solved | str]]:
+    """The plan again with less hopeful inputs, or why it then fails."""
+    # An error in absolute risk grows with the risk.
+    sign, way = (1, "commoner") if stated.leading.route else (-1, "rarer")
+    rate, events = 1 + sign * _DOUBT, f"events are {_DOUBT:.0%} {way}"
+    doubts = {events: Doubt(rate=rate)}
+    if effect := solver.scenario.effect:
+        weaker = f"{effect} is {_DOUBT:.0%} smaller"
+        doubts |= {weaker: Doubt(1, 1 - _DOUBT), f"{events} and {weaker}": Doubt(rate, 1 - _DOUBT)}
+    for label, doubt in doubts.items():
+        doubted = replace(solver, doubt=doubt, rough=True)
+        try:
+            solved = Solved({}, solver.scenario, doubted.plan, doubted.answer(near=stated.answer))
+            followed = [c for c in doubted.plan.criteria if c.name == stated.leading.name]
+            if followed and followed[0].formula is None:
+                solved.observed = doubted.observe(stated.answer.n.n, followed)
+            yield label, solved
+        except InputError as error:
+            yield label, error.cause
+
+
+STUDY = Study(_Schemas(), run, check, choose)

@@ -1,0 +1,214 @@
+"""The report of a plan: findings, exhibits, and a paragraph for the protocol."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from recalsim import __version__
+from recalsim.report import Figure, Report, Table
+from recalsim.report.numbers import listing, number, percent
+from recalsim.studies.design import tables
+from recalsim.studies.design.plan import Criterion, Unreachable
+from recalsim.studies.design.solving import Solved
+from recalsim.studies.design.tables import capital
+
+if TYPE_CHECKING:
+    from recalsim.report.style import Plot
+
+_FEW_EVENTS = 20
+_SEARCH = (
+    "A size with a Monte Carlo error comes from a search: short simulations step towards it, "
+    "longer ones on either side fix a line in log n, and the size is where it meets the target. "
+    "A study that gives no estimate counts as missing its target; where a mean is the target, a "
+    "size at which over 5% give none counts as too small."
+)
+
+
+def _draw(name: str, *arguments: Any) -> "Plot":
+    from recalsim.report.figures import planning
+
+    plot: Plot = getattr(planning, name)(*arguments)
+    return plot
+
+
+def report(solved: Solved) -> Report:
+    plan, criteria = solved.plan, tables.criteria(solved)
+    exhibits: list[Table | Figure] = [criteria]
+    points, targets = tables.curves(solved)
+    if len(points):
+        note = (
+            "Solid lines are formulas, and points are simulated, with 95% Monte Carlo limits. "
+            "Dashed lines mark the targets and n."
+        )
+        draw = partial(_draw, "curves", points, targets, solved.answer.n.n)
+        exhibits.append(Figure("curves", "What a study of each size achieves", draw, note))
+        exhibits.append(Table("curves", "The curves' values", points, appendix=True))
+    if solved.doubts:
+        exhibits.append(tables.doubts(solved))
+    if plan.costs:
+        exhibits.append(tables.costs(solved))
+    return Report(
+        f"People needed to {plan.purpose}",
+        [*_answer(solved), *plan.cautions, *plan.findings, *_checks(solved)],
+        exhibits,
+        _methods([solved]),
+        [f"The plan assumes {plan.setting}.", *plan.notes],
+        {"For the protocol": _protocol(solved)},
+        criteria,
+    )
+
+
+def _people(solved: Solved) -> str:
+    n, plan = solved.answer.n.n, solved.plan
+    events = number(n * plan.event_share, 0)
+    if participants := plan.per_person.get("participants"):
+        cohort = math.ceil(n * participants)
+        return f"{n:,} people assayed (about {events} cases, from a cohort of {cohort:,})"
+    return f"{n:,} people (about {events} events)"
+
+
+def _achieved(solved: Solved) -> str:
+    levels = ((c, solved.level(c)) for c in {c.measure: c for c in solved.plan.criteria}.values())
+    known = [(c, level.value) for c, level in levels if level and not math.isnan(level.value)]
+    return listing(c.phrase(c.text(value)) for c, value in known) or "too few events to analyse"
+
+
+def _answer(solved: Solved) -> Iterator[str]:
+    answer, plan = solved.answer, solved.plan
+    if not (governing := answer.governing):
+        yield f"With {_people(solved)}, expect {_achieved(solved)}."
+    else:
+        error = (
+            "" if math.isnan(answer.n.mcse) else f" Its Monte Carlo error is {answer.n.mcse:,.0f}."
+        )
+        yield f"The study needs {_people(solved)}, for {governing.aim}.{error}"
+        if governing.searched and not error:
+            yield "Fewer might do, but a smaller study has too few events to analyse reliably."
+        widths = [c for c in plan.criteria if c.kind == "width" and c.name in answer.sizes]
+        if widths and governing.kind == "power":
+            most = max(answer.sizes[c.name].n for c in widths)
+            yield f"Power governs: the widths alone would ask for only {most:,} people."
+    yield from map(capital, dict.fromkeys(answer.missed.values()))
+    if plan.rival and (rival := solved.rival):
+        yield f"{plan.rival.title} gives {rival.n:,} people, with {percent(rival.power, 0)} power."
+    if plan.costs:
+        yield _cheapest(solved)
+    if answer.n.n * plan.event_share < _FEW_EVENTS and not solved.leading.searched:
+        yield f"With under {_FEW_EVENTS} events the formula is rough: the simulation method is safer."
+
+
+def _cheapest(solved: Solved) -> str:
+    best, cost = solved.plan.costs[0], solved.answer.n.n * solved.plan.per_person["cost"]
+    controls = best["controls_per_case"]
+    each = f" with {controls} control{'s' * (controls > 1)} per case" if controls else ""
+    return (
+        f"This plan costs about {cost:,.0f}. The cheapest by formula is the "
+        f"{tables.DESIGNS[best['design']]} design{each}, at {best['cost']:,.0f}."
+    )
+
+
+def _aims(solved: Solved) -> list[Criterion]:
+    """The targets that the answer was chosen to meet."""
+    route = solved.leading.route
+    return [c for c in solved.plan.criteria if c.target and c.governs and c.route == route]
+
+
+def _checks(solved: Solved) -> Iterator[str]:
+    answer, observed = solved.answer, solved.observed
+    if observed and answer.governing:
+        yield from _confirmed(solved)
+        if met := observed.assurances.get(answer.governing.name):
+            more = "" if answer.governing.assurance else " To plan for more, give an assurance."
+            yield f"{percent(met.value, 0)} of them met that target.{more}"
+    yield from _advice(solved)
+    sizes = {why: s.answer.n.n for why, s in solved.doubts.items() if isinstance(s, Solved)}
+    if sizes and sizes[worst := max(sizes, key=sizes.__getitem__)] > answer.n.n:
+        yield f"If {worst}, the study needs {sizes[worst]:,} people."
+
+
+def _confirmed(solved: Solved) -> Iterator[str]:
+    observed, governing = solved.observed, solved.answer.governing
+    if observed and governing and (level := observed.levels.get(governing.name)):
+        found, count = governing.phrase(governing.text(level.value)), observed.replicates.count
+        yield f"A check in {count:,} fresh simulated studies of this size gave {found}."
+
+
+def _advice(solved: Solved) -> Iterator[str]:
+    """What the criteria that do not govern would ask for."""
+    for c in solved.plan.criteria:
+        size, level = solved.answer.sizes.get(c.name), solved.level(c)
+        if not c.governs and size and level:
+            yield (
+                f"Simulated studies of this size give {c.phrase(c.text(level.value))}; "
+                f"{c.text(c.target or 0)} takes {size.n:,} people "
+                f"(Monte Carlo error {number(size.mcse, 0) or 'unknown'})."
+            )
+
+
+def _methods(solved: Sequence[Solved]) -> list[str]:
+    plans = [one.plan for one in solved]
+    methods = [f"The formulas follow {plan.source}." for plan in plans if plan.source]
+    searched = any(not math.isnan(s.mcse) for one in solved for s in one.answer.sizes.values())
+    if searched or any(one.observed for one in solved):
+        methods += [plan.method for plan in plans]
+    return list(dict.fromkeys(methods + [_SEARCH] * searched))
+
+
+def _protocol(solved: Solved) -> str:
+    plan, answer = solved.plan, solved.answer
+    how = "by simulation" if solved.leading.searched else f"from {plan.source}"
+    sentences = [f"To {plan.purpose}, we assumed {plan.setting}."]
+    if answer.governing:
+        aims = listing(c.aim for c in _aims(solved))
+        sentences.append(f"The study needs {_people(solved)} for {aims}.")
+    else:
+        sentences.append(f"With {_people(solved)}, we expect {_achieved(solved)}.")
+    sentences.append(f"This was calculated {how}, with recalsim {__version__}.")
+    if not math.isnan(answer.n.mcse):
+        sentences.append(f"The Monte Carlo error of the size is {answer.n.mcse:,.0f} people.")
+    return " ".join([*sentences, *_confirmed(solved), *_advice(solved), *plan.cautions])
+
+
+def grid_report(
+    solved: Sequence[Solved],
+    refused: Sequence[tuple[dict[str, Any], Unreachable]],
+    keys: Sequence[str],
+    results: pd.DataFrame,
+) -> Report:
+    first = solved[0]
+    given, leading = bool(first.scenario.n), first.leading
+    names = dict.fromkeys(c.measure if given else f"n_{c.name}" for c in first.plan.criteria)
+    rival = [f"n_{first.plan.rival.name}"] if first.plan.rival else []
+    wanted = [name for name in ("n", "events", *names, *rival) if name not in keys]
+    wide = results.set_index([*keys, "measure"])["estimate"].unstack(sort=False)
+    wide = wide[[name for name in wanted if name in wide]].rename_axis(columns=None).reset_index()
+    table = Table("answers", "The answer in each setting", wide, "Empty where no n will do.")
+    exhibits: list[Table | Figure] = [table]
+    if (measure := leading.measure if given else "n") in wide and wide.shape[0] > 1:
+        label = capital(leading.label) if given else "People needed"
+        draw = partial(_draw, "answers", wide[[*keys, measure]], label)
+        exhibits.append(Figure("answers", f"{label}, by {listing(keys)}", draw))
+    ends = sorted(solved, key=lambda one: one.answer.n.n)
+    findings = [
+        f"With {_cell(one.labels)}: {next(_answer(one))}" for one in ends[:: len(ends) - 1 or 1]
+    ]
+    findings += [f"With {_cell(labels)}: {capital(error.cause)}" for labels, error in refused[:3]]
+    findings += [*dict.fromkeys(text for one in solved if not given for text in one.plan.cautions)][
+        :3
+    ]
+    return Report(
+        f"People needed to {first.plan.purpose}",
+        findings,
+        exhibits,
+        _methods(solved),
+        [f"The first setting assumes {first.plan.setting}.", *first.plan.notes],
+        {f"For the protocol, with {_cell(first.labels)}": _protocol(first)},
+        table if len(wide) <= 40 else None,
+    )
+
+
+def _cell(labels: dict[str, Any]) -> str:
+    return listing(f"{key} {value}" for key, value in labels.items())
