@@ -28,7 +28,7 @@ def read_delimited(content: Callable[[], bytes], request: Request) -> Table:
     """`content` is called again to find the line of an error, so that the text need not be kept."""
 
     def text() -> _Text:
-        return _Text.frame(decode(content(), request.file).encode(), request)
+        return _Text.frame(_as_utf8(content(), request.file), request)
 
     try:
         return replace(text().read(request), line=lambda row: text().line(row))
@@ -38,6 +38,12 @@ def read_delimited(content: Callable[[], bytes], request: Request) -> Table:
             "Look for a quotation mark that is never closed.",
             file=request.file,
         ) from None
+
+
+def _as_utf8(data: bytes, file: str) -> bytes:
+    text = decode(data, file)
+    unchanged = text.isascii() and len(text) == len(data)  # which spares a large file a copy
+    return data if unchanged else text.encode()
 
 
 def _split(lines: Sequence[bytes], delimiter: str) -> list[Row]:
