@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from recalsim.errors import InputError, WorkError
 
@@ -16,7 +16,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 # A spreadsheet runs a cell that starts like this as a formula, unless the cell is a number.
-_FORMULA = re.compile(r"^(?=[=+\-@\t\r])(?![+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?$)")
+_FORMULA = r"^[=+\-@\t\r]"
+_NUMBER = r"^[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?$"
+_ROWS_AT_ONCE = 100_000
 
 
 def decode(data: bytes, file: str) -> str:
@@ -76,15 +78,37 @@ def write_text(path: Path, text: str) -> None:
 
 
 def write_csv(path: Path, table: "pd.DataFrame") -> None:
-    """Full precision. Text that a spreadsheet would run as a formula gets a leading quote."""
+    """Full precision. Text that a spreadsheet would run as a formula gets a leading quote.
+
+    pandas' writer is several times slower on a large cohort, and pyarrow's quotes every text.
+    """
     import pandas as pd
+    import pyarrow.compute as pc
 
-    def as_text(cell: object) -> object:
-        return _FORMULA.sub("'", cell) if isinstance(cell, str) else cell
+    header = _cells(pd.Series(table.columns.map(str), dtype=object)).to_pylist()
+    with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as stream:
+        stream.write(",".join(header) + "\n")
+        for start in range(0, len(table) if header else 0, _ROWS_AT_ONCE):
+            rows = table.iloc[start : start + _ROWS_AT_ONCE]
+            lines = pc.binary_join_element_wise(*(_cells(cells) for _, cells in rows.items()), ",")
+            stream.write("\n".join(line or '""' for line in lines.to_pylist()) + "\n")
 
-    safe = table.rename(columns=as_text)
-    for position, dtype in enumerate(safe.dtypes):
-        if not pd.api.types.is_numeric_dtype(dtype):
-            safe.isetitem(position, safe.iloc[:, position].map(as_text).array)
-    with replacing(path) as draft:
-        safe.to_csv(draft, index=False, lineterminator="\n")
+
+def _cells(column: "pd.Series") -> Any:
+    import pandas as pd
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    if column.dtype == object:
+        column = column.map(str, na_action="ignore")
+    text = pa.array(column.astype("string"), from_pandas=True).cast(pa.string()).fill_null("")
+    if pd.api.types.is_numeric_dtype(column):
+        return text
+    formula = pc.match_substring_regex(text, _FORMULA)
+    if pc.any(formula).as_py():
+        formula = pc.and_not(formula, pc.match_substring_regex(text, _NUMBER))
+        text = pc.if_else(formula, pc.binary_join_element_wise("'", text, ""), text)
+    if pc.any(special := pc.match_substring_regex(text, r'[,"\r\n]')).as_py():
+        quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
+        text = pc.if_else(special, quoted, text)
+    return text

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -32,11 +33,19 @@ def _spelling(level: str) -> str:
 
 def matching(level: str, levels: Sequence[str]) -> list[int]:
     """Where `level` is among `levels`: ignoring case and spaces, or else as yes/1 and M/male."""
-    wanted, known = _spelling(level), list(map(_spelling, levels))
+    wanted, known = _spelling(level), _positions(tuple(levels))
     for words in ({wanted}, FEMALE, MALE, NO, YES):
-        if wanted in words and (found := [i for i, key in enumerate(known) if key in words]):
-            return found
+        if wanted in words and (found := [i for word in words for i in known.get(word, [])]):
+            return sorted(found)
     return []
+
+
+@lru_cache(maxsize=64)
+def _positions(levels: tuple[str, ...]) -> dict[str, list[int]]:
+    positions: dict[str, list[int]] = {}
+    for position, level in enumerate(levels):
+        positions.setdefault(_spelling(level), []).append(position)
+    return positions
 
 
 def as_factor(column: Column, name: str) -> Factor:
@@ -100,7 +109,14 @@ def has_level(factor: Factor, wanted: Sequence[str], name: str) -> Floats:
     values = np.append(np.zeros(len(factor.levels)), np.nan)
     for level in wanted:
         found = matching(level, factor.levels)
-        if not found and factor.levels:
+        if not found and not _plainly_absent(level, factor.levels):
             raise InputError(f'"{name}" has no level "{level}".', suggest(level, factor.levels))
         values[found] = 1
     return values[factor.codes]
+
+
+def _plainly_absent(level: str, levels: tuple[str, ...]) -> bool:
+    """No misspelling: "female" among men, "yes" where all say no, or a number among numbers."""
+    spellings = {_spelling(level), *_positions(levels)}
+    numbers = all(_number(spelling) is not None for spelling in spellings)
+    return not levels or numbers or spellings <= FEMALE | MALE or spellings <= NO | YES

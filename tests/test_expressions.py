@@ -87,6 +87,13 @@ def test_refusals_name_the_cause(text, message):
         value(text)
 
 
+def test_a_level_that_nobody_has_is_no_misspelling_if_it_is_the_other_sex_or_answer():
+    one = {name: column[:1] for name, column in COLUMNS.items()}
+    assert value('sex == "male" or lambda == "yes" or x == "3"', one) == [0]
+    with pytest.raises(InputError, match='no level "no"'):
+        value('x == "no"')
+
+
 def test_a_value_at_a_cut_point_is_in_the_band_above():
     bands = value("cut(x, [2, 3])")
     assert bands.levels == ("<2", "2 to <3", ">=3")

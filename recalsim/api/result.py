@@ -18,7 +18,7 @@ from recalsim.report import Figure, Report
 from recalsim.studies.study import Output
 
 if TYPE_CHECKING:
-    from recalsim.models import RiskModel
+    from recalsim.models import Model
     from recalsim.report.style import Plot
 
 _LIBRARIES = ("numpy", "scipy", "pandas", "numba", "pyarrow", "scikit-learn", "statsmodels")
@@ -53,7 +53,7 @@ class Result:
         return {figure.name: figure.plot for figure in self.report.figures}
 
     @property
-    def models(self) -> dict[str, "RiskModel"]:
+    def models(self) -> dict[str, "Model"]:
         """The models fitted or recalibrated on real data."""
         return self._output.models
 

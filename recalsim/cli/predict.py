@@ -61,7 +61,7 @@ def predict(
     people = load_predictors(settings, model_needs(model, shares=True))
     with Document({}, str(cohort)).locating():
         prediction = model.assess(people.columns or {"": people.frame.index.to_numpy()}, horizon)
-        added = {name: prediction.risk}
+        added: dict[str, Any] = {name: prediction.risk}
         if vascular_age:
             added["vascular_age"] = _vascular_ages(model, people.columns, horizon)
         if prediction.outside:

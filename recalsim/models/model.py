@@ -25,7 +25,7 @@ from recalsim.models.terms import Categories, Terms
 if TYPE_CHECKING:
     import pandas as pd
 
-_CHUNK = 32_768  # rows whose intermediate columns stay in the processor's cache
+_CHUNK = 1_000_000  # values worked out at a time, which keeps them near the processor
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,7 +145,7 @@ class Model(ABC):
         score = self.score(given or columns, horizon)
         if (unscored := np.isnan(score)).any():
             gaps = {name: is_missing(column) & unscored for name, column in given.items()}
-            if (unscored & ~reduce(np.logical_or, gaps.values(), np.False_)).any():
+            if (unscored & ~np.any(list(gaps.values()), axis=0)).any():
                 raise EstimationError("the model overflows.", "Look for extreme values.")
             counts = ", ".join(f"{name} {gap.sum():,}" for name, gap in gaps.items() if gap.any())
             notes.append(
@@ -224,8 +224,9 @@ class RiskModel(Model):
     def linear_predictor_of(self, columns: Columns) -> Floats:
         """Straight from the columns, never holding the whole matrix."""
         lp = np.empty(len(next(iter(columns.values()))))
-        for start in range(0, len(lp), _CHUNK):
-            rows = slice(start, start + _CHUNK)
+        step = _CHUNK // (len(self.means) + len(self.terms.define) + 16)
+        for start in range(0, len(lp), step):
+            rows = slice(start, start + step)
             chunk = {name: column[rows] for name, column in columns.items()}
             lp[rows] = self.linear_predictor(self.terms.matrix(chunk))
         return lp

@@ -119,7 +119,7 @@ def _cells(axis: Axis, values: Floats) -> tuple[Floats, Floats]:
     low, high = axis.span
     whole = bool((values == np.round(values)).all())
     # A logarithm does most of its rising in the first of the even cells.
-    rising = axis.rising_ticks(high / 1000) if 0 <= 10 * low < high else []
+    rising = axis.rising_ticks(high / 1000) if 0 <= 10 * low < high else floats([])
     cuts = np.union1d(axis.ticks(_CELLS), rising)
     cuts = np.unique(np.ceil(cuts)) if whole else cuts
     cuts = cuts[(cuts > low) & (cuts <= high if whole else cuts < high)]

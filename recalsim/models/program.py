@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from recalsim.arrays import Factor, Floats, ints
+from recalsim.errors import quoted
 from recalsim.expressions import Expression, band_names, level_of, rising
 from recalsim.levels import as_numbers, has_level
 from recalsim.models.baselines import AndersonBaseline, Baseline
@@ -19,6 +20,7 @@ from recalsim.models.competing import Competing
 from recalsim.models.composite import Rescaled, Stratified
 from recalsim.models.equation import column_formulas
 from recalsim.models.model import Model, RiskModel
+from recalsim.models.profiles import Unsuited
 from recalsim.models.terms import spline_formulas
 from recalsim.syntax import Node
 
@@ -27,6 +29,11 @@ Levels = Mapping[str, tuple[str, ...]]
 
 def program(model: Model, horizon: float | None) -> dict[str, Any]:
     levels = {name: about.levels for name, about in model.described_inputs.items()}
+    worded = {name for expression in model.expressions for name in expression.text_names}
+    known = {n for n, about in model.described_inputs.items() if about.levels or about.numeric}
+    if lacking := [name for name in model.inputs if name in worded - known]:
+        cause = f"the levels of {quoted(lacking)} are not known."
+        raise Unsuited(cause, "List them under the model's inputs.")
     return _part(model, horizon, levels)
 
 

@@ -14,7 +14,7 @@ from recalsim.documents import Document
 from recalsim.equations import published_path
 from recalsim.errors import InputError, quoted, suggest, under
 from recalsim.expressions import Expression
-from recalsim.levels import matching
+from recalsim.levels import MAX_LEVELS, matching
 from recalsim.models.baselines import (
     AndersonBaseline,
     Baseline,
@@ -31,7 +31,7 @@ from recalsim.models.schema import MAX_PARTS, ModelFile, Part, Rescale, Steps, T
 from recalsim.models.terms import Block, Categories, Terms, stated_block
 from recalsim.syntax import level_text, name_text
 
-MAX_TEXT = 200_000  # characters of expressions, once strata have inherited theirs
+MAX_TEXT = 200_000  # characters of expressions, once strata have inherited theirs; a column is 10
 
 _LINEAR = {"define", "terms", "lp_mean"}
 _KEYS = {
@@ -124,7 +124,10 @@ class _Builder:
     def note_levels(self, name: str, levels: list[str]) -> None:
         if not self.inputs.get(name, Input()).levels:
             known = self.levels.setdefault(name, [])
-            known += [level for level in levels if not matching(level, known)]
+            earlier = tuple(known)
+            known += [level for level in levels if not matching(level, earlier)]
+            if len(known) > MAX_LEVELS:
+                raise InputError(f'"{name}" has over {MAX_LEVELS:,} levels.')
 
     def nobody(self, names: tuple[str, ...]) -> dict[str, Column]:
         """Empty columns with the declared levels: enough to try an expression on."""
@@ -183,6 +186,7 @@ class _Builder:
                 block = _block(expression, term, self.nobody(expression.names) | helpers)
                 coefficients += _coefficients(term, block, baseline)
                 means += _means(term, block, baseline.proportional and part.lp_mean is None)
+                self.spend(0, 10 * block.width)
                 blocks.append(block)
                 if block.levels and (column := block.parts[0].expression.name):
                     self.note_levels(column, [] if column in helpers else list(block.levels))

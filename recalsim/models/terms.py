@@ -285,6 +285,7 @@ def stated_block(expression: Expression, nobody: Columns) -> Block:
         if node.op == "rcs" and node.args[-1].op != "list":
             raise InputError("a model's spline needs its knots.", "As in rcs(age, [35, 50, 70]).")
     block = Block(expression.text, _parts(expression, nobody))
+    Terms.of([block], {})  # refuses too many columns before any is made
     for part in block.parts:
         part.columns(nobody)  # finds misspelt levels
     return block

@@ -113,7 +113,7 @@ def _one_or_list(values: Floats) -> float | list[float]:
 
 def _baseline(baseline: Baseline, most: int | None) -> dict[str, Any]:
     match baseline:
-        case CoxBaseline(until=float(until) | int(until)):
+        case CoxBaseline(until=until) if until is not None:
             kept = _thinned(baseline.times, most)
             times, hazard = (
                 " ".join(map(number_text, series[kept]))

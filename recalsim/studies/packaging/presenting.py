@@ -65,10 +65,11 @@ def add_package(
     with _unless_unsuited(report, "vascular age"):
         ages = VascularAge.of(shown.model, horizon, settings.age)
         shown.add_vascular_age(ages)
-    report.findings.append("calculator.html gives the model's exact risks, offline, in a browser.")
     equation = f"{shown.label}\n\n{shown.inputs_text()}\n{equation_text(model, horizon)}"
     output.files["equation.txt"] = partial(write_text, text=equation)
-    output.files["calculator.html"] = lambda path: write_text(path, shown.calculator(ages))
+    with _unless_unsuited(report, "calculator"):
+        output.files["calculator.html"] = partial(write_text, text=shown.calculator(ages))
+        report.findings.append("calculator.html gives the model's exact risks, offline.")
     return measures
 
 

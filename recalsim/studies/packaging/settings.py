@@ -57,7 +57,7 @@ class Packaging(Section):
     def check(self, inputs: Iterable[str]) -> None:
         """Refuse names that are not among a model's inputs."""
         known, chart = list(inputs), self.chart
-        named = {
+        named: dict[tuple[str], Iterable[str]] = {
             ("spans",): self.spans,
             ("reference",): self.reference,
             ("chart",): (*chart.down, *chart.across, *chart.values),
