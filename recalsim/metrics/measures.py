@@ -178,7 +178,7 @@ def _nri(new: Prediction, reference: Prediction, options: Options) -> Scores:
     return (
         _parts("nri_continuous", continuous)
         | _parts("nri_category", category)
-        | _parts("nri_weighted", moving.weighted_nri(new.outcome, crossing, threshold))
+        | _parts("nri_weighted", moving.weighted_nri(new.outcome.risk, crossing, threshold))
     )
 
 

@@ -109,6 +109,9 @@ class Outcome:
 
     @cached_property
     def risk(self) -> Linearised:
+        if self.time is None:
+            share = float(self.case_weights.sum()) / self.total
+            return Linearised(share, (self.case_weights - share * self.weights) / self.total)
         whole = self.risk_by(np.zeros(self.n, np.int64), 1)
         return Linearised(float(whole.risk[0]), whole.influence)
 

@@ -10,7 +10,6 @@ from recalsim.arrays import Floats, Ints, Rows, floats
 from recalsim.compiled import kernel
 from recalsim.errors import EstimationError
 from recalsim.metrics.groups import GroupRow, Groups, form_groups, group_table
-from recalsim.metrics.incidence import CASE
 from recalsim.metrics.outcome import Outcome
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -56,7 +55,12 @@ class Ranking:
     @cached_property
     def slots(self) -> tuple[Ints, int]:
         """Ranks that tell people apart only as far as comparisons with cases need; their count."""
-        return _slots(self.order, self.score, self.outcome.status)
+        of_cases = self.score[self.outcome.cases]
+        of_cases.sort()
+        slots, count = _slots(self.score, of_cases)
+        if not count:
+            raise EstimationError("some predictions are missing.")
+        return slots, count
 
 
 class Prediction:
@@ -105,17 +109,29 @@ class Prediction:
 
 
 @kernel
-def _slots(order: Ints, score: Floats, status: Ints) -> tuple[Ints, int]:
-    """Odd slots hold the scores that some case has; even slots, all the scores between."""
-    slots, slot, start = np.empty(len(order), np.int64), 0, 0
-    while start < len(order):
-        first = np.uint64(order[start])
-        stop, has_case = start + 1, status[first] == CASE
-        while stop < len(order) and score[np.uint64(order[stop])] == score[first]:
-            has_case |= status[order[stop]] == CASE
-            stop += 1
-        slots[first] = slot + has_case
-        for k in range(start + 1, stop):
-            slots[order[k]] = slot + has_case
-        slot, start = slot + 2 * has_case, stop
-    return slots, slot + 1
+def _slots(score: Floats, of_cases: Floats) -> tuple[Ints, int]:
+    """Odd slots hold the scores that some case has; even slots, all the scores between.
+
+    Searching among the cases' sorted scores is quicker than sorting everyone. A count of 0 means
+    that a score is missing.
+    """
+    size = 1
+    while size <= len(of_cases):
+        size *= 2
+    cuts, distinct = np.full(size, np.nan), 0
+    for value in of_cases:
+        if distinct == 0 or value != cuts[distinct - 1]:
+            cuts[distinct] = value
+            distinct += 1
+    slots, missing = np.zeros(len(score), np.int64), False
+    for start in range(0, len(score), 512):
+        # A block's searches advance together, a level at a time, so none waits on another.
+        values, below, step = score[start : start + 512], slots[start : start + 512], size // 2
+        while step:
+            for i in range(len(values)):
+                below[i] += step * (cuts[np.uint64(below[i] + step - 1)] < values[i])
+            step //= 2
+        for i in range(len(values)):
+            below[i] = 2 * below[i] + (cuts[np.uint64(below[i])] == values[i])
+            missing |= values[i] != values[i]
+    return slots, 0 if missing else 2 * distinct + 1

@@ -20,7 +20,7 @@ def _points(axes: Axes, x: "pd.Series[float]", rows: pd.DataFrame, **style: obje
 
 def _square(axes: Axes, top: float) -> None:
     axes.plot([0, top], [0, top], **GUIDE)
-    axes.set(xlim=(0, top), ylim=(0, top), box_aspect=1)
+    axes.set(xlim=(0, top), ylim=(0, top))
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
     percent_ticks(axes.xaxis, axes.yaxis)
@@ -36,7 +36,7 @@ def by_tenth(groups: pd.DataFrame, curves: pd.DataFrame, spread: pd.DataFrame) -
     models = list(dict.fromkeys(groups["model"]))
     columns = 2 if len(models) == 4 else min(len(models), 3)
     width = WIDTH if columns > 1 else 4.4
-    plot, axes = panels(len(models), columns, width / columns + 0.35, width)
+    plot, axes = panels(len(models), columns, width / columns + 0.45, width)
     top = max(_top(groups), _top(groups, curves.filter(["predicted"])))
     for position, (model, panel) in enumerate(zip(models, axes, strict=True)):
         style = series(position)
@@ -69,7 +69,7 @@ def against_predicted(rows: pd.DataFrame, by: str, joined: bool = False) -> Plot
     parts = rows.groupby(by, sort=False)
     columns = 2 if len(parts) == 4 else min(len(parts), 3)
     width = WIDTH if columns > 1 else 4.4
-    plot, axes = panels(len(parts), columns, width / columns, width, sharex=True, sharey=True)
+    plot, axes = panels(len(parts), columns, width / columns + 0.1, width, sharex=True, sharey=True)
     models, entries = list(dict.fromkeys(rows["model"])), {}
     for position, ((title, part), panel) in enumerate(zip(parts, axes, strict=True)):
         _square(panel, _top(rows))

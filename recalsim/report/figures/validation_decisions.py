@@ -50,7 +50,7 @@ def decision_curve(rows: pd.DataFrame) -> Plot:
     entries = _lines(axes, rows, "threshold", "net_benefit")
     once = rows.drop_duplicates("threshold")
     (entries["Treat everyone"],) = axes.plot(
-        once["threshold"], once["treat_all"], color=GREY, linewidth=1
+        once["threshold"], once["treat_all"], color=GREY, linewidth=1.2, linestyle=":"
     )
     entries["Treat nobody"] = axes.axhline(0, color="black", linewidth=0.8)
     most = once["treat_all"].max()

@@ -24,6 +24,7 @@ def forest(
     models, last = list(dict.fromkeys(rows["model"])), max(places.values())
     height = 0.7 + (last + 1) * max(0.2, 0.09 * len(models))
     plot, axes = panels(len(titles), len(titles), min(height, _TALLEST), sharey=True)
+    plot.set_layout_engine("constrained", w_pad=0.1)  # long labels are wider in some fonts
     entries: dict[str, Artist] = {}
     for (measure, title), panel in zip(titles.items(), axes, strict=True):
         for model, own in rows[rows["measure"] == measure].groupby("model", sort=False):

@@ -11,6 +11,8 @@ from recalsim.report import Figure, Report, Table
 from recalsim.scenario import Grid
 from recalsim.simulation.workers import cores
 from recalsim.studies.cohort_tables import cohort_tables
+from recalsim.studies.layouts import LIMITS, measures_in_columns
+from recalsim.studies.scorer import Labels
 from recalsim.studies.study import Context, Output, Study, results_table
 from recalsim.studies.validation import tables
 from recalsim.studies.validation.analysis import Analysis
@@ -18,7 +20,6 @@ from recalsim.studies.validation.figures import Figures
 from recalsim.studies.validation.findings import findings
 from recalsim.studies.validation.inputs import Inputs, generate
 from recalsim.studies.validation.methods import assumptions, methods
-from recalsim.studies.validation.scoring import Labels
 from recalsim.studies.validation.settings import Validation
 from recalsim.studies.validation.subgroups import ALL
 
@@ -124,8 +125,8 @@ def _add_grid(report: Report, results: pd.DataFrame, grid: Grid[Validation]) -> 
     wanted = ("observed", "oe_ratio", "calibration_slope", "harrell_c", "auc", "high_risk_share")
     overall = (results["subgroup"] == ALL) & results["measure"].isin(wanted)
     keys = {key: key for key in grid.keys} | {"model": "Model"}
-    layout = partial(tables.measures_in_columns, keys, wanted)
-    report.headline = Table("grid", "Every setting", results[overall], tables.LIMITS, layout)
+    layout = partial(measures_in_columns, keys, wanted)
+    report.headline = Table("grid", "Every setting", results[overall], LIMITS, layout)
     report.exhibits.insert(0, report.headline)
     first = ", ".join(f"{key} {value}" for key, value in grid.cells[0].labels.items())
     report.findings.insert(

@@ -1,30 +1,22 @@
 """Which figures a validation has, each followed by the table that it is drawn from."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from recalsim.report import Figure, Table
-from recalsim.studies.validation import curves, names, tables
+from recalsim.report.figures import drawing
+from recalsim.studies import curves, names
+from recalsim.studies.layouts import accuracy_table
+from recalsim.studies.validation import ages, tables
 from recalsim.studies.validation.analysis import Analysis
 from recalsim.studies.validation.subgroups import ALL
-
-if TYPE_CHECKING:
-    from recalsim.report.style import Plot
 
 Exhibits = Iterator[Table | Figure]
 _MOST_PANELS = 6
 _BARS = "Bars are 95% confidence limits."
-
-
-def _drawing(module: str, function: str, *arguments: Any) -> Callable[[], "Plot"]:
-    """Matplotlib is imported only if somebody looks."""
-    name = f"recalsim.report.figures.validation_{module}"
-    return lambda: getattr(import_module(name), function)(*arguments)
 
 
 def _source(name: str, title: str, data: pd.DataFrame) -> Table:
@@ -61,22 +53,24 @@ class Figures:
                 note += " The smooth curve has a pointwise 95% band."
                 yield _source("calibration_curve", "The smooth calibration curve", smooth)
             overall = groups[groups["subgroup"] == ALL]
-            draw = _drawing("calibration", "by_tenth", overall, smooth, self._spread)
+            draw = drawing("validation_calibration", "by_tenth", overall, smooth, self._spread)
             note += " The grey strip is the spread of predicted risks."
             yield Figure("calibration", "Observed against predicted risk", draw, note)
             for division in analysis.divisions[:1]:
                 within = groups[groups["subgroup"].isin(division.labels)]
                 if 0 < within["subgroup"].nunique() <= _MOST_PANELS:
-                    draw = _drawing("calibration", "against_predicted", within, "subgroup")
+                    draw = drawing(
+                        "validation_calibration", "against_predicted", within, "subgroup"
+                    )
                     title = f"Observed against predicted risk, by {division.name}"
                     yield Figure("calibration_by_subgroup", title, draw, _BARS)
         if "oe" in analysis.measures:
             yield from self._by_age()
 
     def _by_age(self) -> Exhibits:
-        if (bands := curves.by_age(self.analysis)).empty:
+        if (bands := ages.by_age(self.analysis)).empty:
             return
-        draw = _drawing("calibration", "against_predicted", bands, "panel", True)
+        draw = drawing("validation_calibration", "against_predicted", bands, "panel", True)
         note = f"Each point is an age band, joined in order of age. {_BARS}"
         yield Figure(
             "calibration_by_age", "Observed against predicted risk, by age band", draw, note
@@ -86,7 +80,10 @@ class Figures:
             "reach the 5th and 95th centiles. Observed risks have 95% confidence limits."
         )
         yield Figure(
-            "risk_by_age", "Risk by age", _drawing("calibration", "risk_by_age", bands), note
+            "risk_by_age",
+            "Risk by age",
+            drawing("validation_calibration", "risk_by_age", bands),
+            note,
         )
         yield tables.by_age(bands)
 
@@ -96,10 +93,13 @@ class Figures:
             roc = curves.roc_curves(analysis)
             note = "Points mark the cuts between risk categories." if len(self._accuracy) else ""
             yield Figure(
-                "roc", "ROC curves", _drawing("decisions", "roc", roc, self._accuracy), note
+                "roc",
+                "ROC curves",
+                drawing("validation_decisions", "roc", roc, self._accuracy),
+                note,
             )
             yield _source("roc", "The ROC curves", roc)
-        draw = _drawing("calibration", "by_outcome", self._spread, analysis.threshold)
+        draw = drawing("validation_calibration", "by_outcome", self._spread, analysis.threshold)
         note = f"Risks above {names.risk_text(self._top)} are not shown."
         title = "Predicted risks of people with and without the event"
         yield Figure("risk_distribution", title, draw, note if self._top < 1 else "")
@@ -112,18 +112,20 @@ class Figures:
             note = (
                 "At each threshold, the highest line is the best policy. Bands are pointwise 95%."
             )
-            draw = _drawing("decisions", "decision_curve", benefit)
+            draw = drawing("validation_decisions", "decision_curve", benefit)
             yield Figure("decision_curve", "Decision curves", draw, note)
             yield _source("decision_curve", "Net benefit at each threshold", benefit)
         if "threshold" in analysis.measures:
-            shares = curves.how_often(analysis, self._top)
+            shares = curves.how_often(analysis, self._top, scenario.population)
             people = scenario.population or analysis.inputs.outcome.n
             whose = f"a population of {people:,.0f}" if scenario.population else "the cohort"
-            draw = _drawing("decisions", "how_often", shares, analysis.threshold, people, whose)
+            draw = drawing(
+                "validation_decisions", "how_often", shares, analysis.threshold, people, whose
+            )
             note = "The population is taken to be like the cohort." if scenario.population else ""
             yield Figure("how_often_that_high", "How often risk is that high", draw, note)
             yield _source("how_often_that_high", "People at or above each risk", shares)
-            yield tables.accuracy(self._accuracy)
+            yield accuracy_table(self._accuracy)
 
     def subgroups(self) -> Exhibits:
         if divisions := self.analysis.divisions:
@@ -158,5 +160,5 @@ class Figures:
             m: names.label(m) for m in ("oe_ratio", "calibration_slope", ranking) if m in found
         }
         if titles:
-            draw = _drawing("forest", "forest", rows, sections, titles)
+            draw = drawing("validation_forest", "forest", rows, sections, titles)
             yield Figure(f"forest_{name}", title, draw, note)

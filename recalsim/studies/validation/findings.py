@@ -6,8 +6,8 @@ from recalsim.cohorts import CohortFile
 from recalsim.metrics import Estimate
 from recalsim.metrics.measures import LEVEL
 from recalsim.report.numbers import listing, number, percent
+from recalsim.studies.names import label, p_text, risk_text, shown
 from recalsim.studies.validation.analysis import Analysis
-from recalsim.studies.validation.names import label, p_text, risk_text, shown
 
 Found = Mapping[str, Estimate]
 _SMALL = 0.1  # an O/E or slope this near 1 is called close

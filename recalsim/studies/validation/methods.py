@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from recalsim.cohorts import CohortFile
 from recalsim.report.numbers import listing
+from recalsim.studies.names import risk_text
 from recalsim.studies.validation.analysis import Analysis
-from recalsim.studies.validation.names import risk_text
 from recalsim.studies.validation.settings import Derived, Miscopied, ModelEntry, RiskColumn
 
 _OBSERVED = {

@@ -9,55 +9,13 @@ import pandas as pd
 from recalsim.metrics import Estimate
 from recalsim.report import Table
 from recalsim.report.numbers import interval, number, percent
-from recalsim.studies.validation import names
+from recalsim.studies import names
+from recalsim.studies.layouts import LIMITS, estimates_of, measures_by_model, measures_in_columns
+from recalsim.studies.names import label, risk_text, shown
 from recalsim.studies.validation.analysis import Analysis
-from recalsim.studies.validation.names import label, p_text, risk_text, shown
 from recalsim.studies.validation.subgroups import ALL
 
-LIMITS = "95% confidence limits are in brackets."
 _BY_SUBGROUP = ("observed", "mean_expected", "oe_ratio", "calibration_slope")
-
-
-def _estimates(rows: pd.DataFrame) -> dict[str, Estimate]:
-    values = rows[["estimate", "se", "lower", "upper"]].to_numpy().tolist()
-    return {name: Estimate(*value) for name, value in zip(rows["measure"], values, strict=True)}
-
-
-def _cells(found: Mapping[str, Estimate], wanted: Collection[str]) -> dict[str, str]:
-    cells = {}
-    for name in wanted:
-        if name in names.TESTS and f"{name}_p" in found:
-            chi2 = found["hl_chi2" if name == "hl_adjusted" else f"{name}_chi2"].estimate
-            df, p = found[f"{name}_df"].estimate, p_text(found[f"{name}_p"].estimate)
-            cells[names.TESTS[name]] = f"χ² {number(chi2, 1)} on {df:g} df, {p}"
-        elif name in found:
-            test = found.get(f"{name}_p")
-            cells[label(name)] = shown(name, found[name]) + (
-                f", {p_text(test.estimate)}" if test else ""
-            )
-    if "hl" in wanted and "spiegelhalter_p" in found:
-        z, p = found["spiegelhalter_z"].estimate, p_text(found["spiegelhalter_p"].estimate)
-        cells["Spiegelhalter’s test"] = f"z {number(z, 2)}, {p}"
-    return cells
-
-
-def _measures_by_model(wanted: Collection[str], data: pd.DataFrame) -> pd.DataFrame:
-    """A row for each measure and a column for each model."""
-    columns = {m: _cells(_estimates(rows), wanted) for m, rows in data.groupby("model", sort=False)}
-    rows = list(dict.fromkeys(name for cells in columns.values() for name in cells))
-    body = [[name, *(cells.get(name, "") for cells in columns.values())] for name in rows]
-    return pd.DataFrame(body, columns=["Measure", *columns])
-
-
-def measures_in_columns(
-    keys: Mapping[str, str], wanted: Collection[str], data: pd.DataFrame
-) -> pd.DataFrame:
-    """A row for each combination of `keys`, which map columns to their headings."""
-    rows = [
-        dict(zip(keys.values(), key, strict=True)) | _cells(_estimates(rows), wanted)
-        for key, rows in data.groupby(list(keys), sort=False)
-    ]
-    return pd.DataFrame(rows).fillna("")
 
 
 def _selected(
@@ -67,7 +25,7 @@ def _selected(
     chosen = rows["measure"].str.removesuffix("_p").isin(wanted)
     data = rows[chosen | rows["measure"].str.startswith(tests)]
     if len(data):
-        yield Table(name, title, data, note, partial(_measures_by_model, wanted))
+        yield Table(name, title, data, note, partial(measures_by_model, wanted))
 
 
 def _overall(rows: pd.DataFrame, *, compared: bool = False) -> pd.DataFrame:
@@ -76,7 +34,7 @@ def _overall(rows: pd.DataFrame, *, compared: bool = False) -> pd.DataFrame:
 
 def headline(rows: pd.DataFrame) -> Table:
     wanted = ("oe_ratio", "calibration_slope", "harrell_c", "auc", "brier", "high_risk_share")
-    layout = partial(_measures_by_model, wanted)
+    layout = partial(measures_by_model, wanted)
     if rows["model"].nunique() > 3:
         layout = partial(measures_in_columns, {"model": "Model"}, wanted[::5] + wanted[3:4])
     return Table("headline", "", _overall(rows), layout=layout)
@@ -153,7 +111,7 @@ def _shares(data: pd.DataFrame) -> pd.DataFrame:
     models = list(dict.fromkeys(data["model"]))
     rows = []
     for subgroup, part in data.groupby("subgroup", sort=False):
-        found = _estimates(part.assign(measure=part["model"]))
+        found = estimates_of(part.assign(measure=part["model"]))
         rows.append(
             [subgroup, *(shown("high_risk_share", found[m]) if m in found else "" for m in models)]
         )
@@ -217,17 +175,6 @@ def by_age(data: pd.DataFrame) -> Table:
     headings = {"model": "Model", "panel": "Group", "age": "Age"} | _COUNTS
     layout = partial(_with_risks, headings | {"predicted": "Predicted risk"})
     return Table("risk_by_age", "Observed and predicted risk by age", data, LIMITS, layout, True)
-
-
-def accuracy(data: pd.DataFrame) -> Table:
-    def layout(data: pd.DataFrame) -> pd.DataFrame:
-        keys = {"model": "Model", "threshold": "Threshold"}
-        return measures_in_columns(
-            keys, names.DECISIONS, data.assign(threshold=data["threshold"].map(risk_text))
-        )
-
-    note = f"{LIMITS} The file also has the two-by-two counts, weighted for censoring."
-    return Table("threshold_accuracy", "Accuracy at each cut", data, note, layout, appendix=True)
 
 
 def sites(pooled: pd.DataFrame, column: str) -> Table:

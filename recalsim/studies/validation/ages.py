@@ -1,0 +1,66 @@
+"""Observed and predicted risk by sex and age band."""
+
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from recalsim.arrays import Factor, Floats
+from recalsim.errors import InputError
+from recalsim.expressions import Expression
+from recalsim.levels import as_numbers, number_text
+from recalsim.metrics.estimate import loglog_wald
+from recalsim.metrics.reclassification import unfollowed
+from recalsim.studies.curves import by_model
+from recalsim.studies.scorer import limits
+from recalsim.studies.validation.analysis import Analysis
+from recalsim.studies.validation.subgroups import Division, divide
+
+_MOST_BANDS = 40
+_MOST_PANELS = 6
+_SMALLEST_BAND = 10  # the centiles of fewer people would come close to their own values
+_CENTILES = {"p5": 0.05, "p25": 0.25, "median": 0.5, "p75": 0.75, "p95": 0.95}
+
+
+def by_age(analysis: Analysis) -> pd.DataFrame:
+    """Observed risk, and the mean and centiles of predicted risk, by sex and age band."""
+    if (division := _age_division(analysis)) is None:
+        return pd.DataFrame()
+    outcome, count = analysis.inputs.outcome, len(division.labels)
+    risk, se, _ = outcome.risk_by(division.codes, count)
+    risk[unfollowed(outcome, division.codes, count)] = np.nan
+    bands = []
+    for code, (label, rows) in enumerate(division):
+        panel, _, age = label.rpartition(", age: ") if ", age: " in label else ("", "", label[5:])
+        if age != "missing" and len(rows) >= _SMALLEST_BAND:
+            facts = {"panel": panel or "all", "age": age, "age_from": float(age.split()[0])}
+            facts |= {"n": len(rows), "events": int(outcome.cases[rows].sum())}
+            bands.append((rows, facts | limits("observed", loglog_wald(risk[code], se[code]))))
+
+    def spread(risks: Floats) -> dict[str, float]:
+        centiles = np.quantile(risks, list(_CENTILES.values()))
+        return {"predicted": risks.mean()} | dict(zip(_CENTILES, centiles, strict=True))
+
+    return by_model(analysis, lambda p: [facts | spread(p.risk[rows]) for rows, facts in bands])
+
+
+def _age_division(analysis: Analysis) -> Division | None:
+    inputs = analysis.inputs
+    if not (bands := inputs.age_bands):
+        return None
+    columns = inputs.people.incomplete.columns
+    steps = np.floor(as_numbers(columns[bands.age], bands.age) / bands.width)
+    known = ~np.isnan(steps)
+    if not known.any() or not 0 < np.ptp(steps[known]) < _MOST_BANDS:
+        if inputs.scenario.age_bands is None:
+            return None
+        cause = f"the ages must fill from 2 to {_MOST_BANDS} bands."
+        raise InputError(cause, "Check their unit, or change the width.", key=("age_bands",))
+    first = steps[known].min()
+    edges = [number_text(step * bands.width) for step in np.arange(first, steps[known].max() + 2)]
+    levels = tuple(f"{low} to <{high}" for low, high in pairwise(edges))
+    grouping = {"age": Factor(np.where(known, steps - first, -1).astype(np.int64), levels)}
+    if bands.sex and bands.sex != "age":
+        grouping = {bands.sex: columns[bands.sex]} | grouping  # type: ignore[assignment]
+    expressions = list(map(Expression.column, grouping))
+    return divide(expressions, grouping, inputs.order, _MOST_BANDS * _MOST_PANELS)
