@@ -16,7 +16,7 @@ from recalsim.frames import to_frame
 from recalsim.scenario.shipped import FOLDER, shipped
 from recalsim.simulation import Runner
 from recalsim.simulation.runner import Progress
-from recalsim.studies.study import Context, report_failures
+from recalsim.studies.study import Context, report_failures, report_shortfall
 
 if TYPE_CHECKING:
     from recalsim.cohorts.cohort import Cohort
@@ -53,6 +53,8 @@ def run(
     output.report.assumptions += first.notes
     if output.simulation:
         report_failures(output.report, output.simulation)
+        if first.until:
+            report_shortfall(output.report, output.simulation, first.until)
     result = Result(scenario, output)
     if out is not None:
         result.save(out, report=report, overwrite=overwrite)

@@ -42,10 +42,7 @@ class Checkpoints:
             reached = max(reached, stop)
 
     def blocks(self, count: int, size: int) -> Iterator[Block]:
-        """The first `count` replicates in blocks of `size`, however they were cut when run.
-
-        Sums over these blocks round alike for any number of workers, and after a resume.
-        """
+        """The first `count` replicates in blocks of `size`, however they were cut when run."""
         spans, held = iter(sorted(self.spans)), Block(0, np.empty(0), [])
         for first in range(0, count, size):
             reached, last = first, min(first + size, count)

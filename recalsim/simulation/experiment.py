@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, SupportsFloat
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -28,7 +28,7 @@ class Record:
         self.failures: dict[tuple[int, str], None] = {}
         self.kept: dict[str, Any] = {}
 
-    def put(self, row: int, numbers: Mapping[str, float]) -> None:
+    def put(self, row: int, numbers: Mapping[str, SupportsFloat]) -> None:
         """Names that are not among the experiment's measures are passed over."""
         values, columns = self.values[row], self.columns
         for name, number in numbers.items():

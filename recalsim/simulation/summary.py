@@ -67,22 +67,28 @@ class Replicates:
     @cached_property
     def moments(self) -> Moments:
         shape = len(self.experiment.labels), len(self.experiment.measures)
-        count, total, squares = np.zeros(shape, np.int64), np.zeros(shape), np.zeros(shape)
+        count, origin = np.zeros(shape, np.int64), np.zeros(shape)
+        total, offsets, squares = np.zeros((3, *shape))
         failed, causes = np.zeros(shape[0], np.int64), Counter[tuple[int, str]]()
         with np.errstate(all="ignore"):
             for block in self.blocks():
-                # Chan's update: squares about each block's mean, then between the blocks.
                 given = ~np.isnan(block.values)
-                n, added = given.sum(axis=0), block.values.sum(axis=0, where=given)
-                squares += ((block.values - added / n) ** 2).sum(axis=0, where=given)
-                between = (added / n - total / count) ** 2 * (n * count / (n + count))
-                squares += np.where(n * count > 0, between, 0)
-                count, total = count + n, total + added
+                # Squares about a cell's first value lose no precision to a large mean.
+                firsts = np.take_along_axis(block.values, given.argmax(axis=0)[None], axis=0)[0]
+                origin = np.where(count > 0, origin, firsts)
+                deviations = np.where(given, block.values - origin, 0)
+                count += given.sum(axis=0)
+                total = _added(total, np.where(given, block.values, 0))
+                offsets, squares = _added(offsets, deviations), _added(squares, deviations**2)
                 causes.update((row, cause) for _, row, cause in block.failures)
                 for _, row in {failure[:2] for failure in block.failures}:
                     failed[row] += 1
             mean, rates = total / count, self._rates
-            sd = np.where(count > 1, np.sqrt(squares / (count - 1)), np.nan)
+            sd = np.where(
+                count > 1,
+                np.sqrt(np.maximum(squares - offsets**2 / count, 0) / (count - 1)),
+                np.nan,
+            )
             mcse = np.where(rates, np.sqrt(mean * (1 - mean) / count), sd / np.sqrt(count))
             # Wilson's interval keeps its width at a rate of 0 or 1, where the error is 0.
             extra = np.where(rates, _Z**2 / count, 0)
@@ -187,6 +193,11 @@ class Simulation:
 
 
 _NUMBERS = ("estimate", "se", "lower", "upper", "mcse")
+
+
+def _added(total: Floats, values: Floats) -> Floats:
+    """One replicate after another, so that where blocks end leaves no trace in the rounding."""
+    return np.add.accumulate(np.concatenate([total[None], values]))[-1].copy()
 
 
 def _causes(block: Block, rows: int) -> list[str | None]:

@@ -1,0 +1,230 @@
+"""A recalibration study in plain words: what it found, how, and on what assumptions."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import pandas as pd
+
+from recalsim.cohorts.generating import Generator
+from recalsim.cohorts.outcomes import TimedOutcome
+from recalsim.cohorts.population import Population
+from recalsim.metrics.measures import LEVEL
+from recalsim.report.numbers import listing, number, percent
+from recalsim.studies.names import p_text
+from recalsim.studies.recalibration.variants import Update
+from recalsim.studies.recalibration.view import View
+
+Row = Mapping[str, Any]
+_MOST_ROUTES = 4
+
+
+def _rows(table: pd.DataFrame) -> dict[str, Row]:
+    rows = table.dropna(subset="oe_ratio").to_dict("records")
+    return {row["model"]: {str(k): v for k, v in row.items() if pd.notna(v)} for row in rows}
+
+
+def _size(row: Row) -> str:
+    slope = f", slope {row['calibration_slope']:.2f}" if "calibration_slope" in row else ""
+    return f"O/E {row['oe_ratio']:.2f}{slope}"
+
+
+def _range(shares: "pd.Series[float]") -> str:
+    low, high = percent(shares.min()), percent(shares.max())
+    return low if low == high else f"{low} to {high}"
+
+
+def findings(view: View, published: pd.DataFrame) -> Iterator[str]:
+    table = view.wide()
+    if "oe_ratio" not in table:
+        return
+    for route, rows in list(view.by_route(table))[:_MOST_ROUTES]:
+        yield from _route(view, route, _rows(rows))
+    if len(view.routes) > _MOST_ROUTES:
+        yield f"The tables give the other {len(view.routes) - _MOST_ROUTES} moves."
+    yield from _control(view)
+    yield from _published(view, table, published)
+    yield from _discrimination(view, table)
+
+
+def _route(view: View, route: str, rows: dict[str, Row]) -> Iterator[str]:
+    at = f" {view.held}" if view.grid.keys else ""
+    if whole := rows.get("SCM"):
+        yield (
+            f"Moved unchanged from {whole['source']} to {whole['cohort']}, the model expects a "
+            f"mean risk of {percent(whole['mean_expected'])} where {percent(whole['observed'])} "
+            f"is observed ({_size(whole)})."
+        )
+    apparent = {t.name for t in view.tasks if t.recipe.apparent}
+    tested = {m: row for m, row in rows.items() if "gnd_loglog_p" in row and m != "ORACLE"}
+    if view.simulated and tested:
+        rates = [
+            f"{model} in {percent(row['gnd_loglog_reject'], 0)} ({_size(row)})"
+            for model, row in sorted(tested.items(), key=lambda item: -item[1]["gnd_loglog_reject"])
+        ]
+        yield f"In {route}, the test rejects {listing(rates, 12)} of replicates.{at}"
+    elif tested:
+        verdicts: dict[str, list[str]] = {}
+        for model, row in tested.items():
+            verdict = "rejects" if row["gnd_loglog_p"] < LEVEL else "does not reject"
+            label = "apparent; " * (model in apparent)
+            detail = f"{model} ({label}{p_text(row['gnd_loglog_p'])}, {_size(row)})"
+            verdicts.setdefault(verdict, []).append(detail)
+        said = [f"{verdict} {listing(models, 12)}" for verdict, models in verdicts.items()]
+        yield f"In {route}, the test {'. It '.join(said)}.{at}"
+        split = [m for m, row in tested.items() if row["gnd_reject"] != row["gnd_loglog_reject"]]
+        if split:
+            yield f"In {route}, Demler’s form of the test gives the other verdict on {listing(split)}."
+    yield from _remedies(view, route, rows)
+
+
+def _remedies(view: View, route: str, rows: dict[str, Row]) -> Iterator[str]:
+    remedies = {task.name for task in view.tasks if isinstance(task.recipe, Update)}
+    if not remedies or not view.simulated:
+        return
+    free = ["local_n"] if "local_n" in view.numeric else []
+    table = dict(view.by_route(view.wide(*free)))[route]
+    table = table[table["model"].isin(remedies | {"SCM"})].dropna(subset="mean_absolute_error")
+    best = table.sort_values("mean_absolute_error").drop_duplicates(free or "cohort")
+    said = [
+        f"{row['model']} ({number(100 * row['mean_absolute_error'], 2)} points)"
+        + (f" with {row['local_n']:,} local people" if free else "")
+        for row in best.sort_values(free or "model").to_dict("records")
+    ]
+    imported = rows.get("SCM", {}).get("mean_absolute_error")
+    against = f" The imported model is {number(100 * imported, 2)} points out." if imported else ""
+    if said:
+        yield f"In {route}, the risks nearest to the truth come from {listing(said)}.{against}"
+    if (means := rows.get("LOCAL_MEANS")) and (update := rows.get("BASELINE")):
+        yield (
+            f"Average survival is not survival at the means. Using it as the baseline in {route} "
+            f"(LOCAL_MEANS) gives a mean risk of {percent(means['mean_expected'])}, against "
+            f"{percent(update['mean_expected'])} from a baseline update and "
+            f"{percent(means['observed'])} observed."
+        )
+
+
+def _control(view: View) -> Iterator[str]:
+    table = view.wide(*view.grid.keys)
+    if "gnd_reject" not in table:
+        return
+    oracle = table[table["model"] == "ORACLE"].dropna(subset="gnd_reject")
+    if len(oracle):
+        loglog, plain = oracle["gnd_loglog_reject"], oracle["gnd_reject"]
+        why = " That excess is why verdicts rest on the log-log form."
+        yield (
+            f"The true model (ORACLE) should be rejected in {LEVEL:.0%} of replicates. The log-log "
+            f"form of the test rejects it in {_range(loglog)}, and Demler’s form, which the "
+            f"literature reports, in {_range(plain)}."
+        ) + why * bool(plain.mean() > max(loglog.mean(), LEVEL) + 0.02)
+
+
+def _published(view: View, table: pd.DataFrame, published: pd.DataFrame) -> Iterator[str]:
+    gaps = published.loc[published["measure"] == "mean_expected", "difference"].dropna().abs()
+    if len(gaps):
+        yield (
+            f"The {len(gaps)} published mean expected risks are reproduced to within "
+            f"{math.ceil(1000 * gaps.max()) / 1000:.3f}."
+        )
+    if not view.simulated or "gnd_reject" not in table:
+        return
+    for row in published[published["measure"] == "gnd_p"].merge(table).to_dict("records"):
+        passed = not isinstance(row["published"], str) and row["published"] >= LEVEL
+        if passed and row["gnd_reject"] > 0.2:
+            yield (
+                f"As published, {row['model']} passes Demler’s test in {row['cohort']} "
+                f"({p_text(row['published'])}). In cohorts like it, that test rejects "
+                f"{row['model']} in {percent(row['gnd_reject'], 0)} of replicates."
+            )
+
+
+def _discrimination(view: View, table: pd.DataFrame) -> Iterator[str]:
+    if "harrell_c" in table and (by_route := table.groupby(["source", "cohort"])).ngroups:
+        spread = (by_route["harrell_c"].max() - by_route["harrell_c"].min()).max()
+        if spread < 0.02 and (table["oe_ratio"] - 1).abs().max() > 0.2:
+            yield (
+                "Discrimination does not reveal these errors: within a cohort, the models’ values "
+                f"of Harrell’s C differ by at most {spread:.3f}."
+            )
+
+
+def methods(view: View) -> Iterator[str]:
+    scenario, plan = view.reference.scenario, view.plan
+    if plan.binary:
+        yield "Models are logistic regressions, with the intercept at the mean of every column."
+    else:
+        yield (
+            f"Models are Cox regressions on all follow-up, with {scenario.ties.capitalize()}’s rule "
+            f"for ties. Risk by time {scenario.horizon:g} is 1 − S^exp(Σ b (x − m)): S is the "
+            "baseline survival at the means m of every column, and b are the coefficients. Observed "
+            "risk is Kaplan-Meier. Slope and C use follow-up censored at the horizon."
+        )
+    if "competing" in plan.kinds.values():
+        yield (
+            "With a competing event, absolute risk comes from one Cox model for each cause, by the "
+            "product limit, and observed risk is Aalen-Johansen."
+        )
+    if any("gnd" in task.measures for task in view.tasks):
+        merging = f"A group with fewer than {scenario.min_events} events joins its neighbour."
+        yield (
+            "The Greenwood-Nam-D’Agostino (GND) test compares observed and expected risk in "
+            f"{scenario.groups} groups of expected risk. {merging * bool(scenario.min_events)} "
+            "Demler’s form is on the risk scale, with groups − 1 degrees of freedom. The log-log "
+            "form is on the scale of log(−log survival), with one degree of freedom for each group, "
+            "less one if the baseline was estimated on the cohort and one if coefficients were. "
+            "“The test” in the findings is the log-log form, at the 5% level. Not rejecting a model "
+            "does not show that it is right."
+        )
+    if any(isinstance(task.recipe, Update) for task in view.tasks):
+        size = f"{scenario.local_n:,}" if scenario.local_n else "as many"
+        yield (
+            f"Each remedy learns from {size} other people drawn from the target’s population, and "
+            "is scored on the target cohort."
+            if view.simulated
+            else f"Remedies are scored by {scenario.folds}-fold cross-validation, on the pooled "
+            "risks of the people left out. The saved models learn from everyone."
+        )
+    if view.simulated:
+        counts = view.results.loc[view.results["measure"] == "replicates", "estimate"]
+        sizes = " to ".join(f"{n:,.0f}" for n in sorted({counts.min(), counts.max()}))
+        yield f"Estimates are means over {sizes} replicates, each with new cohorts and new fits."
+
+
+def assumptions(view: View) -> Iterator[str]:
+    scenario, plan = view.reference.scenario, view.plan
+    for name, source in scenario.cohorts.items():
+        generator = plan.setting.cohorts[name]
+        if isinstance(source, Population) and isinstance(generator, Generator):
+            yield f"{name} is synthetic: {'; '.join(_population(source, generator))}."
+    yield from plan.notes
+    if not plan.binary:
+        yield "The analysis assumes proportional hazards, and censoring that is independent of risk."
+    if not view.simulated:
+        yield "Intervals treat each model as fixed: they leave out the error of fitting the source."
+
+
+def _population(population: Population, generator: Generator) -> Iterator[str]:
+    if population.like:
+        yield f"{generator.n:,} people resampled from {population.like.file.name}"
+    else:
+        pairs = len(population.correlations)
+        joint = f"{pairs} stated correlations and no others" if pairs else "no correlations"
+        yield f"{generator.n:,} people, whose predictors have {joint}"
+    outcome = generator.outcome
+    if isinstance(outcome, TimedOutcome):
+        yield f"Weibull event times of shape {outcome.event.shape:.3g}"
+        if outcome.event.late_row:
+            yield f"hazard ratios that change at time {outcome.event.change_at * outcome.horizon:g}"
+        if outcome.competing:
+            yield "a competing event"
+        if loss := outcome.loss:
+            how = "depending on risk" if loss.power else "at random"
+            yield f"{percent(-math.expm1(-loss.level), 0)} lost by the horizon, {how}"
+    predictors = population.predictors.items()
+    for words, names in (
+        ("further effects of", list(population.effects)),
+        ("measurement error in", [name for name, p in predictors if p.error_sd]),
+        ("no record of", [name for name, p in predictors if not p.measured]),
+    ):
+        if names:
+            yield f"{words} {listing(names)}"

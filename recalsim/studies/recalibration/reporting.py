@@ -1,0 +1,87 @@
+"""Puts the findings, tables and figures of a recalibration study in order."""
+
+from collections.abc import Iterator, Sequence
+
+import pandas as pd
+
+from recalsim.report import Figure, Report, Table
+from recalsim.studies.recalibration import describing, findings, tables, tolerance
+from recalsim.studies.recalibration.view import View
+from recalsim.studies.recalibration.world import World
+
+_MOST_OVERLAID = 7
+
+
+def report(view: View, worlds: Sequence[World], lacking: Sequence[str] = ()) -> Report:
+    """`worlds` are the reference cell's: its first replicates, or its imputations."""
+    published = tables.published(view)
+    limits = tolerance.limits(view) if view.simulated else pd.DataFrame()
+    said = [*findings.findings(view, published), *lacking]
+    exhibits: list[Table | Figure] = [*tolerance.figures(view)]
+    if len(limits):
+        said[:0] = tolerance.findings(view, limits)
+        exhibits.append(tolerance.table(view, limits))
+    exhibits += [*_cohorts(view, worlds), *_scores(view, worlds), tables.key_to_variants(view)]
+    if len(published):
+        title = "Published values beside ours"
+        exhibits.append(Table("published", title, published, view.held, appendix=True))
+    return Report(
+        "Recalibration",
+        said,
+        exhibits,
+        list(findings.methods(view)),
+        list(findings.assumptions(view)),
+        headline=tables.headline(view),
+    )
+
+
+def _typical(view: View, worlds: Sequence[World]) -> str:
+    if not view.simulated:
+        return view.held
+    return f"Synthetic: averaged over the first {len(worlds):,} replicates. {view.held}"
+
+
+def _cohorts(view: View, worlds: Sequence[World]) -> Iterator[Table]:
+    note = _typical(view, worlds)
+    if view.simulated:
+        note += " Intervals and p-values are those of one study with these values."
+    yield tables.characteristics(describing.characteristics(worlds), note)
+    if len(fits := describing.coefficients(view.plan, worlds)):
+        yield tables.coefficients(fits, note, binary=view.plan.binary)
+
+
+def _scores(view: View, worlds: Sequence[World]) -> Iterator[Table | Figure]:
+    from recalsim.report.figures import recalibration as draw
+
+    first, *rest = tables.scores(view)
+    yield first
+    tested = pd.DataFrame(describing.groups(view.tasks, worlds[0], merged=True))
+    groups = describing.mean_groups(view.tasks, worlds) if view.simulated else tested
+    if len(groups):
+        curves = dict(view.by_route(groups))
+        overlaid = view.simulated and groups["model"].nunique() <= _MOST_OVERLAID
+        note = "Points above the diagonal mean that risk is underestimated. "
+        note += _typical(view, worlds) if view.simulated else f"Bars are 95% intervals. {view.held}"
+        yield Figure(
+            "calibration",
+            "Observed against expected risk, by group of expected risk",
+            lambda: (draw.overlaid if overlaid else draw.one_by_one)(curves),
+            note,
+        )
+    yield from rest[:1]
+    scores = dict(view.by_route(view.slice()))
+    yield Figure(
+        "verdicts",
+        "Each verdict beside the size of the error",
+        lambda: draw.verdicts(scores, simulated=view.simulated),
+        f"Bars are 95% {'Monte Carlo limits' if view.simulated else 'intervals'}. Dashed lines "
+        f"mark a correct model. {view.held}",
+    )
+    yield from rest[1:]
+    if len(tested):
+        which = ", in the first replicate" if view.simulated else ""
+        note = "A range, such as 1–2, marks groups that were merged."
+        yield tables.groups(view, "gnd_groups", f"The groups of the GND test{which}", tested, note)
+    if view.simulated and len(groups):
+        title = "The points of the calibration figure"
+        yield tables.groups(view, "calibration_groups", title, groups, _typical(view, worlds))

@@ -1,0 +1,205 @@
+"""The keys of `study: recalibration`."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from recalsim.cohorts.population import CohortSource, Ratio
+from recalsim.errors import InputError, suggest
+from recalsim.expressions import Expression
+from recalsim.fitting import Ties
+from recalsim.models import ModelSource
+from recalsim.scenario import Scenario
+from recalsim.settings import People, Positive, Proportion, Section, shorthand
+
+MAX_COHORTS = 100
+MAX_VARIANTS = 100
+
+Remedy = Literal[
+    "baseline", "slope", "logistic", "spline", "refit", "shrunk", "closed", "local_means", "rates"
+]
+Numbers = dict[str, float | dict[str, float]]
+
+_OWN_KEYS = {
+    "spline": {"knots"},
+    "local_means": {"rate_error"},
+    "rates": {"by", "rates", "rate_error"},
+}
+_REMEDY_KEYS = {"remedy"}.union(*_OWN_KEYS.values())
+
+
+class Variant(Section):
+    """A model put together from parts, or a remedy.
+
+    A part comes from `source`, `target`, `truth` or a named cohort; left out, from the target.
+    """
+
+    baseline: float | str | dict[str, float] | None = None
+    """Where the baseline comes from, or its survival at the horizon: one, or one per target."""
+    coefficients: str | Numbers | None = None
+    """Where the coefficients come from, or their values per unit."""
+    hazard_ratios: dict[str, Ratio] | None = None
+    """The coefficients as ratios, per the units in `per`."""
+    odds_ratios: dict[str, Ratio] | None = None
+    """The same, for a binary outcome."""
+    means: str | Numbers | None = None
+    """Where the means come from, or their values."""
+    value: float | dict[str, float] | None = None
+    """The baseline survival, as ALTS names it."""
+    shift: float | dict[str, float] | None = None
+    """Added to the baseline survival: one number, or one per target."""
+    scale: float | None = None
+    """Multiplies every coefficient."""
+    ignore_competing: bool = False
+    """Predict as though nobody had the competing event."""
+    remedy: Remedy | None = None
+    """Update the source's model from local people, in place of swapping parts."""
+    knots: Annotated[int, Field(ge=3, le=7)] | None = None
+    """Of the spline remedy. Left out, 3."""
+    by: list[Expression] | None = Field(None, min_length=1, max_length=5)
+    """What the local rates are grouped by, such as cut(age, [50, 60]) and sex."""
+    rates: dict[str, Proportion] | None = Field(None, min_length=2)
+    """In place of `by`: conditions such as "age < 50", each with its risk by the horizon."""
+    rate_error: Annotated[float, Field(gt=-1)] | None = None
+    """The relative error of the local rates: 0.1 overstates each by a tenth."""
+
+    @property
+    def given(self) -> list[str]:
+        return [key for key, value in self if value is not None and value is not False]
+
+
+_STANDARD: dict[str, dict[str, Any]] = {
+    "SELF": {},
+    "SCM": {"baseline": "source", "coefficients": "source", "means": "source"},
+    "CM": {"coefficients": "source", "means": "source"},
+    "C": {"coefficients": "source"},
+    "WC": {},
+    "ALTS": {},
+    "ORACLE": {},
+    "BASELINE": {"remedy": "baseline"},
+    "SLOPE": {"remedy": "slope"},
+    "LOGISTIC": {"remedy": "logistic"},
+    "SPLINE": {"remedy": "spline"},
+    "REFIT": {"remedy": "refit"},
+    "SHRUNK": {"remedy": "shrunk"},
+    "CLOSED": {"remedy": "closed"},
+    "LOCAL_MEANS": {"remedy": "local_means"},
+    "RATES": {"remedy": "rates"},
+}
+
+
+def with_defaults(name: str, variant: Variant) -> Variant:
+    """What a standard name implies, under whatever the scenario adds to it."""
+    if name not in _STANDARD and not variant.given:
+        remedy = f"{suggest(name, _STANDARD)} A variant of your own needs its parts."
+        raise InputError(f'there is no variant "{name}".', remedy)
+    if name == "ORACLE" and variant.given:
+        remedy = 'For an altered true model, name a variant with parts from "truth".'
+        raise InputError("ORACLE takes no settings.", remedy, key=(variant.given[0],))
+    if name == "ALTS" and not {"shift", "value", "baseline"} & set(variant.given):
+        raise InputError("ALTS needs a shift or a value.", "Write ALTS: {shift: 0.04}.")
+    implied = {k: v for k, v in _STANDARD.get(name, {}).items() if k not in variant.given}
+    variant = variant.model_copy(update=implied)
+    _check_keys(variant)
+    return variant
+
+
+def _check_keys(variant: Variant) -> None:
+    given = variant.given
+    for key in given:
+        if variant.remedy and key not in {"remedy", *_OWN_KEYS.get(variant.remedy, ())}:
+            raise InputError(f"the remedy {variant.remedy} does not take this.", key=(key,))
+        if not variant.remedy and key in _REMEDY_KEYS:
+            raise InputError('this goes with a "remedy".', key=(key,))
+    rivals = [("value", "baseline"), ("value", "shift"), ("by", "rates")]
+    rivals += [("hazard_ratios", "odds_ratios")]
+    if isinstance(variant.coefficients, dict):
+        rivals += [("coefficients", "hazard_ratios"), ("coefficients", "odds_ratios")]
+    for first, second in rivals:
+        if first in given and second in given:
+            raise InputError(f'give either this or "{first}".', key=(second,))
+    if variant.remedy == "rates" and not (variant.by or variant.rates):
+        remedy = "Write RATES: {by: ['cut(age, [50, 60])', sex]}."
+        raise InputError('rescaling to rates needs "by" or "rates".', remedy)
+
+
+def _named(given: Any) -> Any:
+    if isinstance(given, dict):
+        if len(given) != 1:
+            remedy = "Start each on a line with -, and indent its settings under its name."
+            raise InputError("each item of the list is one variant.", remedy)
+        return {name: {} if settings is None else settings for name, settings in given.items()}
+    return {given: {}} if isinstance(given, str) else given
+
+
+NamedVariant = Annotated[dict[str, Variant], shorthand(_named, str | dict[str, Variant | None])]
+
+
+class Transport(Section):
+    """One move of a model."""
+
+    source: str = Field(alias="from")
+    """The cohort on which the model is fitted, or one of `models`."""
+    target: str = Field(alias="to")
+    """The cohort in which it is scored."""
+
+
+class Recalibration(Scenario):
+    """Move a risk model between populations, and score each way of recalibrating it."""
+
+    study: Literal["recalibration"]
+    cohorts: dict[str, CohortSource] = Field(min_length=1, max_length=MAX_COHORTS)
+    """By name: a file, or a population to draw from."""
+    models: dict[str, ModelSource] = Field(default_factory=dict, max_length=MAX_COHORTS)
+    """Published models or model files, by name, to serve as sources."""
+    terms: list[Expression] | None = Field(None, min_length=1)
+    """Of the fitted models. Left out, the recorded predictors of the synthetic cohorts."""
+    per: dict[str, Positive] = Field(default_factory=dict)
+    """The change in a term that its hazard ratio refers to, where no predictor says."""
+    ties: Ties = "efron"
+    """How Cox fits treat tied times."""
+    transport: list[Transport] | None = Field(None, min_length=1, max_length=1000)
+    """Left out, every model and cohort moves to every other cohort."""
+    variants: list[NamedVariant] | None = Field(None, min_length=1, max_length=MAX_VARIANTS)
+    """Left out: SELF, SCM, CM and C. ORACLE joins them wherever the target is synthetic."""
+    local_n: People | None = None
+    """How many local people a remedy learns from. Left out, as many as the target has."""
+    folds: Annotated[int, Field(ge=2, le=100)] = 10
+    """Of the cross-validation that scores remedies on real data."""
+    threshold: Proportion | None = None
+    """The risk at which people are treated."""
+    published: dict[str, dict[str, dict[str, float | str]]] = Field(default_factory=dict)
+    """Values to show beside ours, by target cohort, variant and measure."""
+
+    @model_validator(mode="after")
+    def _names_agree(self) -> Self:
+        for section, names in (("cohorts", self.cohorts), ("models", self.models)):
+            for name in names:
+                shared = section == "models" and name in self.cohorts
+                if shared or name in ("source", "target", "truth"):
+                    raise InputError("this name is taken.", "Choose another.", key=(section, name))
+        for position, move in enumerate(self.transport or []):
+            sources = [*self.cohorts, *self.models]
+            for key, name, known in (
+                ("from", move.source, sources),
+                ("to", move.target, list(self.cohorts)),
+            ):
+                if name not in known:
+                    cause = f'there is no cohort "{name}".'
+                    raise InputError(cause, suggest(name, known), key=("transport", position, key))
+            if move in (self.transport or [])[:position]:
+                raise InputError("this move is given twice.", key=("transport", position))
+        seen = set()
+        for position, (name,) in enumerate(self.variants or []):
+            if name in seen:
+                raise InputError(f'"{name}" is given twice.', key=("variants", position))
+            seen.add(name)
+        return self
+
+    @property
+    def moves(self) -> list[tuple[str, str]]:
+        if self.transport:
+            return [(move.source, move.target) for move in self.transport]
+        sources = list(self.models or self.cohorts)
+        pairs = [(s, t) for t in self.cohorts for s in sources if s != t]
+        return pairs or [(name, name) for name in self.cohorts]

@@ -1,0 +1,242 @@
+"""The tables of a recalibration report."""
+
+import math
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from recalsim.errors import InputError, suggest
+from recalsim.metrics import Estimate
+from recalsim.report import Table
+from recalsim.report.numbers import interval, number, p_value, percent
+from recalsim.studies import names
+from recalsim.studies.recalibration.planning import variants
+from recalsim.studies.recalibration.recipes import in_words
+from recalsim.studies.recalibration.view import LABELS, View
+
+# Headings, and decimals as in `names`; the measures that every study shows are there.
+_CALIBRATION = {
+    "mean_expected": "Mean expected",
+    "observed": "Observed",
+    "oe_ratio": "O/E",
+    "risk_lowest_group": "Lowest group",
+    "risk_highest_group": "Highest group",
+    "risk_ratio_groups": "Highest / lowest",
+}
+_TESTS = {
+    "gnd_groups": "Groups tested",
+    "gnd_loglog_chi2": "Log-log χ²",
+    "gnd_loglog_df": "df",
+    "gnd_loglog_p": "Log-log p",
+    "gnd_chi2": "Demler χ²",
+    "gnd_df": "df ",
+    "gnd_p": "Demler p",
+}
+_RATES = {
+    "gnd_loglog_reject": "Rejected, log-log",
+    "gnd_reject": "Rejected, Demler",
+    "oe_ratio": "O/E",
+    "calibration_slope": "Slope",
+    "gnd_groups": "Groups tested",
+    "failures": "Failed",
+}
+_TRUTH = {
+    "mean_absolute_error": "Mean absolute error",
+    "misclassified": "Wrong side of the threshold",
+    "net_benefit_lost": "Net benefit lost",
+}
+_OTHERS = ("calibration_slope", "ici", "harrell_c", "uno_c", "auc", "royston_d", "brier", "ipa")
+_HEADLINE = {"mean_expected": "Expected", "observed": "Observed", "oe_ratio": "O/E"}
+_SHARES = ("risk_lowest_group", "risk_highest_group", "misclassified")
+_DECIMALS = {"risk_ratio_groups": 1, "gnd_chi2": 1, "gnd_loglog_chi2": 1, "net_benefit_lost": 4}
+
+
+def text(measure: str, value: Estimate, *, limits: bool = False) -> str:
+    if measure in names.KNOWN:
+        return names.shown(measure, value, limits=limits)
+    if measure.endswith("_p"):
+        return p_value(value.estimate)
+    if measure in _SHARES or measure.endswith("_reject") or measure.startswith("closed_test"):
+        return percent(value.estimate)
+    if measure == "mean_absolute_error":
+        return percent(value.estimate, 2)
+    return number(value.estimate, _DECIMALS.get(measure))
+
+
+def _by_variant(
+    view: View, headings: Mapping[str, str], limits: bool, rows: pd.DataFrame
+) -> pd.DataFrame:
+    apparent = {(t.route.source, t.route.target, t.name) for t in view.tasks if t.recipe.apparent}
+    lines: dict[tuple[Any, ...], dict[str, str]] = {}
+    for row in rows.to_dict("records"):
+        key, measure = tuple(row[label] for label in LABELS), row["measure"]
+        line = lines.setdefault(
+            key, {"Cohort": view.routes[key[:2]], "Model": key[2] + " †" * (key in apparent)}
+        )
+        value = Estimate(row["estimate"], row["se"], row["lower"], row["upper"])
+        cell = text(measure, value, limits=limits and not view.simulated)
+        if limits and measure.endswith("_reject") and cell:
+            cell += f" ({number(100 * row['mcse'], 1)})"
+        if isinstance(published := row.get("published"), str):
+            cell += f" [{published}]"
+        elif published is not None and not math.isnan(published):
+            cell += f" [{text(measure, Estimate(published))}]"
+        line[headings[measure]] = cell
+    table = pd.DataFrame(lines.values())
+    return table[[c for c in ["Cohort", "Model", *headings.values()] if c in table]]
+
+
+def _table(
+    view: View,
+    name: str,
+    title: str,
+    headings: Mapping[str, str],
+    note: str,
+    *,
+    limits: bool = True,
+) -> Iterator[Table]:
+    rows = view.slice().drop(columns=[*view.grid.keys, "exact"])
+    rows = rows[rows["measure"].isin(list(headings))].reset_index(drop=True)
+    if rows.empty:
+        return
+    if name == "calibration" and view.reference.scenario.published:
+        rows = rows.merge(published(view).drop(columns=["estimate", "difference"]), how="left")
+    if any(task.recipe.apparent for task in view.tasks):
+        note += " † Apparent: some part was fitted on the people who score it."
+    layout = partial(_by_variant, view, headings, limits)
+    yield Table(name, title, rows, f"{note} {view.held}".strip(), layout)
+
+
+def headline(view: View) -> Table:
+    suffix, word = ("reject", "Rejected") if view.simulated else ("p", "p")
+    tests = {f"gnd_loglog_{suffix}": f"{word}, log-log", f"gnd_{suffix}": f"{word}, Demler"}
+    return next(_table(view, "headline", "", _HEADLINE | tests, "", limits=False))
+
+
+def scores(view: View) -> Iterator[Table]:
+    simulated = view.simulated
+    what = "Means over replicates." if simulated else "95% intervals are in parentheses."
+    note = f"{what} Lowest and highest are the mean expected risks of the outer groups."
+    if view.reference.scenario.published:
+        note += " Published values are in square brackets."
+    yield from _table(view, "calibration", "Expected and observed risk", _CALIBRATION, note)
+    if "gnd_p" in set(view.results["measure"]):
+        if simulated:
+            title = "How often the GND test rejects each model at the 5% level"
+            note = (
+                "Monte Carlo errors are in parentheses, in percentage points. O/E, slope and "
+                "groups are means over replicates."
+            )
+            yield from _table(view, "rejections", title, _RATES, note)
+        else:
+            note = "Verdicts rest on the log-log form."
+            yield from _table(view, "tests", "The GND test in its two forms", _TESTS, note)
+    others = {name: names.label(name) for name in (*_OTHERS, "net_benefit")}
+    yield from _table(view, "performance", "Slope, discrimination and accuracy", others, what)
+    if simulated:
+        threshold = view.reference.scenario.threshold
+        note = "The error is the gap between predicted and true risk, in percentage points."
+        note += f" People are treated from a risk of {threshold:.1%}." if threshold else ""
+        yield from _table(view, "truth", "Each model against people's true risks", _TRUTH, note)
+    choices = ("original", "baseline", "slope", "refit")
+    headings = {f"closed_test_{choice}": choice.capitalize() for choice in choices}
+    note = f"Share of {'replicates' if simulated else 'folds'}."
+    yield from _table(view, "closed_test", "What the closed test picks", headings, note)
+
+
+def published(view: View) -> pd.DataFrame:
+    """Each value that the scenario quotes, beside ours."""
+    ours, rows = view.slice(), []
+    for cohort, models in view.reference.scenario.published.items():
+        for model, values in models.items():
+            for measure, value in values.items():
+                found, key = ours, ("published",)
+                for label, name in (("cohort", cohort), ("model", model), ("measure", measure)):
+                    key, known = (*key, name), list(found[label].unique())
+                    found = found[found[label] == name]
+                    if found.empty and label != "measure":
+                        raise InputError(
+                            f"there is no such {label}.", suggest(name, known), key=key
+                        )
+                for source, estimate in zip(found["source"], found["estimate"], strict=True):
+                    gap = math.nan if isinstance(value, str) else estimate - value
+                    rows.append((source, cohort, model, measure, value, estimate, gap))
+    return pd.DataFrame(rows, columns=[*LABELS, "measure", "published", "estimate", "difference"])
+
+
+def key_to_variants(view: View) -> Table:
+    used = {task.name for task in view.tasks}
+    listed = variants(view.reference.scenario)
+    rows = [(name, in_words(name, variant)) for _, name, variant in listed if name in used]
+    moves = [f"{source} to {target}" for source, target in view.routes]
+    note = f"From source to target: {'; '.join(moves)}."
+    return Table("variants", "The models", pd.DataFrame(rows, columns=["Model", "Made of"]), note)
+
+
+def _cohorts_across(cells: pd.DataFrame, p: str) -> pd.DataFrame:
+    """From rows of `row`, `cohort`, `cell` and `p` to a column for each cohort."""
+    lines: dict[str, dict[str, str]] = {}
+    for row, cohort, cell, value in cells.itertuples(index=False):
+        lines.setdefault(row, {"": row}).update({f"{cohort} ": cell, p: p_value(value)})
+    table = pd.DataFrame(lines.values())
+    return table[[*(c for c in table if c != p), *([p] if table[p].any() else [])]]
+
+
+def characteristics(data: pd.DataFrame, note: str) -> Table:
+    def cell(kind: str, mean: float, sd: float) -> str:
+        if kind == "mean":
+            decimals = max(0, 2 - math.floor(math.log10(sd))) if sd > 0 else 2
+            return f"{number(mean, decimals)} ({number(sd, decimals)})"
+        return percent(mean) if kind == "share" else number(mean, 0)
+
+    def layout(table: pd.DataFrame) -> pd.DataFrame:
+        cells = table.assign(cell=list(map(cell, table["kind"], table["mean"], table["sd"])))
+        return _cohorts_across(cells[["characteristic", "cohort", "cell", "p"]], "p, difference")
+
+    note = f"Mean (SD), or share of people. {note}"
+    return Table("characteristics", "The cohorts", data, note, layout)
+
+
+def coefficients(data: pd.DataFrame, note: str, *, binary: bool) -> Table:
+    def layout(table: pd.DataFrame) -> pd.DataFrame:
+        several, rows = table["terms"].nunique() > 1, []
+        for terms, part in table.groupby("terms", sort=False):
+            whose = f" ({terms})" if several else ""
+            for r in part.to_dict("records"):
+                term = r["term"] + (f", per {r['per']:g}" if r["per"] != 1 else "") + whose
+                cell = interval(
+                    r["ratio"], r["lower"], r["upper"], 2 + (r["upper"] < r["lower"] + 0.05)
+                )
+                rows.append((term, r["cohort"], cell, r["difference_p"]))
+            label = ("No event" if binary else "Baseline survival") + f" at the means{whose}"
+            for cohort, survival in part.groupby("cohort", sort=False)["baseline_survival"]:
+                rows.append((label, cohort, number(survival.iloc[0], 4), math.nan))
+        return _cohorts_across(pd.DataFrame(rows), "p, difference")
+
+    title = f"{'Odds' if binary else 'Hazard'} ratios from each cohort's own fit"
+    note = f"With 95% intervals, and Wald tests of whether the cohorts' coefficients differ. {note}"
+    return Table("coefficients", title, data, note, layout)
+
+
+def groups(view: View, name: str, title: str, data: pd.DataFrame, note: str) -> Table:
+    def layout(table: pd.DataFrame) -> pd.DataFrame:
+        rows = []
+        for r in table.to_dict("records"):
+            first, last = r["group"], r.get("last_group", r["group"])
+            limits = r.get("lower", math.nan), r.get("upper", math.nan)
+            rows.append(
+                {
+                    "Cohort": view.routes[r["source"], r["cohort"]],
+                    "Model": r["model"],
+                    "Group": f"{first}–{last}" if last > first else str(first),
+                    "People": number(r["n"], 0),
+                    "Events": number(r["events"]),
+                    "Expected": percent(r["expected"]),
+                    "Observed": names.shown("observed", Estimate(r["observed"], math.nan, *limits)),
+                }
+            )
+        return pd.DataFrame(rows)
+
+    return Table(name, title, data, note, layout, appendix=True)
