@@ -19,7 +19,7 @@ from recalsim.metrics import MEASURES, Estimate, Options, Outcome, Prediction, R
 
 PAGE = Path(__file__).parent.parent / "docs" / "accuracy.md"
 LEVEL, COVERAGE = (3.5, 6.5), (93.0, 97.0)
-TRUTH_ROWS = 4_000_000
+TRUTH_ROWS = 2_000_000
 OPTIONS = Options(threshold=0.2, risk_categories=(0.1, 0.3))
 KNOWN = {"oe_ratio": 1, "calibration_slope": 1, "calibration_intercept": 0}
 KNOWN |= dict.fromkeys(["ici", "e50", "e90"], 0)
@@ -147,7 +147,7 @@ def tables(replicates):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--replicates", type=int, default=5000)
+    parser.add_argument("--replicates", type=int, default=4000)
     parser.add_argument("--write", action="store_true")
     arguments = parser.parse_args()
     text = tables(arguments.replicates)

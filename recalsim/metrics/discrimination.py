@@ -9,7 +9,8 @@ from scipy.special import ndtri
 from recalsim.arrays import Floats, Ints
 from recalsim.compiled import kernel
 from recalsim.errors import EstimationError
-from recalsim.metrics.estimate import Estimate, Linearised, Z
+from recalsim.metrics.estimate import Estimate, Linearised, Z, logit_wald
+from recalsim.metrics.outcome import Outcome
 from recalsim.metrics.prediction import Ranking, remembered
 from recalsim.metrics.regression import cox_to_horizon, uses_cox
 
@@ -30,6 +31,14 @@ def area_under_curve(ranking: Ranking) -> Linearised:
         *ranking.slots, outcome.case_weights, outcome.control_weights, *map(math.sqrt, corrections)
     )
     return Linearised(area, outcome.influence(terms))
+
+
+def with_limits(area: Linearised, outcome: Outcome) -> Estimate:
+    """For an AUC or a C. A binary outcome gets DeLong's symmetric limits, as is customary.
+
+    With censoring those cover too rarely in small cohorts, and the log odds scale serves better.
+    """
+    return area.wald() if outcome.time is None else logit_wald(area.estimate, area.se)
 
 
 @kernel

@@ -106,7 +106,9 @@ _CONCORDANCES = {"harrell_c": False, "uno_c": True}
 def _concordance(prediction: Prediction, options: Options) -> Scores:
     ranking = prediction.ranking
     return {
-        name: concordance.linearised_concordance(ranking, uno).wald()
+        name: discrimination.with_limits(
+            concordance.linearised_concordance(ranking, uno), ranking.outcome
+        )
         if options.intervals
         else Estimate(concordance.concordance(ranking, uno))
         for name, uno in _CONCORDANCES.items()
@@ -122,7 +124,8 @@ def _delta_concordance(new: Prediction, reference: Prediction, _: Options) -> Sc
 
 
 def _auc(prediction: Prediction, _: Options) -> Scores:
-    return {"auc": discrimination.area_under_curve(prediction.ranking).wald()}
+    area = discrimination.area_under_curve(prediction.ranking)
+    return {"auc": discrimination.with_limits(area, prediction.outcome)}
 
 
 def _delta_auc(new: Prediction, reference: Prediction, _: Options) -> Scores:

@@ -88,7 +88,8 @@ class Outcome:
         by = "" if self.time is None else " by the horizon"
         if self.events < least:
             cause = "there is only one event" if self.events else "there are no events"
-            raise EstimationError(f"{cause}{by}.", "Check the event codes.")
+            unit = by and ", and that the horizon is in the unit of follow-up"
+            raise EstimationError(f"{cause}{by}.", f"Check the event codes{unit}.")
         if controls and not self._anyone_spared:
             raise EstimationError(f"everyone has the event{by}.", "Check the event codes.")
 

@@ -216,7 +216,7 @@ def _ranked(
 ) -> Estimate:
     result = measure(people.ranking(score))
     if reference is None:
-        return result.wald()
+        return discrimination.with_limits(result, people.outcome)
     return (result - measure(people.ranking(reference, "reference"))).wald()
 
 

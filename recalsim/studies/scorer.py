@@ -11,6 +11,7 @@ import numpy as np
 from recalsim.arrays import Ints
 from recalsim.errors import EstimationError
 from recalsim.metrics import MEASURES, Estimate, Options, Prediction
+from recalsim.metrics.groups import GroupRow
 from recalsim.metrics.reclassification import cross_classification
 
 
@@ -93,26 +94,12 @@ class Scorer:
                 with scores.attempting(labels, name):
                     scores.add(labels, score(prediction, self.options))
         if self.details and {"gnd", "ici", "hosmer_lemeshow"}.intersection(self.measures):
-            scores.tenths += self._groups(labels, prediction, 0)
-        if self.details and "gnd_p" in scores.estimates[labels]:
-            scores.tested_groups += self._groups(labels, prediction, self.options.min_events)
-
-    def _groups(
-        self, labels: Labels, prediction: Prediction, min_events: int
-    ) -> list[dict[str, Any]]:
-        rows = []
-        for group in prediction.table(self.options.groups, min_events):
-            # Everyone in the group may have had an event, which is a result; or been lost.
-            known = group.event_free or group.observed.estimate == 1
-            observed = group.observed if known else Estimate(np.nan)
-            rows.append(
-                {"model": labels.model, "subgroup": labels.subgroup}
-                | {"group": f"{group.first} to {group.last}" if group.merged else str(group.first)}
-                | {"n": group.n, "events": group.events, "predicted": group.mean_risk}
-                | limits("observed", observed)
-                | {"predicted_over_observed": group.mean_risk / (observed.estimate or np.nan)}
-            )
-        return rows
+            groups = prediction.table(self.options.groups, self.options.min_events)
+            if "gnd_p" in scores.estimates[labels]:
+                scores.tested_groups += _group_rows(labels, groups)
+            if any(group.merged for group in groups):
+                groups = prediction.table(self.options.groups, 0)
+            scores.tenths += _group_rows(labels, groups)
 
     def _compare(self, scores: Scores, labels: Labels, new: Prediction, old: Prediction) -> None:
         for name in self.measures:
@@ -140,6 +127,22 @@ class Scorer:
             | limits("observed", cell.observed)
             for cell in cells
         ]
+
+
+def _group_rows(labels: Labels, groups: Sequence[GroupRow]) -> list[dict[str, Any]]:
+    rows = []
+    for group in groups:
+        # Everyone in the group may have had an event, which is a result; or been lost.
+        known = group.event_free or group.observed.estimate == 1
+        observed = group.observed if known else Estimate(np.nan)
+        rows.append(
+            {"model": labels.model, "subgroup": labels.subgroup}
+            | {"group": f"{group.first} to {group.last}" if group.merged else str(group.first)}
+            | {"n": group.n, "events": group.events, "predicted": group.mean_risk}
+            | limits("observed", observed)
+            | {"predicted_over_observed": group.mean_risk / (observed.estimate or np.nan)}
+        )
+    return rows
 
 
 def _counts(n: int, events: int) -> dict[str, Estimate]:

@@ -7,7 +7,7 @@ from itertools import chain
 
 import numpy as np
 
-from recalsim.arrays import Factor, Floats, Rows, floats
+from recalsim.arrays import Factor, Rows, floats
 from recalsim.cohorts import (
     Cohort,
     CohortFile,
@@ -87,6 +87,7 @@ class Inputs:
         if cohort.time is None:
             outcome = Outcome(None, cohort.event, None)
         else:
+            self._check_time_unit(float(cohort.time.max()))
             with under("horizon"):
                 if horizon is None:
                     raise InputError("a cohort with follow-up needs a horizon.", "Add one.")
@@ -161,7 +162,6 @@ class Inputs:
             return Prediction(Ranking(outcome, risk), risk, None, self._estimated(name))
         model = self.model(name)
         assert model is not None
-        self._check_time_unit(name, model, cohort.time)
         with under("models", name):
             assessed = model.assess(cohort.columns, self.scenario.horizon)
         self.notes.setdefault(name, assessed.notes)
@@ -170,14 +170,17 @@ class Inputs:
         lp = ranking.score if on_link and np.isfinite(ranking.score).all() else None
         return Prediction(ranking, assessed.risk[self.order], lp, self._estimated(name))
 
-    @staticmethod
-    def _check_time_unit(name: str, model: Model, time: Floats | None) -> None:
-        if model.description.time_unit == "years" and time is not None and time.max() > _LIFETIME:
-            raise InputError(
-                f'"{name}" counts time in years, but follow-up runs to {time.max():,g}.',
-                'State its unit, as in "time: {column: days, unit: days}".',
-                key=("cohort", "time"),
+    def _check_time_unit(self, longest: float) -> None:
+        for name, entry in self.scenario.models.items():
+            in_years = (
+                isinstance(entry, ModelSource) and entry.model.description.time_unit == "years"
             )
+            if in_years and longest > _LIFETIME:
+                raise InputError(
+                    f'"{name}" counts time in years, but follow-up runs to {longest:,g}.',
+                    'State its unit, as in "time: {column: days, unit: days}".',
+                    key=("cohort", "time"),
+                )
 
 
 def generate(scenario: Validation) -> dict[str, Cohort]:
