@@ -28,19 +28,38 @@ def transposed(x: ArrayLike) -> Floats:
     return floats(matrix.T if matrix.ndim == 2 else matrix[None])
 
 
-def centre(x: ArrayLike, people: int, names: Sequence[str] | None) -> Centred:
+def centre(x: ArrayLike, people: int, names: Sequence[str] | None, ones: bool = False) -> Centred:
+    """`ones` adds a last column of ones, for an intercept."""
     columns = transposed(x)
     if columns.shape[1] != people:
         raise InputError(f"there are {columns.shape[1]} rows of predictors for {people} outcomes.")
     names = names or [f"column {j + 1}" for j in range(len(columns))]
-    spans = columns.max(axis=1) - columns.min(axis=1)
+    centred, means, spans = _centre(columns, ones)
     if not all(0 < span < np.inf for span in spans.tolist()):
         if broken := [n for n, span in zip(names, spans, strict=True) if not np.isfinite(span)]:
             raise EstimationError(f"missing or infinite values in {quoted(broken)}.")
         constant = [name for name, span in zip(names, spans, strict=True) if span == 0]
         raise EstimationError(f"{quoted(constant)} is the same for everyone.", "Leave it out.")
-    means = columns.sum(axis=1) / people
-    return Centred(columns - means[:, None], means, spans, names)
+    return Centred(centred, means, spans, names)
+
+
+@summing_kernel
+def _centre(columns: Floats, ones: bool) -> tuple[Floats, Floats, Floats]:
+    p, n = columns.shape
+    centred, means, spans = np.empty((p + ones, n)), np.empty(p), np.empty(p)
+    for j in range(p):
+        column, total, low, high = columns[j], 0.0, np.inf, -np.inf
+        for i in range(n):
+            total += column[i]
+        for i in range(n):
+            low, high = min(low, column[i]), max(high, column[i])
+        mean = means[j] = total / n
+        spans[j] = high - low if np.isfinite(mean) else np.nan
+        for i in range(n):
+            centred[j, i] = column[i] - mean
+    for i in range(n * ones):
+        centred[p, i] = 1.0
+    return centred, means, spans
 
 
 def linear_predictor(x: ArrayLike, coefficients: ArrayLike, constant: float = 0.0) -> Floats:

@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from recalsim.arrays import Floats, floats
-from recalsim.compiled import summing_kernel
+from recalsim.compiled import kernel, summing_kernel
 from recalsim.errors import EstimationError, InputError
 from recalsim.fitting.design import centre, combine, moments
 from recalsim.fitting.newton import Fit, maximise, newton_step
 
-_SAFE_REACH = 30  # the widest spread of log odds that a starting value may have
+_SAFE_REACH = 20  # the widest spread of log odds that one starting coefficient may give
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +30,8 @@ class LogisticLikelihood:
         if self.offset is not None:
             lp += self.offset
         # numpy's exp and log1p are vectorised; numba's are not.
-        odds = np.exp(-np.abs(lp))
+        odds = np.copysign(lp, -1.0)
+        np.exp(odds, out=odds)
         loglik, residual, variance = _terms(lp, odds, np.log1p(odds), self.outcome, self.weights)
         return loglik, *moments(self.columns, residual, variance)
 
@@ -74,37 +75,50 @@ def fit_logistic(
     shift = None if offset is None else floats(offset)
     if counts.shape != outcome.shape or (shift is not None and shift.shape != outcome.shape):
         raise InputError("offsets and weights must have one value for each person.")
-    events, others = float((outcome * counts).sum()), float(((1 - outcome) * counts).sum())
+    events, others = _totals(outcome, counts)
     if not events or not others:
         cause = "everyone has the event." if events else "there are no events."
         raise EstimationError(cause, "Check the event codes.")
-    centred, means, spans, names = centre(x, len(outcome), names)
-    columns = np.concatenate([centred, np.ones((1, len(outcome)))])
+    columns, means, spans, names = centre(x, len(outcome), names, ones=True)
     likelihood = LogisticLikelihood(columns, outcome, counts, shift)
-    if start is None:
-        start = _discriminant(likelihood, events / (events + others), spans)
-    parameters, loglik = maximise(
-        likelihood, floats(start), np.append(spans, 1.0), [*names, "the intercept"]
-    )
+    spans = np.array([*spans.tolist(), 1.0])
+    if start is not None:
+        first = floats(start)
+    elif shift is None:
+        first = _discriminant(columns, outcome, counts, events / (events + others), spans)
+    else:
+        first = np.append(np.zeros(len(means)), math.log(events / others) - shift.mean())
+    parameters, loglik = maximise(likelihood, first, spans, [*names, "the intercept"])
     return LogisticFit(parameters[:-1], means, loglik, likelihood, parameters)
 
 
-def _discriminant(likelihood: LogisticLikelihood, rate: float, spans: Floats) -> Floats:
+@summing_kernel
+def _totals(outcome: Floats, weights: Floats) -> tuple[float, float]:
+    events = others = 0.0
+    for i in range(len(outcome)):
+        events += weights[i] * outcome[i]
+        others += weights[i] * (1 - outcome[i])
+    return events, others
+
+
+@kernel
+def _discriminant(
+    columns: Floats, outcome: Floats, weights: Floats, rate: float, spans: Floats
+) -> Floats:
     """Fisher's discriminant, which halves the iterations; or the null model where it is unsafe."""
-    start, offset, weights = np.zeros(len(spans) + 1), likelihood.offset, likelihood.weights
-    start[-1] = math.log(rate / (1 - rate)) - (0 if offset is None else offset.mean())
-    if offset is not None or not len(spans):
-        return start
-    score, gram = moments(likelihood.columns, (likelihood.outcome - rate) * weights, weights)
-    step, explained, _, singular = newton_step(gram, score, np.append(spans, 1.0))
-    explained /= gram[-1, -1] * rate * (1 - rate)  # the R² of least squares
-    if singular >= 0 or explained > 0.9:
-        return start
-    step /= rate * (1 - rate) * (1 - explained)
-    if np.abs(step[:-1]) @ spans > _SAFE_REACH:
-        return start
-    step[-1] += start[-1] - (0.5 - rate) * explained / (rate * (1 - rate) * (1 - explained))
-    return step
+    residual, variance = np.empty(len(outcome)), rate * (1 - rate)
+    for i in range(len(outcome)):
+        residual[i] = weights[i] * (outcome[i] - rate)
+    score, gram = moments(columns, residual, weights)
+    start, explained, reach, singular = newton_step(gram, score, spans)
+    explained /= gram[-1, -1] * variance  # the R² of least squares
+    scale = 1 / (variance * (1 - explained))
+    if singular >= 0 or not 0 <= reach * scale < _SAFE_REACH:
+        scale = 0.0
+    for j in range(len(start)):
+        start[j] *= scale
+    start[-1] += math.log(rate / (1 - rate)) - (0.5 - rate) * explained * scale
+    return start
 
 
 @summing_kernel

@@ -144,7 +144,7 @@ class OperatingPoint(NamedTuple):
 
     sensitivity: Linearised
     cutoff: float
-    """The score that this specificity needs."""
+    """Close to the score that this specificity needs."""
     slope: float
     """The sensitivity gained there for each unit of specificity given up."""
 
@@ -157,22 +157,27 @@ def operating_point(ranking: Ranking, specificity: float, /) -> OperatingPoint:
     """
     outcome = ranking.outcome
     outcome.require_events()
-    below = outcome.control_weights[ranking.order].cumsum()
+    slots, count = ranking.slots
+    cases = np.bincount(slots, outcome.case_weights, count)
+    controls = np.bincount(slots, outcome.control_weights, count)
+    below, cases_below = controls.cumsum(), cases.cumsum()
 
-    def positives(target: float) -> tuple[Floats, float]:
+    def cut(target: float) -> tuple[int, float, float]:
+        """The slot that the cutoff falls in, the share of it called positive, and sensitivity."""
         cleared = target * below[-1]
-        cutoff = float(ranking.score[ranking.order[below.searchsorted(cleared * (1 - 1e-10))]])
-        above, tied = floats(ranking.score > cutoff), floats(ranking.score == cutoff)
-        spare = below[-1] - cleared - outcome.control_weights @ above
-        return above + tied * max(spare / (outcome.control_weights @ tied), 0.0), cutoff
+        slot = int(below.searchsorted(cleared * (1 - 1e-10)))
+        share = max(float((below[slot] - cleared) / controls[slot]), 0.0)
+        return slot, share, float(1 - (cases_below[slot] - share * cases[slot]) / cases_below[-1])
 
     fewest = min(outcome.events, outcome.n - outcome.events)
     edge = min(specificity, 1 - specificity)
     step = min(edge / 2, 2 * math.sqrt(edge * (1 - edge)) / fewest ** (1 / 3))
-    between = positives(specificity - step)[0] - positives(specificity + step)[0]
-    slope = float(outcome.case_weights @ between / outcome.case_weights.sum()) / (2 * step)
-    positive, cutoff = positives(specificity)
-    found, alarmed = group_means(outcome, positive)
+    slope = (cut(specificity - step)[2] - cut(specificity + step)[2]) / (2 * step)
+    slot, share, _ = cut(specificity)
+    positive = np.zeros(count)
+    positive[slot], positive[slot + 1 :] = share, 1
+    found, alarmed = group_means(outcome, positive.take(slots))
+    cutoff = float(ranking.score[slots == slot].mean())
     influence = found.influence - slope * alarmed.influence
     return OperatingPoint(Linearised(found.estimate, influence), cutoff, slope)
 

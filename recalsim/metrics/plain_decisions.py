@@ -113,7 +113,7 @@ def weighted_nri(
     rows = sorted_outcome(time, event, horizon, weights, cause)
     moved = moving.moves(*_pair(rows, old, new), check_cuts([threshold]))
     crossing = moving.nri(rows.outcome, moved)
-    return Gain(*_estimates(moving.weighted_nri(rows.outcome, crossing, threshold)))
+    return Gain(*_estimates(moving.weighted_nri(rows.outcome.risk, crossing, threshold)))
 
 
 def reclassification_table(

@@ -99,16 +99,30 @@ def check_cuts(cuts: Sequence[float]) -> tuple[float, ...]:
 @remembered
 def categories(prediction: Prediction, cuts: tuple[float, ...], /) -> Floats:
     """Numbered from 0. A risk equal to a cut is in the upper category."""
-    labels = np.zeros(prediction.outcome.n)
+    return _passed(prediction.risk, np.array(cuts, dtype=np.float64))
+
+
+@kernel
+def _passed(risk: Floats, cuts: Floats) -> Floats:
+    count = np.zeros(len(risk))
     for cut in cuts:
-        labels += prediction.risk >= cut
-    return labels
+        for i in range(len(risk)):
+            count[i] += risk[i] >= cut
+    return count
 
 
 def moves(new: Prediction, old: Prediction, cuts: tuple[float, ...] | None = None) -> Floats:
     """1 for a move up, -1 for a move down. Without `cuts`, any change in risk is a move."""
     after, before = (p.risk if cuts is None else categories(p, cuts) for p in (new, old))
-    return np.sign(after - before)
+    return _signs(after, before)
+
+
+@kernel
+def _signs(after: Floats, before: Floats) -> Floats:
+    signs = np.empty(len(after))
+    for i in range(len(after)):
+        signs[i] = 1.0 * (after[i] > before[i]) - (after[i] < before[i])
+    return signs
 
 
 def nri(outcome: Outcome, moved: Floats, method: NriMethod = "ipw") -> ByOutcome:
@@ -161,13 +175,12 @@ def _last_status(sequence: Ints, status: Ints, labels: Ints, count: int) -> Ints
     return last
 
 
-def weighted_nri(outcome: Outcome, crossing: ByOutcome, threshold: float) -> ByOutcome:
-    """From the NRI at one threshold: each move at the value that the threshold implies.
+def weighted_nri(rate: Linearised, crossing: ByOutcome, threshold: float) -> ByOutcome:
+    """From the event rate and the NRI at one threshold: each move at the value that it implies.
 
     An event counts 1/threshold and a non-event 1/(1 - threshold), per person in the population.
     The total is the gain in net benefit over the threshold.
     """
-    rate = outcome.risk
     threshold = threshold or math.nan  # at 0 everyone is treated, and nobody can move
 
     def scaled(part: Linearised, share: float, sign: int, cost: float) -> Linearised:

@@ -93,10 +93,11 @@ def relative_error(estimates: ArrayLike, se: ArrayLike) -> Summary:
 
 def precision_gain(estimates: ArrayLike, reference: ArrayLike) -> Summary:
     """The percentage gain in precision over another method run on the same replicates."""
-    ours, theirs = pairs = _complete(estimates, reference)
+    ours, theirs = _complete(estimates, reference)
     if len(ours) < 2 or not (ours.std() and theirs.std()):
         return _UNKNOWN
-    ratio, shared = float(theirs.var() / ours.var()), float(np.corrcoef(pairs)[0, 1]) ** 2
+    ratio = float(theirs.var() / ours.var())
+    shared = min(1.0, float(np.corrcoef(ours, theirs)[0, 1]) ** 2)
     return Summary(100 * (ratio - 1), 200 * ratio * math.sqrt((1 - shared) / (len(ours) - 1)))
 
 

@@ -1,5 +1,6 @@
 """The figures of the marker study."""
 
+import textwrap
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,6 +14,10 @@ from recalsim.arrays import Floats
 from recalsim.report.style import COLOURS, GREY, GUIDE, Plot, panels, percent_ticks, series
 
 _GROUPS = {"events": COLOURS[1], "non-events": COLOURS[0]}
+
+
+def _short(label: str, width: int = 36) -> str:
+    return textwrap.fill(label, width, max_lines=3, placeholder="…")
 
 
 def _bars(rows: pd.DataFrame) -> Floats:
@@ -36,7 +41,7 @@ def gains(table: pd.DataFrame, axis: str) -> Plot:
         ax.set_title(measure)
         ax.set_xlabel(axis)
     if len(names) > 1:
-        plot.key({name: Line2D([], [], **series(k)) for k, name in enumerate(names)})
+        plot.key({_short(name, 80): Line2D([], [], **series(k)) for k, name in enumerate(names)})
     return plot
 
 
@@ -53,7 +58,7 @@ def dots(table: pd.DataFrame, axis: str, percentages: bool) -> Plot:
     for height, guide in enumerate(table.groupby("row", sort=False)["guide"].first()):
         ax.plot([guide, guide], [height - 0.5, height + 0.5], **GUIDE)
         ax.axhline(height + 0.5, color="#e6e6e6", linewidth=0.6)
-    ax.set_yticks(range(len(rows)), rows)
+    ax.set_yticks(range(len(rows)), [_short(row) for row in rows])
     ax.tick_params(axis="y", length=0)
     ax.set_ylim(len(rows) - 0.5, -0.5)
     ax.set_xlabel(axis)
@@ -76,7 +81,7 @@ def risk_distributions(
             shares = np.bincount(rows[model], rows["share"], len(edges) - 1)
             ax.stairs(shares, edges, color=colour, alpha=0.25, fill=True)
             entries[group.capitalize()] = ax.stairs(shares, edges, color=colour, linewidth=1.2)
-            ax.axvline(mean, **GUIDE | {"color": colour, "linewidth": 1.2})
+            ax.axvline(mean, color=colour, linewidth=1.2, linestyle="--")
         ax.set_title(title)
         ax.set_xlabel("Predicted risk")
         percent_ticks(ax.xaxis, ax.yaxis)
@@ -103,7 +108,7 @@ def old_against_new(table: pd.DataFrame, edges: Floats, cuts: Sequence[float]) -
 
 
 def _frame(ax: Axes, highest: float, cuts: Sequence[float]) -> None:
-    ax.plot([0, highest], [0, highest], **GUIDE | {"zorder": 3})
+    ax.plot([0, highest], [0, highest], **GUIDE)
     for cut in cuts:
         for line in (ax.axvline, ax.axhline):
             line(cut, color=GREY, linewidth=0.7, linestyle=":")

@@ -2,9 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
-from functools import cached_property
 
-from recalsim.arrays import Floats
 from recalsim.metrics import accuracy, concordance, decisions, discrimination
 from recalsim.metrics import reclassification as moving
 from recalsim.metrics.estimate import Estimate, Linearised, logit_wald, wald
@@ -12,6 +10,7 @@ from recalsim.metrics.measures import Options
 from recalsim.metrics.prediction import Prediction
 from recalsim.metrics.reclassification import ByOutcome, part_names
 from recalsim.studies.marker.intervals import bent
+from recalsim.studies.marker.ledger import Ledger
 from recalsim.studies.marker.nested import Nested, predict
 from recalsim.studies.marker.refitting import Refitting
 from recalsim.studies.marker.sample import Sample
@@ -74,30 +73,33 @@ class Comparison:
         refitted = other is None and options.intervals
         self.refitting = Refitting(nested, self.old, self.new) if refitted else None
         self.naive: dict[str, Estimate] = {}
-        """The gains so far asked for that have a test in the literature, with fixed models."""
+        """The latest `estimates`, with the errors that they would have if the models were fixed."""
 
     def values(self, measures: Iterable[str]) -> Values:
-        values: Values = {}
+        """Their influences are coordinates in `ledger`, which each call starts afresh."""
+        parameters = self.refitting.parameters if self.refitting else []
+        self.ledger, values = Ledger(parameters, self.sample.sampling), Values()
         for measure in measures:
             if measure in NAMES:
-                values |= zip(NAMES[measure], _WORK[measure](self), strict=True)
+                values.update(zip(NAMES[measure], _WORK[measure](self), strict=True))
         return values
 
     def estimates(self, measures: Iterable[str]) -> dict[str, Estimate]:
         """With the default 95% intervals."""
+        if not (values := self.values(measures)):
+            return {}
         found, nested = {}, self.nested
         test = nested.statistic, nested.df, nested.pvalue
-        for name, value in self.values(measures).items():
+        errors = self.ledger.errors(values.values())
+        for (name, value), se, naive in zip(values.items(), *errors, strict=True):
+            self.naive[name] = Estimate(value.estimate, naive)
             if self.refitting and name in _QUADRATIC:
-                found[name] = bent(value.estimate, self.se(value), *test, _QUADRATIC[name])
+                found[name] = bent(value.estimate, se, *test, _QUADRATIC[name])
             elif name.startswith(_SHARES) and 0 < value.estimate < 1:
-                found[name] = logit_wald(value.estimate, self.se(value))
+                found[name] = logit_wald(value.estimate, se)
             else:
-                found[name] = wald(value.estimate, self.se(value))
+                found[name] = wald(value.estimate, se)
         return found
-
-    def se(self, value: Linearised) -> float:
-        return self.sample.sampling.se(value.influence) if self.sample.sampling else value.se
 
     @property
     def threshold(self) -> float:
@@ -108,35 +110,17 @@ class Comparison:
     def cuts(self) -> tuple[float, ...]:
         return self.options.risk_categories or (self.threshold,)
 
-    def _note_naive(self, gain: str, fixed: Linearised) -> None:
-        self.naive[gain] = Estimate(fixed.estimate, self.se(fixed))
-
     def _each(self, score: Callable[[Prediction], Linearised]) -> list[Linearised]:
         old, new = score(self.old), score(self.new)
         return [old, new, new - old]
 
-    @cached_property
-    def _through_ranks(self) -> dict[Prediction, Floats]:
-        refitting = self.refitting
-        return {p: refitting.ranking(p) for p in (self.old, self.new)} if refitting else {}
-
     def _ranked(self, prediction: Prediction, fixed: Linearised) -> Linearised:
-        return _plus(fixed, self._through_ranks[prediction]) if self.refitting else fixed
-
-    def _mixed(
-        self, prediction: Prediction, fixed: Linearised, rate: Floats, worth: tuple[float, float]
-    ) -> Linearised:
-        """For a measure that sums a value's means among cases and controls, each at its worth."""
-        assert self.refitting
-        gradient = worth @ self.refitting.gradient(prediction, rate)
-        return _plus(fixed, self.refitting.through(prediction, gradient))
+        return self.ledger.enter(
+            fixed, self.refitting.ranking(prediction) if self.refitting else None
+        )
 
     def _auc(self) -> list[Linearised]:
-        def area(prediction: Prediction) -> Linearised:
-            return discrimination.area_under_curve(prediction.ranking)
-
-        self._note_naive("delta_auc", area(self.new) - area(self.old))
-        return self._each(lambda p: self._ranked(p, area(p)))
+        return self._each(lambda p: self._ranked(p, discrimination.area_under_curve(p.ranking)))
 
     def _concordance(self) -> list[Linearised]:
         # C compares much the same pairs as the AUC at the horizon, and borrows its gradient.
@@ -146,52 +130,53 @@ class Comparison:
 
         return index(False) + index(True)
 
+    def _mean_risks(self, p: Prediction) -> ByOutcome:
+        fixed = moving.mean_risks(p)
+        if self.refitting is None:
+            return ByOutcome(*map(self.ledger.enter, fixed))
+        gradient = self.refitting.gradient(p, self.nested.base.rate(p))
+        return ByOutcome(*map(self.ledger.enter, fixed, gradient))
+
     def _idi(self) -> list[Linearised]:
-        old, new = moving.mean_risks(self.old), moving.mean_risks(self.new)
-        self._note_naive("idi", moving.idi(new, old).total)
-        if refitting := self.refitting:
-            old, new = (
-                ByOutcome(*map(_plus, means, refitting.through(p, refitting.gradient(p, rate))))
-                for p, means in ((self.old, old), (self.new, new))
-                for rate in [self.nested.base.rate(p)]
-            )
-        gain, slopes = moving.idi(new, old), [moving.discrimination_slope(m) for m in (old, new)]
+        old, new = self._mean_risks(self.old), self._mean_risks(self.new)
+        before, after = moving.discrimination_slope(old), moving.discrimination_slope(new)
+        gain = moving.idi(new, old)
         total = gain.total
-        return [*slopes, total, *gain, moving.relative_idi(total, slopes[0])]
+        return [before, after, total, *gain, moving.relative_idi(total, before)]
 
     def _nri(self) -> list[Linearised]:
         continuous, category = self._net_moves(None), self._net_moves(self.cuts)
         at_threshold = (self.threshold,)
         crossing = category if self.cuts == at_threshold else self._net_moves(at_threshold)
-        weighted = moving.weighted_nri(self.outcome, crossing, self.threshold)
+        weighted = moving.weighted_nri(
+            self.ledger.enter(self.outcome.risk), crossing, *at_threshold
+        )
         return [part for gain in (continuous, category, weighted) for part in (gain.total, *gain)]
 
     def _net_moves(self, cuts: tuple[float, ...] | None) -> ByOutcome:
-        old, new, refitting = self.old, self.new, self.refitting
+        old, new, refitting, enter = self.old, self.new, self.refitting, self.ledger.enter
         fixed = moving.nri(self.outcome, moving.moves(new, old, cuts), self.options.nri_method)
-        if cuts is None:
-            self._note_naive("nri_continuous", fixed.total)
         if refitting is None:
-            return fixed
+            return ByOutcome(*map(enter, fixed))
         if cuts is None:
             old_rate = new_rate = refitting.changing(old, new)
         else:
             scores = [self.nested.base.link(cut) for cut in cuts]
             old_rate = refitting.moving(old, moving.categories(new, cuts), scores)
             new_rate = refitting.moving(new, moving.categories(old, cuts), scores)
-        upward = refitting.through(new, refitting.gradient(new, new_rate))
-        upward -= refitting.through(old, refitting.gradient(old, old_rate))
-        return ByOutcome(_plus(fixed.events, upward[0]), _plus(fixed.nonevents, -upward[1]))
+        upward = refitting.gradient(new, new_rate) - refitting.gradient(old, old_rate)
+        return ByOutcome(enter(fixed.events, upward[0]), enter(fixed.nonevents, -upward[1]))
 
     def _sensitivity(self) -> list[Linearised]:
         def score(p: Prediction) -> Linearised:
             point = decisions.operating_point(p.ranking, self.options.specificity)
-            if self.refitting is None:
-                return point.sensitivity
+            if (refitting := self.refitting) is None:
+                return self.ledger.enter(point.sensitivity)
+            cases, controls = refitting.gradient(p, refitting.crossing(p, point.cutoff))
             # The cutoff follows the controls, so shifting every score changes nothing.
-            rate = self.refitting.crossing(p, point.cutoff)
-            cases, controls = self.refitting.gradient(p, rate)[:, -1]
-            return self._mixed(p, point.sensitivity, rate, (1, -cases / (controls or math.inf)))
+            level = sum(refitting.places[p])
+            gradient = cases - controls * cases[level] / (controls[level] or math.inf)
+            return self.ledger.enter(point.sensitivity, gradient)
 
         return self._each(score)
 
@@ -199,9 +184,10 @@ class Comparison:
         def score(p: Prediction) -> Linearised:
             fixed, risk = accuracy.squared_error(p).brier, self.outcome.risk.estimate
             if self.refitting is None:
-                return fixed
+                return self.ledger.enter(fixed)
             rate = 2 * (p.risk - self.outcome.cases) * self.nested.base.rate(p)
-            return self._mixed(p, fixed, rate, (risk, 1 - risk))
+            cases, controls = self.refitting.gradient(p, rate)
+            return self.ledger.enter(fixed, risk * cases + (1 - risk) * controls)
 
         return self._each(score)
 
@@ -209,10 +195,12 @@ class Comparison:
         def score(p: Prediction) -> Linearised:
             threshold, risk = self.threshold, self.outcome.risk.estimate
             fixed = decisions.net_benefit(p, threshold)
-            if self.refitting is None:
-                return fixed
-            rate = self.refitting.crossing(p, self.nested.base.link(threshold))
-            return self._mixed(p, fixed, rate, (risk, (risk - 1) * threshold / (1 - threshold)))
+            if (refitting := self.refitting) is None:
+                return self.ledger.enter(fixed)
+            rate = refitting.crossing(p, self.nested.base.link(threshold))
+            cases, controls = refitting.gradient(p, rate)
+            harm = (1 - risk) * threshold / (1 - threshold)
+            return self.ledger.enter(fixed, risk * cases - harm * controls)
 
         return self._each(score)
 
@@ -220,7 +208,3 @@ class Comparison:
 _WORK: dict[str, Callable[[Comparison], list[Linearised]]] = {
     measure: getattr(Comparison, f"_{measure}") for measure in NAMES
 }
-
-
-def _plus(fixed: Linearised, influence: Floats) -> Linearised:
-    return Linearised(fixed.estimate, fixed.influence + influence)

@@ -6,10 +6,11 @@ from functools import cached_property
 import numpy as np
 from scipy.special import chdtrc
 
-from recalsim.arrays import Floats, floats
+from recalsim.arrays import Floats
 from recalsim.errors import EstimationError
 from recalsim.fitting import CoxFit, LogisticFit, fit_cox, fit_logistic
 from recalsim.fitting.design import combine
+from recalsim.fitting.newton import newton_step
 from recalsim.metrics.prediction import Prediction, Ranking
 from recalsim.studies.marker.sample import Sample
 
@@ -27,7 +28,9 @@ class Logistic:
 
     @staticmethod
     def risk(score: Floats) -> Floats:
-        return floats(1 / (1 + np.exp(np.minimum(-score, 700))))
+        odds = np.minimum(score, 700)
+        np.exp(odds, out=odds)
+        return np.divide(odds, odds + 1, out=odds)
 
     @staticmethod
     def link(risk: float) -> float:
@@ -135,8 +138,9 @@ class Nested:
     @property
     def wald_pvalue(self) -> float:
         fit, k = self.extended.fit, self.df
-        added = fit.coefficients[-k:]
-        return float(chdtrc(float(k), added @ np.linalg.solve(fit.covariance[-k:, -k:], added)))
+        # A Newton step's promise is the quadratic form that the test needs.
+        step = newton_step(fit.covariance[-k:, -k:].copy(), fit.coefficients[-k:], np.zeros(k))
+        return float(chdtrc(float(k), step[1]))
 
 
 def fit_nested(sample: Sample) -> Nested:

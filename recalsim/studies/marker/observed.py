@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import fdtrc
 
-from recalsim.arrays import Columns, Floats, floats, ints
+from recalsim.arrays import Columns, Floats, Ints, floats, ints
 from recalsim.cohorts import (
     COMPETING,
     Cohort,
@@ -17,7 +17,6 @@ from recalsim.cohorts import (
     expression_needs,
     load_cohort,
     merge_needs,
-    pool,
 )
 from recalsim.errors import InputError, under
 from recalsim.levels import as_factor, as_numbers
@@ -25,6 +24,7 @@ from recalsim.metrics.estimate import Estimate
 from recalsim.metrics.measures import LEVEL
 from recalsim.scenario import Cell, Grid
 from recalsim.simulation import random_stream
+from recalsim.studies.imputations import pool_scores
 from recalsim.studies.marker import analysis
 from recalsim.studies.marker.cohort_samples import NestedTerms
 from recalsim.studies.marker.gains import Comparison
@@ -140,7 +140,7 @@ def _sampling(counts: CohortCounts, cohort: Cohort) -> Sampling:
 
 
 def _totals(
-    counts: CohortCounts, key: str, columns: Columns, strata: Any, names: Sequence[str]
+    counts: CohortCounts, key: str, columns: Columns, strata: Ints, names: Sequence[str]
 ) -> Floats:
     if not isinstance(given := getattr(counts, key), str):
         return floats([given])
@@ -175,7 +175,7 @@ def analyse(data: Data) -> Analysed:
     estimates = {"n": Estimate(outcome.n), "events": Estimate(outcome.events)}
     if "lr_test" in data.measures:
         estimates |= _likelihood_ratio(fits)
-    estimates |= {name: pooled([found[name] for found in each]) for name in each[0]}
+    estimates |= pool_scores(each)
     return Analysed(data, fits, Comparison(fits[0], replace(options, intervals=False)), estimates)
 
 
@@ -192,14 +192,6 @@ def _estimates(data: Data, comparison: Comparison, imputation: int) -> dict[str,
         rivals = analysis.rival_analyses(nested, data.measures, comparison.options, data.matched)
         found |= {name: Estimate(value) for name, value in rivals.items()}
     return found
-
-
-def pooled(estimates: Sequence[Estimate]) -> Estimate:
-    """Rubin's rules over imputations."""
-    if len(estimates) == 1:
-        return estimates[0]
-    together = pool([e.estimate for e in estimates], [e.se for e in estimates])
-    return Estimate(together.estimate, together.se, together.lower, together.upper)
 
 
 def _likelihood_ratio(fits: Sequence[Nested]) -> dict[str, Estimate]:

@@ -14,10 +14,12 @@ from recalsim.metrics.estimate import Estimate, wald
 from recalsim.metrics.reclassification import cross_classification
 from recalsim.report import Report, Table
 from recalsim.report.numbers import interval, listing, number, p_value, percent
+from recalsim.studies.cohort_tables import cohort_tables
+from recalsim.studies.imputations import pool_scores
 from recalsim.studies.marker import wording
 from recalsim.studies.marker.gains import GAINS
 from recalsim.studies.marker.nested import Logistic, Model
-from recalsim.studies.marker.observed import Analysed, pooled
+from recalsim.studies.marker.observed import Analysed
 from recalsim.studies.marker.pictures import risk_exhibits
 from recalsim.studies.marker.wording import ANALYSES, THREE, TITLES
 
@@ -51,7 +53,10 @@ def observed_report(cells: Sequence[Analysed], drawing: bool) -> Report:
     table("measures", "Every measure", _measures, note=apparent, layout=_with_intervals)
     ratio = "odds" if scenario.horizon is None else "hazard"
     table("coefficients", f"The two models, as {ratio} ratios", _ratios, layout=_with_intervals)
-    table("flow", "Who was analysed", lambda c: map(asdict, c.data.prepared.steps), appendix=True)
+    if all(cell.data.prepared is prepared for cell in cells):
+        report.exhibits += cohort_tables(prepared)
+    else:
+        table("flow", "Who was left out", lambda cell: map(asdict, cell.data.prepared.steps))
     options = first.comparison.options
     report.methods += [wording.models(scenario.horizon, options), wording.TESTING]
     report.methods += [wording.intervals(scenario.bootstrap), wording.decisions(options)]
@@ -180,7 +185,7 @@ def _ratios(cell: Analysed) -> Iterator[Row]:
     for title, side in (("baseline", "base"), ("with the marker", "extended")):
         each = [_coefficients(getattr(fit, side), names) for fit in cell.fits]
         for term in each[0]:
-            log = pooled([coefficients[term] for coefficients in each])
+            log = pool_scores([{"log ratio": found[term]} for found in each])["log ratio"]
             ratio, lower, upper = np.exp(np.clip([log.estimate, log.lower, log.upper], -700, 700))
             limits = {"estimate": ratio, "se": math.nan, "lower": lower, "upper": upper}
             yield {"model": title, "term": term, "coefficient": log.estimate, **limits}

@@ -22,10 +22,10 @@ def risk_exhibits(comparison: Comparison, whose: str) -> list[Figure]:
     bins = int(np.clip(np.sqrt(min(outcome.events, outcome.n - outcome.events)), 10, 40))
     highest = max(np.quantile(risks[outcome.cases], 0.99) for risks in (old, new))
     edges = np.linspace(0, min(1.0, np.ceil(highest * 50 + 1e-9) / 50), bins + 1)
-    risks = [np.minimum(values, edges[-1]) for values in (old, new)]
+    old, new = np.minimum(old, edges[-1]), np.minimum(new, edges[-1])
     parts = []
     for group, weights in ("events", outcome.case_weights), ("non-events", outcome.control_weights):
-        shares = np.histogram2d(*risks, [edges, edges], weights=weights / weights.sum())[0]
+        shares = np.histogram2d(old, new, [edges, edges], weights=weights / weights.sum())[0]
         i, j = np.nonzero(shares)
         cells = {"old": i, "new": j}
         parts.append(pd.DataFrame({"group": group, **cells, "share": shares[i, j]}))

@@ -169,7 +169,8 @@ class CensoredPopulation(_Gaussian):
         return floats(effects), np.full(len(points), 1 / len(points))
 
     def _hazards(self, log_rate: float, coefficient: float) -> Floats:
-        return np.exp((log_rate + coefficient * _GRID[:, None] + self._mixture[0]).clip(-300, 300))
+        lp = log_rate + coefficient * _GRID[:, None] + self._mixture[0]
+        return floats(np.exp(lp.clip(-300, 300)))
 
     @cached_property
     def _solution(self) -> tuple[float, float]:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from recalsim.arrays import Floats
+from recalsim.arrays import Floats, floats
 from recalsim.compiled import kernel, summing_kernel
 from recalsim.metrics.prediction import Prediction
 from recalsim.studies.marker.nested import Nested
@@ -19,26 +19,27 @@ _BINS = 128  # on each side of the mean score
 
 
 class Refitting:
-    """`old` and `new` are the two models' predictions for the sample that they were fitted to."""
+    """`old` and `new` are the two models' predictions for the sample that they were fitted to.
+
+    A gradient has a column for each of `parameters`: the baseline model's, then the other's.
+    """
 
     def __init__(self, nested: Nested, old: Prediction, new: Prediction) -> None:
-        self.outcome, self.columns = old.outcome, nested.sample.columns
-        self.means = nested.extended.fit.means
-        self.influences = {old: nested.base.influence(old), new: nested.extended.influence(new)}
-        self.totals = self.outcome.case_weights.sum(), self.outcome.control_weights.sum()
-        self.fewest = min(self.outcome.events, self.outcome.n - self.outcome.events)
+        self.outcome = outcome = old.outcome
+        self.columns, self.means = nested.sample.columns, nested.extended.fit.means
+        first, second = nested.base.influence(old), nested.extended.influence(new)
+        self.parameters: list[Floats] = [*first, *second]
+        self.places = {old: (0, len(first) - 1), new: (len(first), len(second) - 1)}
+        self.weights = outcome.case_weights, outcome.control_weights
+        self.fewest = min(outcome.events, outcome.n - outcome.events)
         self.narrowing = 1.5 * self.fewest**-0.2
         self.widths = {p: self.narrowing * _spread(p.ranking.score) for p in (old, new)}
 
     def gradient(self, prediction: Prediction, rate: Floats) -> Floats:
         """Of a value's means among cases and controls, if it rises at `rate` with the score."""
-        terms = len(self.influences[prediction]) - 1
-        weights = self.outcome.case_weights, self.outcome.control_weights
-        return _gradient(self.columns[:terms], self.means, rate, *weights, *self.totals)
-
-    def through(self, prediction: Prediction, gradient: Floats) -> Floats:
-        """Each person's influence by way of one model's coefficients."""
-        return gradient @ self.influences[prediction]
+        start, terms = self.places[prediction]
+        size = len(self.parameters)
+        return _gradient(self.columns[:terms], self.means, rate, *self.weights, start, size)
 
     def crossing(self, prediction: Prediction, cut: float) -> Floats:
         """The rate of "the score is above the cut"."""
@@ -47,10 +48,8 @@ class Refitting:
     def changing(self, old: Prediction, new: Prediction) -> Floats:
         """The rate, in the new score, of the sign of the change from the old one."""
         change = new.ranking.score - old.ranking.score
-        # The median, unlike the SD, keeps the window inside the gap that a binary marker leaves.
-        some = np.sort(np.abs(change[:: max(1, len(change) // 400)]))
         # A window narrower than the noise in the change would give a useless marker no bound.
-        width = max(self.narrowing * float(some[len(some) // 2]), self.fewest**-0.5)
+        width = max(self.narrowing * _typical_size(change), self.fewest**-0.5)
         return 2 * _bump(change, 0.0, 1.5 * width)
 
     def moving(self, prediction: Prediction, other: Floats, cuts: Sequence[float]) -> Floats:
@@ -62,13 +61,22 @@ class Refitting:
             rate += self.crossing(prediction, cut) * ((other == below) | (other == below + 1))
         return rate
 
-    def ranking(self, prediction: Prediction) -> Floats:
-        """Each person's influence on a model's AUC by way of its coefficients."""
-        if len(self.influences[prediction]) == 2:
-            return np.zeros(self.outcome.n)  # one coefficient can only stretch the scores
-        weights = self.outcome.case_weights, self.outcome.control_weights
-        rate = _overtaking(prediction.ranking.score, *weights, self.widths[prediction])
-        return self.through(prediction, self.gradient(prediction, rate).sum(axis=0))
+    def ranking(self, prediction: Prediction) -> Floats | None:
+        """The gradient of a model's AUC; None if its one coefficient only stretches the scores."""
+        if self.places[prediction][1] == 1:
+            return None
+        rate = _overtaking(prediction.ranking.score, *self.weights, self.widths[prediction])
+        cases, controls = self.gradient(prediction, rate)
+        return floats(cases + controls)
+
+
+@summing_kernel
+def _typical_size(values: Floats) -> float:
+    """Near the median size. Unlike the SD, it stays inside the gap that a binary marker leaves."""
+    total = 0.0
+    for i in range(len(values)):
+        total += math.sqrt(abs(values[i]))
+    return (total / len(values)) ** 2
 
 
 @summing_kernel
@@ -87,22 +95,24 @@ def _gradient(
     rate: Floats,
     case: Floats,
     control: Floats,
-    all_cases: float,
-    all_controls: float,
+    start: int,
+    size: int,
 ) -> Floats:
-    gradient = np.empty((2, len(columns) + 1))
-    for j in range(len(columns) + 1):
-        first = second = 0.0
-        if j < len(columns):
-            column, mean = columns[j], means[j]
-            for i in range(len(rate)):
-                first += case[i] * rate[i] * (column[i] - mean)
-                second += control[i] * rate[i] * (column[i] - mean)
-        else:
-            for i in range(len(rate)):
-                first += case[i] * rate[i]
-                second += control[i] * rate[i]
-        gradient[0, j], gradient[1, j] = first / all_cases, second / all_controls
+    gradient = np.zeros((2, size))
+    all_cases = all_controls = first = second = 0.0
+    for i in range(len(rate)):
+        all_cases += case[i]
+        all_controls += control[i]
+        first += case[i] * rate[i]
+        second += control[i] * rate[i]
+    level = start + len(columns)
+    gradient[0, level], gradient[1, level] = first / all_cases, second / all_controls
+    for j in range(len(columns)):
+        column, mean, first, second = columns[j], means[j], 0.0, 0.0
+        for i in range(len(rate)):
+            first += case[i] * rate[i] * (column[i] - mean)
+            second += control[i] * rate[i] * (column[i] - mean)
+        gradient[0, start + j], gradient[1, start + j] = first / all_cases, second / all_controls
     return gradient
 
 

@@ -123,7 +123,8 @@ class Replicate:
     def _naive_coverage(self, comparison: Comparison) -> dict[str, float]:
         return {
             f"{gain}_naive_coverage": abs(fixed.estimate - self.truth[gain]) <= Z * fixed.se
-            for gain, fixed in comparison.naive.items()
+            for gain in NAIVE_TESTS
+            if (fixed := comparison.naive.get(gain))
         }
 
     def _rivals(
@@ -138,12 +139,15 @@ class Replicate:
 
     def _fresh(self, nested: Nested, people: Sample) -> dict[str, float]:
         comparison = Comparison(nested, self.options, people)
-        found = {name: value.estimate for name, value in comparison.values(self.measures).items()}
+        found = {
+            name: value.estimate for name, value in comparison.estimates(self.measures).items()
+        }
         return {f"{name}_fresh": v for name, v in (found | _naive_tests(comparison)).items()}
 
 
 def _naive_tests(comparison: Comparison) -> dict[str, float]:
     return {
-        NAIVE_TESTS[gain]: abs(fixed.estimate) > Z * fixed.se
-        for gain, fixed in comparison.naive.items()
+        test: abs(fixed.estimate) > Z * fixed.se
+        for gain, test in NAIVE_TESTS.items()
+        if (fixed := comparison.naive.get(gain))
     }

@@ -1,6 +1,5 @@
 """The people of one marker study, and the case-control designs that sample them from a cohort."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -40,15 +39,22 @@ class Sampling:
         counts, cohort = self.counts, self.cohort_counts
         return floats(np.log(counts[case] / cohort[case] * cohort[control] / counts[control]))
 
-    def se(self, influence: Floats) -> float:
-        """The error of drawing the cohort, and then a fixed number from each of its cells."""
-        counts, size = np.maximum(self.counts, 1), len(self.cohort_counts)
-        sums = np.bincount(self.cells, influence, size)
-        squares = np.bincount(self.cells, influence**2, size)
-        sampled = counts / np.maximum(self.cohort_counts, counts)
+    def stratified(self, influence: Floats) -> Floats:
+        """Influences whose squares sum to the variance of two phases of sampling.
+
+        The cohort is drawn first. Then a fixed number comes from each cell, so what a cell has
+        in common varies only as much as the cohort does.
+        """
+        within, between = self._scales
+        means = np.bincount(self.cells, influence, len(self.counts)) / np.maximum(self.counts, 1)
+        return floats(within * influence + (between - within) * means[self.cells])
+
+    @cached_property
+    def _scales(self) -> tuple[Floats, Floats]:
+        counts, sampled = self.counts[self.cells], 1 / self.weights
+        within = np.sqrt(sampled + (1 - sampled) * counts / np.maximum(counts - 1, 1))
         # One person shows no spread, so their whole influence stands in for it.
-        spread = (squares * counts - (counts > 1) * sums**2) / np.maximum(counts - 1, 1)
-        return math.sqrt(max(float(squares @ sampled + spread @ (1 - sampled)), 0.0))
+        return within, np.where(counts > 1, np.sqrt(sampled), 1.0)
 
 
 @dataclass(frozen=True, eq=False)

@@ -45,9 +45,16 @@ class Source:
 def _normal(scenario: NormalScenario) -> Source:
     population = scenario.population()
     population.check()
-    rates = population.event_rate, population.event_share
-    shape = scenario.horizon is not None, 1, len(population.markers)
-    return Source(population, astuple(population), scenario.n, *rates, *shape)
+    return Source(
+        population,
+        astuple(population),
+        scenario.n,
+        population.event_rate,
+        population.event_share,
+        censored=scenario.horizon is not None,
+        terms=1,
+        markers=len(population.markers),
+    )
 
 
 def _generated(scenario: GeneratedScenario) -> Source:
@@ -65,13 +72,21 @@ def _generated(scenario: GeneratedScenario) -> Source:
     nested = NestedTerms.learn(terms, scenario.markers, generator.reference())
     population = GeneratedPopulation(generator, nested, scenario.horizon)
     content = [cohort.content(), scenario.horizon, [term.text for term in everything], len(terms)]
-    shape = not cohort.binary, len(nested.terms.names) - nested.markers, nested.markers
     notes = generator.notes
     if cohort.competing:
         notes += ("A competing event ends follow-up, so risks are those in its absence.",)
     if any(predictor.missing for predictor in cohort.predictors.values()):
         notes += ("People with a missing value are left out.",)
-    return Source(population, content, generator.n, *generator.expected(), *shape, notes)
+    return Source(
+        population,
+        content,
+        generator.n,
+        *generator.expected(),
+        censored=not cohort.binary,
+        terms=len(nested.terms.names) - nested.markers,
+        markers=nested.markers,
+        notes=notes,
+    )
 
 
 class Setup:

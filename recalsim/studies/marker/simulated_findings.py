@@ -9,7 +9,7 @@ from recalsim.studies.marker import wording
 from recalsim.studies.marker.gains import GAINS
 from recalsim.studies.marker.populations import BinaryPopulation, CensoredPopulation
 from recalsim.studies.marker.setups import Setup
-from recalsim.studies.marker.summaries import Summarised
+from recalsim.studies.marker.summaries import Summarised, typical
 from recalsim.studies.marker.wording import THREE, where
 
 TESTS = {
@@ -41,13 +41,16 @@ def _is_useless(cell: Summarised) -> bool:
     population = cell.setup.source.population
     if isinstance(population, BinaryPopulation) and population.exact:
         return abs(population.exact.adjusted_effect) < 1e-9
-    censored = isinstance(population, CensoredPopulation)
-    return censored and not any(marker.effect for marker in population.markers)
+    if isinstance(population, BinaryPopulation):
+        return not any(marker.effect or marker.correlation for marker in population.markers)
+    if isinstance(population, CensoredPopulation):
+        return not any(marker.effect for marker in population.markers)
+    return False
 
 
 def _gains(cells: Cells) -> Iterator[str]:
     gains = [gain for gain in THREE if gain in cells[0].setup.names]
-    middle = cells[len(cells) // 2]
+    middle = typical(cells)
     if not gains:
         return
     if "baseline_auc" not in middle.setup.labels:
@@ -60,8 +63,7 @@ def _gains(cells: Cells) -> Iterator[str]:
     def others(cell: Summarised) -> dict[str, object]:
         return {key: value for key, value in cell.setup.labels.items() if key != "baseline_auc"}
 
-    settings = [others(c) for c in cells if c.setup.labels["baseline_auc"] == _auc(middle)]
-    chosen = settings[len(settings) // 2]
+    chosen = others(middle)
     series = sorted((cell for cell in cells if others(cell) == chosen), key=_auc)
     weak, strong = series[0], series[-1]
     changes = [_change(GAINS[gain], weak.truth(gain), strong.truth(gain)) for gain in gains]

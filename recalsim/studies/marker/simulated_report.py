@@ -15,7 +15,7 @@ from recalsim.studies.marker.nested import fit_nested
 from recalsim.studies.marker.pictures import figures, risk_exhibits
 from recalsim.studies.marker.settings import NormalScenario
 from recalsim.studies.marker.simulated_findings import TESTS
-from recalsim.studies.marker.summaries import Row, Summarised
+from recalsim.studies.marker.summaries import Row, Summarised, typical
 from recalsim.studies.marker.truth import exact_values
 from recalsim.studies.marker.wording import ANALYSES, THREE, TITLES
 
@@ -23,6 +23,10 @@ _MOST_SERIES = 7
 _MOST_ROWS = 24
 _MOST_TABULATED = 200
 _PICTURED = 100_000
+_SMOOTH = (
+    *("baseline_auc", "event_rate", "effect_size", "odds_ratio", "marker_auc"),
+    *("correlation", "marker_correlation", "reliability"),
+)
 _LIMITS = "Bars are 95% Monte Carlo limits."
 
 Cells = Sequence[Summarised]
@@ -51,7 +55,7 @@ def simulated_report(cells: Cells, vary: Mapping[str, Sequence[Any]], drawing: b
     table("optimism", "Apparent and fresh-sample gains", _optimism, note=_OPTIMISM_NOTE)
     table("coverage", "How often the 95% intervals cover the truth", _coverage, note=_COVERAGE_NOTE)
     if drawing:
-        report.exhibits += _risks(cells[len(cells) // 2])
+        report.exhibits += _risks(typical(cells))
     if len(cells) <= _MOST_TABULATED:
         table("measures", "Every measure", _measures, appendix=len(cells) > 1)
         table("performance", "Bias and precision of each gain", _performance, appendix=True)
@@ -171,7 +175,9 @@ def _dots(
 def _gain_figure(cells: Cells, vary: Mapping[str, Sequence[Any]]) -> list[Figure]:
     """Against the baseline AUC, unless that is fixed while another number varies."""
     numeric = [key for key, values in vary.items() if all(type(v) in (int, float) for v in values)]
-    key = "baseline_auc" if "baseline_auc" in vary or not numeric else numeric[0]
+    key = "baseline_auc"
+    if numeric and key not in vary:
+        key = max(numeric, key=lambda name: len(vary[name]))
     gains = [gain for gain in THREE if gain in cells[0].setup.names]
     if not gains or not (key in vary or isinstance(cells[0].setup.scenario, NormalScenario)):
         return []
@@ -207,10 +213,11 @@ def _curves(cells: Cells, key: str, gains: Sequence[str]) -> Iterator[tuple[str,
     setup, scenario = cells[0].setup, cells[0].setup.scenario
     positions = [_position(cell, key) for cell in cells]
     values = [{gain: cell.truth(gain) for gain in gains} for cell in cells]
-    smooth = key == "baseline_auc" and all(gain in setup.exact for gain in gains)
+    smooth = key in _SMOOTH and all(gain in setup.exact for gain in gains)
     if smooth and isinstance(scenario, NormalScenario) and scenario.horizon is None:
-        positions = np.linspace(min(0.52, *positions), max(0.93, *positions), 60).tolist()
-        moved = (scenario.model_copy(update={key: auc}).population() for auc in positions)
+        ends = [*positions, 0.52, 0.93] if key == "baseline_auc" else positions
+        positions = np.linspace(min(ends), max(ends), 60).tolist()
+        moved = (scenario.model_copy(update={key: x}).population() for x in positions)
         values = [exact_values(population, setup.options) for population in moved]
     for x, known in zip(positions, values, strict=True):
         for gain in gains:

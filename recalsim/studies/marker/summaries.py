@@ -1,7 +1,7 @@
 """From a cell's replicates to its rows of results.csv."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -36,6 +36,14 @@ class Summarised:
     def results(self) -> Iterator[Row]:
         for measure, row in self.rows.items():
             yield {**row, **self.setup.labels, "measure": measure}
+
+
+def typical(cells: Sequence[Summarised]) -> Summarised:
+    """The cell in the middle of every `vary` list."""
+    for key in cells[0].setup.labels:
+        values = list(dict.fromkeys(cell.setup.labels[key] for cell in cells))
+        cells = [cell for cell in cells if cell.setup.labels[key] == values[len(values) // 2]]
+    return cells[0]
 
 
 def summarise(setup: Setup, part: Replicates | None) -> Summarised:

@@ -52,7 +52,7 @@ def _parts(gain: str, parts: Parts) -> dict[str, float]:
 def large_sample_values(
     nested: Nested, measures: Sequence[str], options: Options
 ) -> dict[str, Estimate]:
-    comparison, found = Comparison(nested, options), {}
+    comparison, found = Comparison(nested, options), dict[str, Estimate]()
     for measure in measures:  # one at a time, as each holds a value for every person
         found |= comparison.estimates([measure])
     return found | {"marker_coefficient": marker_coefficient(nested)}
