@@ -68,7 +68,7 @@ def _transformed_times(likelihood: CoxLikelihood, scale: TimeScale) -> Floats:
     if scale != "km":
         raise InputError(f'the scale must be "km" or "rank", not "{scale}".')
     survival = np.cumprod(1 - likelihood.deaths / (len(time) - first))
-    return 1 - np.append(1.0, survival[:-1])
+    return floats(1 - np.append(1.0, survival[:-1]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,14 +91,14 @@ def quasi_variances(covariance: Floats) -> QuasiVariances:
     pairs = np.eye(len(padded))[first] + np.eye(len(padded))[second]
     contrasts = pairs @ padded.diagonal() - 2 * padded[first, second]
     unit = contrasts.min()
-    found = least_squares(
-        lambda q: np.log(np.maximum(unit * (pairs @ q) / contrasts, 1e-300)),
-        np.ones(len(padded)),
-        jac=lambda q: pairs / (pairs @ q)[:, None],
-        xtol=1e-12,
-        ftol=1e-12,
-        gtol=1e-12,
-    )
+
+    def misfit(q: Floats) -> Floats:
+        return floats(np.log(np.maximum(unit * (pairs @ q) / contrasts, 1e-300)))
+
+    def slopes(q: Floats) -> Floats:
+        return floats(pairs / (pairs @ q)[:, None])
+
+    found = least_squares(misfit, np.ones(len(padded)), slopes, xtol=1e-12, ftol=1e-12, gtol=1e-12)
     variances = unit * found.x
     floating = np.diag(variances[1:]) + variances[0]
     errors = np.sqrt(abs(np.linalg.eigvals(np.linalg.solve(covariance, floating)))) - 1

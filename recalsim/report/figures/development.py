@@ -76,7 +76,7 @@ def log_cumulative_hazards(table: pd.DataFrame) -> Plot:
             panel.step(curve["time"], curve["hazard"], _DASHES[i % 4], where="post", lw=1.1)[0]
             for i, (_, curve) in enumerate(groups)
         ]
-        panel.legend(lines, [str(group) for group, _ in groups], fontsize=7, loc="lower right")
+        panel.legend(lines, [str(group) for group, _ in groups], fontsize=7, loc="upper left")
         panel.set(title=term, xscale="log", yscale="log")
     log_ticks(axes[0].xaxis, axes[0].yaxis)
     plot.supxlabel("Time")
@@ -147,7 +147,8 @@ def risk_profiles(table: pd.DataFrame) -> Plot:
         levels = rows[rows["level"] != ""].drop_duplicates("x")
         for model, line in rows.groupby("model", sort=False):
             place = models.index(model)
-            style = series(place) | ({} if len(levels) else {"marker": ""})
+            style = series(place)
+            style["marker"] = style["marker"] if len(levels) else ""
             dashes = _DASHES[place % 4]
             key[str(model)] = panel.plot(line["x"], line["risk"], linestyle=dashes, **style)[0]
         if len(levels):

@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from recalsim.arrays import Floats, Ints, floats, ints
+from recalsim.arrays import Floats, Ints, ints
 from recalsim.cohorts import Cohort
 from recalsim.errors import EstimationError
 from recalsim.fitting import Ties, baseline_hazard, fit_cox
@@ -22,7 +22,8 @@ _FEWEST_EVENTS = 3  # behind a point of a curve, which would otherwise show one 
 
 def proportional_hazards(cohort: Cohort, terms: Terms, ties: Ties, scale: TimeScale) -> list[Row]:
     """By term, then by column for a term that has several, then all together."""
-    x, time = terms.matrix(cohort.columns), floats(cohort.time)
+    assert cohort.time is not None
+    x, time = terms.matrix(cohort.columns), cohort.time
     fit = fit_cox(x, time, cohort.event, ties=ties, names=terms.names)
     places = []
     for block in terms.blocks:
@@ -39,10 +40,12 @@ def proportional_hazards(cohort: Cohort, terms: Terms, ties: Ties, scale: TimeSc
 
 def cumulative_hazards(cohort: Cohort, terms: Terms) -> Iterator[Row]:
     """Nelson-Aalen in the groups of each term. Parallel curves on log scales are proportional."""
-    time = floats(cohort.time)
+    time = cohort.time
+    assert time is not None
     if not len(onsets := time[(cohort.event == 1) & (time > 0)]):
         return
-    grid = np.geomspace(*np.quantile(onsets, [0.01, 0.99]), _TIMES)
+    first, last = np.quantile(onsets, [0.01, 0.99])
+    grid = np.geomspace(first, last, _TIMES)
     for block in terms.blocks:
         codes, labels = _groups(block, cohort)
         for code, label in enumerate(labels):

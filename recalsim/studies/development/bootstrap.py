@@ -33,7 +33,11 @@ class Resample:
             record.keep("resample", drawn)
             built = recipe.build(drawn, rng, people)
             on_cohort = built.model.score(everyone.columns, recipe.horizon)
-            on_resample = built.model.score(drawn.columns, recipe.horizon)
+            on_resample = (
+                built.model.score(drawn.columns, recipe.horizon)
+                if sample.imputer
+                else on_cohort[people]
+            )
         record.put(0, {name: place in built.chosen for place, name in enumerate(self.choices)})
         keys = [key for key in self.keys if built.chosen or key != "slope"]
         if keys != self.keys:

@@ -19,7 +19,7 @@ from recalsim.studies.development.bootstrap import chosen_shares
 from recalsim.studies.development.recipe import LASSO_FOLDS
 from recalsim.studies.development.score import Development
 from recalsim.studies.development.scoring import Row
-from recalsim.studies.validation.names import p_text
+from recalsim.studies.names import p_text
 
 LEVEL = 0.05
 

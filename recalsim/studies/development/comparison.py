@@ -20,11 +20,12 @@ from recalsim.models import Terms
 from recalsim.models.baselines import risk_from
 from recalsim.simulation import Runner
 from recalsim.studies.development import scoring
+from recalsim.studies.development.choices import Method
 from recalsim.studies.development.folds import CrossValidation, Learner, possible_folds
 from recalsim.studies.development.learners import Existing, Fresh, weight_argument
 from recalsim.studies.development.people import People
 from recalsim.studies.development.scoring import Folded, Measured, Row
-from recalsim.studies.development.settings import Comparison, Method
+from recalsim.studies.development.settings import Comparison
 
 OWN = "its own"
 """The predictors of an existing score."""
@@ -245,7 +246,8 @@ def _span(column: Column) -> Column:
         return Factor(np.unique(column.codes), column.levels)
     if _few(column):
         return np.unique(column)
-    return np.linspace(*np.quantile(column, [0.025, 0.975]), _POINTS)
+    low, high = np.quantile(column, [0.025, 0.975])
+    return floats(np.linspace(low, high, _POINTS))
 
 
 def _labelled(values: Column) -> list[tuple[float, str]]:

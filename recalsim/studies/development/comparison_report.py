@@ -1,6 +1,6 @@
 """The report of a comparison of methods."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
@@ -12,8 +12,8 @@ from recalsim.studies.development.comparison import OWN, Contest, Entry
 from recalsim.studies.development.curves import Curves
 from recalsim.studies.development.learners import BOOSTING_TREES, FOREST_SAMPLE, FOREST_TREES
 from recalsim.studies.development.scoring import failed_folds
+from recalsim.studies.names import label, risk_text, shown
 from recalsim.studies.study import Output, results_table
-from recalsim.studies.validation.names import label, risk_text, shown
 
 _LABELS = ("evaluation", "predictors", "model", "reference_predictors", "reference")
 _MAIN = ("auc", "oe_ratio", "calibration_slope", "brier")
@@ -141,18 +141,23 @@ def _add_decisions(report: Report, contest: Contest) -> None:
         )
 
 
+def _interval(values: Sequence[float], decimals: int) -> str:
+    estimate, lower, upper = values
+    return interval(estimate, lower, upper, decimals)
+
+
 def _reclassification_layout(table: pd.DataFrame) -> pd.DataFrame:
     shown = pd.DataFrame({"From": table["reference"], "To": table["model"]})
     for group, heading in (("events", "Event"), ("nonevents", "No event")):
         for way in ("lower", "higher"):
             pairs = zip(table[f"{group}_{way}"], table[f"{group}_{way}_share"], strict=True)
             shown[f"{heading}, {way}"] = [f"{n:,} ({percent(share)})" for n, share in pairs]
-    shown["NRI"] = [interval(*row, 3) for row in table[["nri", "lower", "upper"]].to_numpy()]
+    shown["NRI"] = [_interval(row, 3) for row in table[["nri", "lower", "upper"]].to_numpy()]
     return shown
 
 
 def _treated_layout(table: pd.DataFrame) -> pd.DataFrame:
-    risks = [interval(*row, 1) for row in 100 * table[["observed", "lower", "upper"]].to_numpy()]
+    risks = [_interval(row, 1) for row in 100 * table[["observed", "lower", "upper"]].to_numpy()]
     shown = table[["treated_by", "not_by", "n", "events"]].assign(risk=risks)
     return shown.set_axis(
         ["Treated by", "But not by", "People", "Events", "Observed risk, %"], axis=1

@@ -1,18 +1,17 @@
 """Calibration, ROC and decision figures, as a validation draws them."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
 import pandas as pd
 
 from recalsim.metrics import Options, Prediction
-from recalsim.metrics.distribution import how_often_that_high
 from recalsim.report import Figure, Table
 from recalsim.report.figures import drawing
-from recalsim.studies.validation import curves, tables
-from recalsim.studies.validation.scoring import Scorer
+from recalsim.studies import curves
+from recalsim.studies.layouts import accuracy_table
+from recalsim.studies.scorer import Scorer
 
 Exhibits = Iterator[Table | Figure]
 
@@ -60,10 +59,8 @@ class Curves:
         return self._pair("decision_curve", "Decision curves", benefit, figure, note)
 
     def at_threshold(self) -> Exhibits:
-        grid = np.union1d(np.linspace(0, self._top, 101), [self.threshold])
-        shares = curves.by_model(self, lambda p: asdict(how_often_that_high(p.risk, grid)))
-        shares = shares.rename(columns={"thresholds": "threshold"})
+        shares = curves.how_often(self, self._top)
         people = next(iter(self.predictions.values())).outcome.n
         figure = "decisions", "how_often", self.threshold, people, "the cohort"
         yield from self._pair("how_often_that_high", "How often risk is that high", shares, figure)
-        yield tables.accuracy(curves.threshold_accuracy(self))
+        yield accuracy_table(curves.threshold_accuracy(self))

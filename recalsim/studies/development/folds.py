@@ -36,8 +36,8 @@ def deal(strata: Ints, folds: int, rng: np.random.Generator) -> Ints:
 
 def possible_folds(outcome: Outcome, wanted: int) -> int:
     """Fewer than wanted, if some fold would lack two people with the event and two without."""
-    event_free = np.count_nonzero(outcome.status == outcome.status.max())
-    return int(min(wanted, outcome.events // 2, event_free // 2))
+    event_free = int(np.count_nonzero(outcome.status == outcome.status.max()))
+    return min(wanted, outcome.events // 2, event_free // 2)
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,9 +21,9 @@ from recalsim.fitting.additive import fit_additive
 from recalsim.metrics.prediction import CLIP
 from recalsim.models import Model, Terms
 from recalsim.models.baselines import Link, link_of
+from recalsim.studies.development.choices import Method
 from recalsim.studies.development.folds import Scorer
 from recalsim.studies.development.sample import outcome_of
-from recalsim.studies.development.settings import Method
 
 BOOSTING_TREES, FOREST_TREES = 500, 100
 FOREST_SAMPLE = 10_000  # people in each tree: more cost time, and the average gains little

@@ -20,8 +20,8 @@ from recalsim.levels import number_text
 from recalsim.models import Competing, CoxBaseline, Form, Model, RiskModel, Terms, fit_model
 from recalsim.models.baselines import Link
 from recalsim.models.fit import model_of
+from recalsim.studies.development.choices import Selection
 from recalsim.studies.development.folds import Scorer, deal
-from recalsim.studies.development.settings import Selection
 
 LASSO_FOLDS = 10
 RIVAL_EVENTS = 5  # competing events for each column, below which their hazard takes no terms
@@ -60,6 +60,8 @@ class Recipe:
     kept: Subset
     shifts: dict[int, float]
     """For each term whose powers are to be chosen, what makes it positive."""
+    fixed: Terms | None
+    """The terms, if they have no knots or powers to learn. Every resample then shares them."""
 
     @property
     def link(self) -> Link:
@@ -79,7 +81,7 @@ class Recipe:
         """`people` says which rows are copies of one person, as in a bootstrap sample."""
         nothing = np.empty((len(cohort), 0))
         empty = fit_model(self.form, _NO_TERMS, nothing, cohort.time, cohort.event, ties=self.ties)
-        terms = self._with_powers(cohort.columns, empty.fit)
+        terms = self.fixed or self._with_powers(cohort.columns, empty.fit)
         candidates = Candidates.of(empty.fit, terms.matrix(cohort.columns), terms.names)
         spans = [block.columns for block in terms.blocks]
         search = Search(candidates, spans, self.kept, _hierarchy(self.terms))
@@ -101,7 +103,7 @@ class Recipe:
     def _shrunk(self, cohort: Cohort, terms: Terms, search: Search, folds: Ints) -> Built:
         candidates, rule = search.candidates, self.selection.penalty
         lasso = Lasso(candidates, np.isin(candidates.everything, search.columns(self.kept)))
-        penalties = lasso.penalties(np.count_nonzero(cohort.event == 1))
+        penalties = lasso.penalties(int(np.count_nonzero(cohort.event == 1)))
         if isinstance(rule, float):
             path, penalty = None, rule
             parameters = lasso.solve(np.append(penalties[penalties > rule], rule))[-1]
@@ -117,7 +119,8 @@ class Recipe:
 
     def model(self, cohort: Cohort, terms: Terms, chosen: Subset, fit: Regression) -> Model:
         until = self.horizon if cohort.time is None else float(cohort.time[-1])
-        own = model_of(terms.select(sorted(chosen)), fit, until)
+        used = terms if len(chosen) == len(terms.blocks) else terms.select(sorted(chosen))
+        own = model_of(used, fit, until)
         if cohort.time is None or not (rival := cohort.event == COMPETING).any():
             return own
         return Competing(own, self._rival(own.terms, cohort, cohort.time, rival.astype(np.int64)))

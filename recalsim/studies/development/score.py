@@ -9,9 +9,8 @@ import numpy as np
 
 from recalsim.arrays import Floats
 from recalsim.cohorts import COMPETING, Cohort
-from recalsim.cohorts.population import Population
 from recalsim.errors import InputError, under
-from recalsim.expressions import Expression
+from recalsim.expressions import Expression, walk
 from recalsim.fitting.fractional import positive_shift
 from recalsim.fitting.subsets import Trial
 from recalsim.metrics import Options, Outcome, Prediction
@@ -44,7 +43,8 @@ class Plan:
             with under("terms", position):
                 Terms.learn([term], columns).matrix(columns)
         with under("terms"):
-            Terms.learn(scenario.terms, columns)
+            terms = Terms.learn(scenario.terms, columns)
+        splines = any(node.op == "rcs" for term in scenario.terms for node in walk(term.root))
         with under("packaging"):
             scenario.packaging.check(scenario.needs)
         self.continuous = shape.continuous(scenario.terms, columns)
@@ -59,6 +59,7 @@ class Plan:
             scenario.selection,
             scenario.places(scenario.keep),
             self._shifts(),
+            None if splines or scenario.fractional else terms,
         )
 
     def _suited(self, sample: Sample) -> Sample:
@@ -143,7 +144,7 @@ class Development:
         """With the description that its file carries."""
         people, source = self.plan.people, self.plan.people.source
         inputs = describe_inputs(self.built.own.terms, self.cohort.columns)
-        stated = {} if isinstance(source, Population) else source.columns
+        stated = getattr(source, "columns", {})
         for name in inputs.keys() & stated.keys():
             unit = stated[name].to or stated[name].unit
             inputs[name] = inputs[name].model_copy(update={"unit": unit})

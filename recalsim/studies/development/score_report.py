@@ -15,9 +15,9 @@ from recalsim.studies.development.curves import Curves, Exhibits
 from recalsim.studies.development.recipe import RIVAL_EVENTS
 from recalsim.studies.development.score import Development, Tested
 from recalsim.studies.development.scoring import failed_folds, measure
+from recalsim.studies.names import KNOWN, label, p_text, shown
 from recalsim.studies.packaging import add_package
 from recalsim.studies.study import Output, results_table
-from recalsim.studies.validation.names import KNOWN, label, p_text, shown
 
 _HEADINGS = {
     "apparent": "Apparent",

@@ -14,7 +14,7 @@ from recalsim.fitting.candidates import Candidates, Regression
 from recalsim.fitting.fractional import fractional_polynomials, positive_shift
 from recalsim.fitting.inference import quasi_variances, wald_test
 from recalsim.fitting.splines import spline_basis, spline_knots
-from recalsim.levels import number_text
+from recalsim.levels import as_numbers, number_text
 from recalsim.metrics.estimate import Z
 from recalsim.models import Terms
 from recalsim.studies.development.recipe import polynomial
@@ -69,7 +69,7 @@ def shapes(
     found = Shapes()
     for term, cuts in wanted.items():
         apart = [i for i, block in enumerate(terms.blocks) if not {*block.inputs} & {*term.names}]
-        x, others = floats(term.evaluate(cohort.columns)), terms.select(apart)
+        x, others = as_numbers(term.evaluate(cohort.columns), term.text), terms.select(apart)
         shape = _Shape(term, x, others, others.matrix(cohort.columns), cohort, empty, cuts)
         for rows, work, what in (
             (found.categories, shape.categories, "categories"),
@@ -141,7 +141,8 @@ class _Shape:
         basis, width = spline_basis(self.x, knots), len(knots) - 1
         fit = self._fit(basis)
         reference = spline_basis([np.median(self.x[self.x < self.cuts[0]])], knots)
-        grid = np.linspace(*np.quantile(self.x, [0.01, 0.99]), _POINTS)
+        low, high = np.quantile(self.x, [0.01, 0.99])
+        grid = np.linspace(low, high, _POINTS)
         contrast, effects = spline_basis(grid, knots) - reference, fit.coefficients[:width]
         log = contrast @ effects
         se = np.sqrt(np.einsum("ij,jk,ik->i", contrast, fit.covariance[:width, :width], contrast))
@@ -155,7 +156,8 @@ class _Shape:
         """Each person's events to be expected at this linear predictor, given their follow-up."""
         if isinstance(fit, LogisticFit):
             return floats((self.cohort.event != 1) * np.exp(lp + fit.centred_intercept))
-        time = floats(self.cohort.time)
+        time = self.cohort.time
+        assert time is not None
         if isinstance(fit, CoxFit):
             times, hazard = fit.baseline
             return floats(np.append(0.0, hazard)[times.searchsorted(time, "right")] * np.exp(lp))
@@ -166,12 +168,15 @@ class _Shape:
         from statsmodels.nonparametric.smoothers_lowess import lowess
 
         order = self.x.argsort()
+        x = self.x[order]
+        at = np.unique(x[x.searchsorted(grid)])  # between counts there is nothing to smooth
         with np.errstate(all="ignore"):
             seen, due = (
-                lowess(floats(y)[order], self.x[order], _SPAN, it=0, xvals=grid, is_sorted=True)
+                lowess(floats(y)[order], x, _SPAN, it=0, xvals=at, is_sorted=True)
                 for y in (self.cohort.event == 1, expected)
             )
-            return np.where((seen > 0) & (due > 0), seen / due, np.nan)
+            smooth = np.log(np.where((seen > 0) & (due > 0), seen / due, np.nan))
+        return floats(np.exp(np.interp(grid, at, smooth)))
 
     def tests(self) -> Iterator[Row]:
         knots = self.knots
