@@ -1,6 +1,7 @@
 """Power and precision against the size of a study."""
 
 import textwrap
+from typing import Any
 
 import pandas as pd
 from matplotlib.artist import Artist
@@ -14,26 +15,29 @@ _MOST_LINES = 12
 def curves(points: pd.DataFrame, targets: pd.DataFrame, n: int) -> Plot:
     """A panel for each criterion. `points` has panel, series, kind, n, formula, simulated, mcse."""
     count = points["panel"].nunique()
-    plot, axes = panels(count, 3 if count in (3, 5, 6) else 2, 3.2 if count == 1 else 2.6)
+    columns = 3 if count in (3, 5, 6) else 2
+    plot, axes = panels(count, columns, 3.2 if count == 1 else 2.6)
     entries: dict[str, Artist] = {}
     for ax, (title, panel) in zip(axes, points.groupby("panel", sort=False), strict=True):
         for position, (name, rows) in enumerate(panel.groupby("series", sort=False)):
             drawn = _curve(ax, rows, position)
             if name:
-                entries[str(name).capitalize()] = drawn
+                entries[str(name).removeprefix("a ").capitalize()] = drawn
         for target in targets[targets["panel"] == title].to_dict("records"):
             ax.axhline(target["target"], **GUIDE)
             place, note = (1, target["target"]), target["note"]
-            offset = {"xytext": (0, 2), "textcoords": "offset points"}
+            offset: dict[str, Any] = {"xytext": (0, 2), "textcoords": "offset points"}
             ax.annotate(
                 note, place, xycoords=("axes fraction", "data"), ha="right", color=GREY, **offset
             )
         ax.axvline(n, **GUIDE)
         ax.set(
-            xscale="log", xlabel="People", title=textwrap.fill(str(title), 28 if count > 1 else 80)
+            xscale="log",
+            xlabel="People",
+            title=textwrap.fill(str(title), 28 if columns == 3 else 44),
         )
         log_ticks(ax.xaxis)
-        _thin_labels(ax, 4 if count > 2 else 8)
+        _thin_labels(ax, 4 if columns == 3 else 6)
         if (kind := panel["kind"].iloc[0]) == "power":
             ax.set_ylim(0, 1.02)
             percent_ticks(ax.yaxis)

@@ -111,7 +111,7 @@ class Importing(Described):
         if self.one_of("model", "source", required=False) and self.source:
             with under("source"):
                 return Generator.of(self.source, self.horizon, self.terms or ()).oracle
-        return self.model and self.model.model
+        return self.model.model if self.model else None
 
     def _check_units(self, world: World) -> list[str]:
         """Refuse a model that cannot score these people."""
@@ -193,6 +193,9 @@ class DescribedValidation(validation.ValidationTargets, Importing):
             values["oe_ratio"] = Summary(oe.estimate, oe.se)
             values["calibration_slope"] = Summary(slope.estimate, slope.se)
             model = f"a model with an O/E of {oe.estimate:.2f} and a slope of {slope.estimate:.2f}"
+        if self.threshold:
+            risks = trial.prediction(world.large_sample(self.seed)).risk
+            validation.check_threshold(float((risks >= self.threshold).mean()))
         plan = Plan(
             validation.PURPOSE,
             f"{self._setting(world)}, and {model}",
@@ -221,7 +224,7 @@ class DescribedDevelopment(development.DevelopmentTargets, Described):
             f"{self._setting(world)}, and {parameters} candidate parameters",
             [self.slope(governs=True)],
             share,
-            partial(trials.Developing, world),
+            partial(trials.Developing, world, share),
             development.METHOD,
             per_person={"events_per_parameter": share / parameters},
         )

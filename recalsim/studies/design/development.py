@@ -1,6 +1,7 @@
 """People needed to develop a model: Riley's criteria, and the slope that a fit really has."""
 
 import math
+from dataclasses import replace
 from functools import partial
 from typing import Annotated, Literal, Self
 
@@ -165,17 +166,31 @@ class DevelopmentPlan(DevelopmentTargets):
             )
         shrinkage = partial(formulas.shrinkage, parameters=self.parameters, r2=r2)
         optimism = partial(formulas.optimism, parameters=self.parameters, r2=r2, max_r2=most)
-        return [
-            Criterion(name, name, label, kind, getattr(self, name), formula, False, key=name)
-            for name, label, kind, formula in (
-                ("shrinkage", "expected shrinkage", "slope", shrinkage),
-                ("optimism", "optimism in Nagelkerke's R²", "error", optimism),
-                ("margin", "margin of error in the overall risk", "error", margin),
-            )
+        criteria = [
+            Criterion(
+                "shrinkage", "shrinkage", "shrinkage factor", "slope", self.shrinkage, shrinkage
+            ),
+            Criterion(
+                "optimism",
+                "optimism",
+                "optimism in Nagelkerke's R²",
+                "error",
+                self.optimism,
+                optimism,
+            ),
+            Criterion(
+                "margin",
+                "margin",
+                "margin of error in the overall risk",
+                "error",
+                self.margin,
+                margin,
+            ),
         ]
+        return [replace(criterion, simulated=False, key=criterion.name) for criterion in criteria]
 
     def _trial(self, risks: Risks) -> Trial:
         from recalsim.studies.design.trials import Developing
         from recalsim.studies.design.worlds import World
 
-        return Developing(World.from_risks(risks, self.parameters, self.horizon))
+        return Developing(World.from_risks(risks, self.parameters, self.horizon), risks.mean_risk)

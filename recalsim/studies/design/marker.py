@@ -1,7 +1,7 @@
 """People needed to show what a marker adds to a model, and the cheapest way to find them."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
@@ -133,9 +133,15 @@ class MarkerPlan(MarkerTargets, FollowUp):
         self.one_of(*(_EFFECTS[3:] if self.horizon else _EFFECTS[:3]), required=not self.n)
         if self.design == "cohort":
             self.refuse("controls_per_case", because="a cohort has all its controls assayed.")
+        elif (self.design or self.controls_per_case) and not self._has(self.controls_per_case or 1):
+            cause = "at this event rate a cohort has no more controls per case than that."
+            raise InputError(cause, "Use the cohort design.", key=("controls_per_case",))
         if self.assay_cost is not None or self.participant_cost is not None:
             self.require("assay_cost", "participant_cost", remedy="Give both costs; one may be 0.")
         return self
+
+    def _has(self, controls_per_case: int) -> bool:
+        return controls_per_case < (1 - self.event_rate) / self.event_rate
 
     def build(self, doubt: Doubt = AS_STATED) -> Plan:
         rate, effect = self.event_rate * doubt.rate, self._effect * doubt.effect
@@ -176,9 +182,10 @@ class MarkerPlan(MarkerTargets, FollowUp):
             return Assayed(model)
         return Assayed(model, controls or 1, self.strata if design == "matched" else 1)
 
-    def _formulas(self, study: Assayed) -> Formulas:
+    def _formulas(self, study: Assayed, gains: Iterable[str]) -> Formulas:
+        """The NRI's width is too narrow by about a tenth, so it serves only to compare designs."""
         known: Formulas = {"power": self._power(study.noncentrality)}
-        for gain in ("delta_auc", "idi", "nri") if study.strata == 1 else ():
+        for gain in gains if study.strata == 1 else ():
             variance = getattr(study, f"{gain}_variance")
             known[f"width_{gain}"] = partial(formulas.width, variance=variance, z=Z)
         return known
@@ -194,7 +201,8 @@ class MarkerPlan(MarkerTargets, FollowUp):
         rows = []
         for design, controls in self._designs():
             study = self._sampled(self._model(self._effect, self.event_rate), design, controls)
-            sizes = [c.size() for c in self.criteria(self._formulas(study), None, "")]
+            known = self._formulas(study, ("delta_auc", "idi", "nri"))
+            sizes = [criterion.size() for criterion in self.criteria(known, None, "")]
             if all(sizes):
                 n = max(filter(None, sizes))
                 participants = math.ceil(n * study.participants)
@@ -208,7 +216,7 @@ class MarkerPlan(MarkerTargets, FollowUp):
     def _designs(self) -> Iterator[tuple[str, int | None]]:
         yield "cohort", None
         for controls in sorted({1, 2, 3, 4, 5, 7, 10, self.controls_per_case or 1}):
-            if controls < (1 - self.event_rate) / self.event_rate:
+            if self._has(controls):
                 yield from (("case_control", controls), ("matched", controls))
 
     @cached_property
@@ -223,11 +231,8 @@ class MarkerPlan(MarkerTargets, FollowUp):
         model = self._model(effect, rate)
         study, never = self._sampled(model, *self._chosen), None
         if abs(effect) < 1e-9:
-            never = (
-                "the marker adds nothing, so no number of people can show that it does: its effect "
-                f"size is just the {model.useless_effect:z.3g} that its correlation with the "
-                "baseline score explains."
-            )
+            never = "the marker adds nothing, so no number of people can show that it does."
+            never += " Its correlation with the score explains its effect." * bool(self.correlation)
         gains = {"delta_auc": model.delta_auc, "idi": model.idi.total}
         gains["nri"] = model.nri_continuous.total
         plan = Plan(
@@ -235,14 +240,19 @@ class MarkerPlan(MarkerTargets, FollowUp):
             f"{self.outcome_text(rate)}, a baseline AUC of {self.baseline_auc:g}, a normal marker "
             f"that differs by {number(model.effect_size)} SD between events and non-events, and a "
             f"correlation of {self.correlation:g} with the baseline score{_design_text(study)}",
-            self.criteria(self._formulas(study), never, self._key),
+            self.criteria(self._formulas(study, ("delta_auc", "idi")), never, self._key),
             study.case_share,
             partial(self._binary_trial, study),
             METHOD,
             "large-sample theory for logistic models of normal predictors",
             self.alpha,
-            {"auc": model.extended.auc, "delta_auc": model.delta_auc, "idi": model.idi.total}
-            | {"relative_idi": model.relative_idi, "nri_continuous": gains["nri"]},
+            {
+                "auc": model.extended.auc,
+                "delta_auc": model.delta_auc,
+                "idi": model.idi.total,
+                "relative_idi": model.relative_idi,
+                "nri_continuous": gains["nri"],
+            },
             findings=[
                 f"The marker should raise the AUC by {number(model.delta_auc)}, with an IDI of "
                 f"{number(gains['idi'])} and a continuous NRI of {number(gains['nri'])}."

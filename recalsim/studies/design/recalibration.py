@@ -73,7 +73,7 @@ class RecalibrationTargets(Design):
             "the mean absolute difference from the true risks of other local people. A baseline "
             "update keeps the coefficients, a slope update multiplies them by one factor, and a "
             "refit estimates them all.",
-            values={"error_imported": imported} | {f"least_error_{r}": least[r] for r in chosen},
+            values={"error_imported": imported, **{f"least_error_{r}": least[r] for r in chosen}},
             findings=[f"The imported model's risks are off by {number(imported)} on average."],
             effort=world.effort,
         )

@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 from scipy.special import entr, expit
 
-from recalsim.arrays import Floats
+from recalsim.arrays import Floats, floats
 from recalsim.errors import InputError
 from recalsim.metrics.binormal import NormalModel, effect_from_auc
 from recalsim.studies.design.formulas import solve
@@ -85,7 +85,7 @@ class Risks:
 
     @cached_property
     def risk(self) -> Floats:
-        return expit(self.lp) if self.link == "logit" else -np.expm1(-self.hazard)
+        return floats(expit(self.lp) if self.link == "logit" else -np.expm1(-self.hazard))
 
     @cached_property
     def hazard(self) -> Floats:

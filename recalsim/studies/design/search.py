@@ -64,7 +64,7 @@ class Search:
     fewest: int
     most: int
     alpha: float = 0.05
-    precision: float = 0.015
+    precision: float = 0.02
     """The relative Monte Carlo error of n that is enough."""
 
     def run(self, start: float) -> Size:
@@ -131,7 +131,7 @@ class Search:
         criterion, count, failed = self.criterion, len(values), np.isnan(values)
         if criterion.kind == "power":
             # Half a success and half a failure keep a share of 0 or 1 on the scale.
-            share = (np.nansum(values) + 0.5) / (count + 1)
+            share = (float(np.nansum(values)) + 0.5) / (count + 1)
             return Summary(share, math.sqrt(share * (1 - share) / (count + 1)))
         if criterion.assurance is None:
             too_many = failed.mean() > _MOST_FAILURES

@@ -23,7 +23,7 @@ MAX_SIMULATED = 500_000
 _FEWEST_EVENTS = 5
 _PEOPLE_DRAWN = 20_000_000  # by default, over the replicates that fix one n
 _MOST_REPLICATES = 6000
-_ROUGH = 0.04
+_ROUGH = 0.05
 
 
 @dataclass(frozen=True)
@@ -136,6 +136,9 @@ class Solver:
             raise Unreachable(cause, "Ask for less.", key=(criterion.key,))
         if n and not criterion.searched:
             return Size(n)
+        if 2 * self.fewest > self.most:
+            cause = f"events are too rare to simulate: at most {self.most:,} people can be."
+            raise Unreachable(cause, key=(criterion.key,))
         start = known[criterion.name].n if criterion.name in known else n or 20 * self.fewest
 
         def simulate(n: int, count: int) -> Floats:
@@ -154,9 +157,6 @@ class Solver:
     def observe(self, n: int, criteria: Sequence[Criterion] | None = None) -> Observed:
         """Simulate afresh: these replicates took no part in the search."""
         criteria = [c for c in criteria or self.plan.criteria if c.simulated]
-        if n > self.most:
-            cause = f"studies of more than {self.most:,} people are not simulated."
-            raise InputError(cause, key=("n",))
         count = self._budget(n)
         if not self.scenario.replicates:
             count = min(count, DEFAULT_REPLICATES // (5 if self.rough else 1))
@@ -171,8 +171,15 @@ class Solver:
         )
 
     def _run(self, n: int, criteria: Sequence[Criterion], count: int, use: str) -> Replicates:
-        measures = list(dict.fromkeys(criterion.measure for criterion in criteria))
-        experiment = Experiment(
+        experiment = self.experiment(n, criteria, use)
+        return self.runner.simulate([experiment], count, self.scenario.seed).parts[0]
+
+    def experiment(self, n: int, criteria: Sequence[Criterion], use: str) -> Experiment:
+        if n > self.most:
+            cause = f"studies of more than {self.most:,} people are not simulated."
+            raise InputError(cause, key=("n",))
+        measures = list(dict.fromkeys(c.measure for c in criteria if c.simulated))
+        return Experiment(
             partial(_replicate, self._trial, n, measures),
             [self.labels],
             measures,
@@ -180,7 +187,6 @@ class Solver:
             None,
             [criterion.measure for criterion in criteria if criterion.kind == "power"],
         )
-        return self.runner.simulate([experiment], count, self.scenario.seed).parts[0]
 
 
 def _replicate(

@@ -8,7 +8,7 @@ import numpy as np
 
 from recalsim.errors import InputError, suggest
 from recalsim.scenario import Grid
-from recalsim.simulation import Runner, Simulation
+from recalsim.simulation import Experiment, Runner, Simulation
 from recalsim.studies.design import tables, wording
 from recalsim.studies.design.development import DevelopmentPlan
 from recalsim.studies.design.marker import MarkerPlan
@@ -64,17 +64,18 @@ def check(grid: Grid[Design]) -> None:
 def run(grid: Grid[Design], context: Context) -> Output:
     thorough = context.report and len(grid) <= MOST_CHECKED_CELLS
     solved, refused = list[Solved](), list[tuple[dict[str, Any], Unreachable]]()
+    rows = list[tables.Row]()
     for cell in grid:
         solver = Solver(cell.scenario, context.runner, cell.labels)
         try:
             with cell.locating():
-                solved.append(_solve(solver, thorough=thorough, alone=len(grid) == 1))
+                solved.append(_solve(solver, thorough=thorough, alone=not grid.keys))
+            rows += tables.results(solved[-1])
         except Unreachable as error:
             refused.append((cell.labels, error))
+            rows += [cell.labels | {"measure": name} for name in ("n", "events")]
     if not solved:
         raise refused[0][1]
-    rows = [row for one in solved for row in tables.results(one)]
-    rows += [{**labels, "measure": name} for labels, _ in refused for name in ("n", "events")]
     parts = [one.observed.replicates for one in solved if one.observed]
     results = results_table(rows, grid.keys)
     report = (
@@ -85,13 +86,20 @@ def run(grid: Grid[Design], context: Context) -> Output:
     return Output(results, report, Simulation(parts, owner=context.runner) if parts else None)
 
 
+def experiments(grid: Grid[Design]) -> list[Experiment]:
+    """The studies that check each answer, which has to be found again first."""
+    solvers = [Solver(cell.scenario, Runner(), cell.labels) for cell in grid]
+    return [s.experiment(s.answer().n.n, s.plan.criteria, "check") for s in solvers]
+
+
 def _solve(solver: Solver, *, thorough: bool, alone: bool) -> Solved:
     answer, criteria = solver.answer(advisory=thorough), solver.plan.criteria
     solved, n = Solved(solver.labels, solver.scenario, solver.plan, answer), answer.n.n
-    needed = solver.scenario.n and any(c.searched and c.governs for c in criteria)
+    asked = [c for c in criteria if c.governs and (c.target or c.kind == "power")]
+    needed = solver.scenario.n and any(c.searched for c in asked or criteria[:1])
     if needed or (thorough and n <= solver.most):
         solved.observed = solver.observe(n)
-    if thorough and alone and not solver.labels:
+    if thorough and alone:
         solved.curve = _curve(replace(solver, rough=True), solved)
         solved.doubts = dict(_doubts(solver, solved))
     return solved
@@ -105,7 +113,8 @@ def _curve(solver: Solver, solved: Solved) -> list[Observed]:
     found = [solved.answer.n.n, *(size.n for size in solved.answer.sizes.values())]
     low, high = max(min(found) / 2, solver.fewest), min(max(found) * 1.6, solver.most)
     sizes = np.geomspace(low, high, 6 if high > 8 * low else 4) if low < high else np.empty(0)
-    return [solver.observe(round(n), unknown) for n in sizes.tolist()]
+    apart = np.abs(np.log(sizes / found[0])) > 0.1
+    return [solver.observe(round(n), unknown) for n in sizes[apart].tolist()]
 
 
 def _doubts(solver: Solver, stated: Solved) -> Iterator[tuple[str, Solved | str]]:
@@ -129,4 +138,4 @@ def _doubts(solver: Solver, stated: Solved) -> Iterator[tuple[str, Solved | str]
             yield label, error.cause
 
 
-STUDY = Study(_Schemas(), run, check, choose)
+STUDY = Study(_Schemas(), run, check, choose, experiments)

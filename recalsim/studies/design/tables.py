@@ -148,7 +148,7 @@ def _panel(criterion: Criterion) -> str:
 
 
 def doubts(solved: Solved) -> Table:
-    leading, planned, data, shown = solved.leading, solved.answer.n.n, [], []
+    leading, planned, data, shown = solved.leading, solved.answer.n.n, list[Row](), list[Row]()
     column = f"{capital(leading.label)} at n = {planned:,}"
     for label, other in {"all is as stated": solved, **solved.doubts}.items():
         if isinstance(other, str):

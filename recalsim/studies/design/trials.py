@@ -42,7 +42,8 @@ GAINS = {
     "nri": ("nri", "nri_continuous"),
 }
 """For each gain, the measure to ask a `Comparison` for and its name there."""
-_SCORED = 2000
+_SCORED = 1000
+_SCORED_EVENTS = 50
 
 
 class Scorer(Protocol):
@@ -160,6 +161,7 @@ def pseudo_slope(outcome: Outcome, lp: Floats) -> Estimate:
 @dataclass(frozen=True, eq=False)
 class Developing:
     world: World
+    event_share: float
 
     def __call__(self, rng: np.random.Generator, n: int) -> Analysis:
         world, outcome = self.world, self.world.generator.outcome
@@ -167,7 +169,9 @@ class Developing:
         # its slope in the same people then takes out nearly all the error of so small a sample.
         steady = isinstance(outcome, BinaryOutcome) or outcome.event.late_row is None
         fit = world.local(world.draw(rng, n)).fitted(world.terms).fit
-        fresh = world.draw(rng, 2 * n if steady else 10 * n)
+        fresh = world.draw(
+            rng, max(n, round(_SCORED_EVENTS / self.event_share)) * (2 if steady else 10)
+        )
         lp = linear_predictor(world.terms.matrix(fresh.columns), fit.coefficients, 0.0)
         slope = _slope(lp, fresh) / (_slope(fresh.lp[0], fresh) if steady else 1)
         return lambda _: slope

@@ -45,6 +45,12 @@ METHOD = (
 )
 
 
+def check_threshold(share_treated: float) -> None:
+    if share_treated < 1e-4:
+        cause = "almost nobody has so high a risk, so there is no net benefit to estimate."
+        raise InputError(cause, "Lower it.", key=("threshold",))
+
+
 class ValidationTargets(Tested):
     """With no target and no n, the widths are Riley's: 0.2, 0.2, 0.1 and 0.2."""
 
@@ -228,15 +234,11 @@ class ValidationPlan(ValidationTargets, FollowUp):
     def _formulas(self, truth: Risks, rate: float, c: float, doubt: Doubt) -> Formulas:
         oe, slope = self.miscalibration(doubt)
         model = _Model(truth, truth.rescaled(1 / slope, truth.mean_risk / oe))
-        variance = slope**2 * truth.slope_variance
         known: Formulas = {
             "width_oe": partial(formulas.oe_width, event_rate=rate, oe_ratio=oe),
-            "width_slope": partial(formulas.width, variance=variance),
+            "width_slope": partial(formulas.width, variance=slope**2 * truth.slope_variance),
             "width_c": partial(formulas.c_width, event_rate=rate, c=c),
             "power_oe": partial(model.oe_power, alpha=self.alpha),
-            "power_slope": partial(
-                formulas.power, noncentrality=(slope - 1) ** 2 / variance, alpha=self.alpha
-            ),
         }
         if threshold := self.threshold:
             sensitivity, specificity = model.accuracy(threshold)
@@ -257,10 +259,11 @@ class ValidationPlan(ValidationTargets, FollowUp):
                 f"and {stated_c:.3f}. The slope's size, and any simulation, follow the "
                 "distribution. Leave it out to use one that agrees with the other two."
             )
-        if self.threshold and not self.horizon:
+        if self.threshold:
             model = truth.rescaled(1 / self.calibration_slope, rate / self.oe_ratio)
             implied = _Model(truth, model).accuracy(self.threshold)
             found, spared = self.sensitivity or implied[0], self.specificity or implied[1]
+            check_threshold(rate * found + (1 - rate) * (1 - spared))
             harm = formulas.harm(self.event_rate, self.threshold)
             plan.values["standardised_net_benefit"] = found - harm * (1 - spared)
             if max(abs(found - implied[0]), abs(spared - implied[1])) > 0.05:
@@ -289,7 +292,7 @@ class _Model:
             float(np.interp(threshold, self.predicted.risk, self.truth.share_below(event)))
             for event in (True, False)
         )
-        return 1 - missed, spared
+        return max(1 - missed, 0), min(spared, 1)
 
     def oe_power(self, n: float, alpha: float) -> float:
         """The test's standard error leaves out that O and E move together, and itself varies."""

@@ -2,21 +2,18 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
 from recalsim import __version__
 from recalsim.report import Figure, Report, Table
+from recalsim.report.figures import drawing
 from recalsim.report.numbers import listing, number, percent
 from recalsim.studies.design import tables
 from recalsim.studies.design.plan import Criterion, Unreachable
 from recalsim.studies.design.solving import Solved
 from recalsim.studies.design.tables import capital
-
-if TYPE_CHECKING:
-    from recalsim.report.style import Plot
 
 _FEW_EVENTS = 20
 _SEARCH = (
@@ -25,13 +22,6 @@ _SEARCH = (
     "A study that gives no estimate counts as missing its target; where a mean is the target, a "
     "size at which over 5% give none counts as too small."
 )
-
-
-def _draw(name: str, *arguments: Any) -> "Plot":
-    from recalsim.report.figures import planning
-
-    plot: Plot = getattr(planning, name)(*arguments)
-    return plot
 
 
 def report(solved: Solved) -> Report:
@@ -43,7 +33,7 @@ def report(solved: Solved) -> Report:
             "Solid lines are formulas, and points are simulated, with 95% Monte Carlo limits. "
             "Dashed lines mark the targets and n."
         )
-        draw = partial(_draw, "curves", points, targets, solved.answer.n.n)
+        draw = drawing("planning", "curves", points, targets, solved.answer.n.n)
         exhibits.append(Figure("curves", "What a study of each size achieves", draw, note))
         exhibits.append(Table("curves", "The curves' values", points, appendix=True))
     if solved.doubts:
@@ -82,7 +72,9 @@ def _answer(solved: Solved) -> Iterator[str]:
         yield f"With {_people(solved)}, expect {_achieved(solved)}."
     else:
         error = (
-            "" if math.isnan(answer.n.mcse) else f" Its Monte Carlo error is {answer.n.mcse:,.0f}."
+            ""
+            if math.isnan(answer.n.mcse)
+            else f" Its Monte Carlo error is {math.ceil(answer.n.mcse):,}."
         )
         yield f"The study needs {_people(solved)}, for {governing.aim}.{error}"
         if governing.searched and not error:
@@ -97,7 +89,7 @@ def _answer(solved: Solved) -> Iterator[str]:
     if plan.costs:
         yield _cheapest(solved)
     if answer.n.n * plan.event_share < _FEW_EVENTS and not solved.leading.searched:
-        yield f"With under {_FEW_EVENTS} events the formula is rough: the simulation method is safer."
+        yield f"Under {_FEW_EVENTS} events a formula is rough: the simulation method is safer."
 
 
 def _cheapest(solved: Solved) -> str:
@@ -143,8 +135,7 @@ def _advice(solved: Solved) -> Iterator[str]:
         if not c.governs and size and level:
             yield (
                 f"Simulated studies of this size give {c.phrase(c.text(level.value))}; "
-                f"{c.text(c.target or 0)} takes {size.n:,} people "
-                f"(Monte Carlo error {number(size.mcse, 0) or 'unknown'})."
+                f"{c.text(c.target or 0)} takes {tables.size_text(size)} people."
             )
 
 
@@ -168,7 +159,7 @@ def _protocol(solved: Solved) -> str:
         sentences.append(f"With {_people(solved)}, we expect {_achieved(solved)}.")
     sentences.append(f"This was calculated {how}, with recalsim {__version__}.")
     if not math.isnan(answer.n.mcse):
-        sentences.append(f"The Monte Carlo error of the size is {answer.n.mcse:,.0f} people.")
+        sentences.append(f"The Monte Carlo error of the size is {math.ceil(answer.n.mcse):,}.")
     return " ".join([*sentences, *_confirmed(solved), *_advice(solved), *plan.cautions])
 
 
@@ -189,7 +180,7 @@ def grid_report(
     exhibits: list[Table | Figure] = [table]
     if (measure := leading.measure if given else "n") in wide and wide.shape[0] > 1:
         label = capital(leading.label) if given else "People needed"
-        draw = partial(_draw, "answers", wide[[*keys, measure]], label)
+        draw = drawing("planning", "answers", wide[[*keys, measure]], label)
         exhibits.append(Figure("answers", f"{label}, by {listing(keys)}", draw))
     ends = sorted(solved, key=lambda one: one.answer.n.n)
     findings = [

@@ -1,0 +1,264 @@
+"""Each kind of plan, tried at the n that it returns by code that shares nothing with it."""
+
+import math
+
+import numpy as np
+import pytest
+from reference import shared_table
+from scipy import stats
+from scipy.optimize import brentq
+from scipy.special import expit, logit
+from statsmodels.duration.hazard_regression import PHReg
+
+import recalsim
+
+pytestmark = pytest.mark.slow
+LIMIT = stats.chi2.ppf(0.95, 1)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(20)
+
+
+def plan(kind, **settings):
+    scenario = {"study": "design", "plan": kind, **settings}
+    return recalsim.run(scenario, report=False, workers=1).results.set_index("measure")
+
+
+def size(found, measure="n"):
+    return int(found.estimate[measure])
+
+
+def meets(values, target, found, elasticity, measure="n"):
+    """Within three Monte Carlo errors: ours, and the search's carried over by `elasticity`."""
+    searched = np.nan_to_num(found.mcse[measure]) / size(found, measure)
+    error = math.hypot(stats.sem(values), elasticity * searched)
+    assert np.mean(values) == pytest.approx(target, abs=3 * error)
+
+
+def logistic(x, y, offset=0):
+    """Coefficients after the intercept's, their covariance, and the log likelihood."""
+    x = np.column_stack([np.ones(len(y)), x])
+    beta = np.zeros(x.shape[1])
+    for _ in range(30):
+        p = expit(x @ beta + offset)
+        information = x.T * (p * (1 - p)) @ x
+        beta += (step := np.linalg.solve(information, x.T @ (y - p)))
+        if np.abs(step).max() < 1e-7:
+            break
+    return beta, np.linalg.inv(information), np.log(np.where(y == 1, p, 1 - p)).sum()
+
+
+def cox(x, time, event):
+    """Likewise, for untied event times."""
+    order = np.argsort(-time)
+    x, died = x[order], event[order]
+    beta = np.zeros(x.shape[1])
+    for _ in range(8):
+        hazard = np.exp(x @ beta)
+        total = hazard.cumsum()[died]
+        mean = (x * hazard[:, None]).cumsum(0)[died] / total[:, None]
+        square = np.einsum("ij,ik,i->ijk", x, x, hazard).cumsum(0)[died] / total[:, None, None]
+        information = square.sum(0) - mean.T @ mean
+        beta += np.linalg.solve(information, (x[died] - mean).sum(0))
+    return beta, np.linalg.inv(information), np.log(hazard[died] / total).sum()
+
+
+def distance(auc):
+    return math.sqrt(2) * stats.norm.ppf(auc)
+
+
+def binormal(rng, n, rate, shifts):
+    y = (rng.random(n) < rate) * 1
+    return rng.standard_normal((n, len(shifts))) + np.outer(y, shifts), y
+
+
+def followed(rng, log_hazard, horizon, dropout):
+    onset = rng.exponential(np.exp(-log_hazard))
+    end = np.minimum(horizon, rng.exponential(1 / dropout, len(onset)))
+    return np.minimum(onset, end), onset <= end
+
+
+def rejects(fit, x, *outcome):
+    return 2 * (fit(x, *outcome)[2] - fit(x[:, :1], *outcome)[2]) > LIMIT
+
+
+def test_the_cox_fit_here_is_right(rng):
+    x = rng.standard_normal((300, 2))
+    time, event = followed(rng, x[:, 0], 2, 0.2)
+    assert cox(x, time, event)[0] == pytest.approx(PHReg(time, x, event).fit().params, abs=1e-5)
+
+
+def test_marker_power(rng):
+    found = plan("marker", baseline_auc=0.9, event_rate=0.1, effect_size=0.5)
+    draws = (binormal(rng, size(found), 0.1, [distance(0.9), 0.5]) for _ in range(3000))
+    meets([rejects(logistic, x, y) for x, y in draws], 0.8, found, 0)
+
+
+def test_censored_marker_power(rng):
+    settings = {"baseline_auc": 0.75, "event_rate": 0.1, "horizon": 10, "dropout_rate": 0.03}
+    found = plan("marker", hazard_ratio=math.exp(0.5), **settings)
+
+    def study():
+        x = rng.standard_normal((size(found), 2))
+        return rejects(cox, x, *followed(rng, -5.0273 + x @ [0.9463, 0.5], 10, 0.03))
+
+    meets([study() for _ in range(3000)], 0.8, found, 0)
+
+
+@pytest.mark.parametrize("design", ["case_control", "matched"])
+def test_case_control_power(rng, design):
+    settings = {"baseline_auc": 0.8, "event_rate": 0.05, "effect_size": 0.35}
+    found = plan("marker", design=design, controls_per_case=2, **settings)
+    strata = 10 if design == "matched" else 1
+
+    def study():
+        x, y = binormal(rng, size(found, "participants"), 0.05, [distance(0.8), 0.35])
+        stratum = np.digitize(x[:, 0], np.quantile(x[y == 1, 0], np.arange(1, strata) / strata))
+        rows, offset = [], []
+        for k in range(strata):
+            cases, others = (np.flatnonzero((stratum == k) & (y == value)) for value in (1, 0))
+            if len(controls := others[: 2 * len(cases)]):
+                rows += [*cases, *controls]
+                offset += [math.log(len(others) / len(controls))] * (len(cases) + len(controls))
+        return rejects(logistic, x[rows], y[rows], np.array(offset) - np.mean(offset))
+
+    meets([study() for _ in range(2000)], 0.8, found, 0)
+
+
+def gains(x, y):
+    """The gain in AUC, its width by DeLong's method, and the IDI."""
+    risks = [expit(np.c_[np.ones(len(y)), z] @ logistic(z, y)[0]) for z in (x[:, :1], x)]
+    placed = []
+    for group in (y == 1, y == 0):
+        old, new = (np.searchsorted(np.sort(p[~group]), p[group]) / (~group).sum() for p in risks)
+        placed.append(new - old)
+    change = risks[1] - risks[0]
+    width = 3.92 * math.hypot(*map(stats.sem, placed))
+    return placed[0].mean(), width, change[y == 1].mean() - change[y == 0].mean()
+
+
+def test_marker_widths_and_assurance(rng):
+    settings = {"baseline_auc": 0.75, "event_rate": 0.2, "effect_size": 0.5}
+
+    def studies(n):
+        shifts = [distance(0.75), 0.5]
+        return np.array([gains(*binormal(rng, n, 0.2, shifts)) for _ in range(1000)]).T
+
+    found = plan("marker", width_idi=0.035, **settings)
+    assert 3.92 * studies(size(found))[2].std() == pytest.approx(0.035, rel=3 / math.sqrt(2000))
+    found = plan("marker", width_delta_auc=0.025, assurance=0.8, **settings)
+    meets(studies(size(found))[1] <= 0.025, 0.8, found, 1.3)
+
+
+def test_censored_marker_width_matches_the_reference():
+    for row in shared_table("methods/marker_design_survival.csv").itertuples():
+        found = plan(
+            "marker",
+            baseline_auc=row.auc0_at_horizon,
+            event_rate=row.risk_at_horizon,
+            horizon=row.horizon,
+            dropout_rate=row.dropout_rate,
+            correlation=row.rho,
+            hazard_ratio=math.exp(row.beta_z),
+            width_delta_c=row.ci_width,
+        )
+        assert size(found) == pytest.approx(row.n_width, rel=0.1)
+
+
+@pytest.mark.parametrize("method", ["cox", "pseudo"])
+def test_censored_validation_matches_the_reference(method):
+    for row in shared_table("methods/validation_survival.csv").itertuples():
+        found = plan(
+            "validation",
+            event_rate=row.risk,
+            horizon=row.horizon,
+            lp_sd=row.lp_sd,
+            dropout_rate=row.censor_rate,
+            width_slope=row.width_slope,
+            slope_method=method,
+        )
+        assert size(found) == pytest.approx(getattr(row, f"n_slope_{method}"), rel=0.03)
+
+
+def true_lp(rng, n, auc, rate):
+    x, y = binormal(rng, n, rate, [m := distance(auc)])
+    return logit(rate) - m**2 / 2 + m * x, y
+
+
+def test_validation_width_and_power(rng):
+    found = plan("validation", event_rate=0.2, c_statistic=0.75)
+    fits = [logistic(*true_lp(rng, size(found), 0.75, 0.2)) for _ in range(100)]
+    meets([3.92 * math.sqrt(fit[1][1, 1]) for fit in fits], 0.2, found, 0)
+
+    wrong = {"calibration_slope": 0.8, "oe_ratio": 0.8, "power": 0.8}
+    found = plan("validation", event_rate=0.2, c_statistic=0.75, **wrong)
+    large = true_lp(rng, 1_000_000, 0.75, 0.2)[0] / 0.8
+    shift = brentq(lambda a: expit(a + large).mean() - 0.25, -3, 3)
+
+    def slope():
+        lp, y = true_lp(rng, size(found, "n_detect_slope"), 0.75, 0.2)
+        beta, covariance, _ = logistic(lp / 0.8, y)
+        return (beta[1] - 1) ** 2 / covariance[1, 1] > LIMIT
+
+    def oe():
+        lp, y = true_lp(rng, size(found, "n_detect_oe"), 0.75, 0.2)
+        return math.log(y.mean() / expit(shift + lp / 0.8).mean()) ** 2 * y.sum() > LIMIT * (
+            1 - y.mean()
+        )
+
+    meets([slope() for _ in range(3000)], 0.8, found, 0.4, "n_detect_slope")
+    meets([oe() for _ in range(3000)], 0.8, found, 0, "n_detect_oe")
+
+
+def test_censored_validation_with_assurance(rng):
+    settings = {"event_rate": 0.4, "horizon": 5, "lp_sd": 0.8, "dropout_rate": 0.05}
+    found = plan("validation", width_slope=0.3, assurance=0.9, **settings)
+
+    def width():
+        lp = rng.normal(-0.7967, 0.8, (size(found), 1))
+        return 3.92 * math.sqrt(cox(lp, *followed(rng, lp[:, 0] - math.log(5), 5, 0.05))[1][0, 0])
+
+    meets([width() <= 0.3 for _ in range(1000)], 0.9, found, 2.2)
+
+
+def test_development_slope(rng):
+    settings = {"event_rate": 0.2, "c_statistic": 0.85, "parameters": 10}
+    found = plan("development", method="simulation", **settings)
+    shifts = np.full(10, distance(0.85) / math.sqrt(10))
+
+    def slope(n):
+        # Any linear score is binormal, so its true slope is its mean difference over its variance.
+        beta = logistic(*binormal(rng, n, 0.2, shifts))[0][1:]
+        return beta @ shifts / (beta @ beta)
+
+    meets([slope(size(found)) for _ in range(4000)], 0.9, found, 0.09)
+    assert size(found, "n_shrinkage") == 307
+    assert np.mean([slope(307) for _ in range(1000)]) == pytest.approx(0.837, abs=0.012)
+
+
+def test_recalibration(rng):
+    settings = {"event_rate": 0.2, "c_statistic": 0.75, "parameters": 4, "max_error": 0.025}
+    found = plan("recalibration", oe_ratio=0.85, calibration_slope=0.8, **settings)
+    m = distance(0.75)
+    others = binormal(rng, 100_000, 0.2, [m, 0, 0, 0])[0]
+    truth = expit(logit(0.2) - m**2 / 2 + m * others[:, 0])
+    shift = brentq(lambda a: expit(a + m / 0.8 * others[:, 0]).mean() - truth.mean() / 0.85, -9, 9)
+    imported = np.abs(expit(shift + m / 0.8 * others[:, 0]) - truth).mean()
+    assert found.estimate["error_imported"] == pytest.approx(imported, rel=0.02)
+
+    def error(n, fitted):
+        x, y = binormal(rng, n, 0.2, [m, 0, 0, 0])
+        rows, held = rng.integers(len(truth), size=2000), 0 if fitted else m / 0.8
+        beta = logistic(x[:, :fitted], y, held * x[:, 0])[0]
+        lp = beta[0] + others[rows, :fitted] @ beta[1:] + held * others[rows, 0]
+        return np.abs(expit(lp) - truth[rows]).mean()
+
+    for measure, fitted, target in (
+        ("n_baseline", 0, imported),
+        ("n_refit", 4, imported),
+        ("n", 1, 0.025),
+    ):
+        errors = [error(size(found, measure), fitted) for _ in range(1500)]
+        meets(errors, target, found, target / 2, measure)
