@@ -13,10 +13,12 @@ GAINS = {"delta_auc": "delta_auc", "idi": "idi", "nri_continuous": "nri"}
 
 def assert_agrees(found, name, theirs, replicates):
     """Within 3.5 Monte Carlo errors of the difference; our SD stands in for theirs."""
-    ours = found.loc[name]
-    spread = max(ours.se, np.sqrt(theirs * (1 - theirs))) if "reject" in name else ours.se
-    error = spread * np.sqrt(1 / replicates + 1 / found.estimate["replicates"])
-    assert ours.estimate == pytest.approx(theirs, abs=3.5 * error + 1e-9), name
+    ours, count = found.loc[name], found.estimate["replicates"]
+    spread = ours.mcse * np.sqrt(count)
+    if name.endswith("_reject"):
+        spread = max(spread, np.sqrt(theirs * (1 - theirs)))
+    error = spread * np.sqrt(1 / replicates + 1 / count)
+    assert ours.estimate == pytest.approx(theirs, abs=3.5 * error), name
 
 
 @pytest.mark.parametrize("position", range(6))

@@ -82,7 +82,8 @@ def _text(e: Estimate) -> str:
 
 def _findings(cell: Analysed) -> Iterator[str]:
     found, outcome = cell.estimates, cell.comparison.outcome
-    adding = f"Adding {_markers(cell)}{wording.where(cell.data.cell.labels)}"
+    labels = {key: value for key, value in cell.data.cell.labels.items() if key != "markers"}
+    adding = f"Adding {_markers(cell)}{wording.where(labels)}"
     if "lr_p" in found:
         p = p_value(found["lr_p"].estimate)
         yield (
@@ -91,11 +92,13 @@ def _findings(cell: Analysed) -> Iterator[str]:
             f"χ² {number(found['lr_chi2'].estimate, 2)} on {cell.fits[0].df} df, "
             f"p {p if p.startswith('<') else '= ' + p}."
         )
-    if gains := [f"{GAINS[name]} {_text(found[name])}" for name in THREE if name in found]:
+    if gains := [f"{GAINS[name]} {_text(found[name])}" for name in wording.leading(found)]:
         start = found.get("auc_baseline")
         baseline = f", from a baseline AUC of {number(start.estimate, 3)}," if start else ""
         yield f"{adding}{baseline} gives an apparent {listing(gains)}."
-    if nri := found.get("nri_continuous"):
+    if "lr_reject" in found and not found["lr_reject"].estimate:
+        yield "Noise alone gives positive apparent gains, so these are no evidence for the marker."
+    elif nri := found.get("nri_continuous"):
         low, high = wording.strength(nri.lower), wording.strength(nri.upper)
         doubt = "" if low == high else f", though its interval runs from {low} to {high}"
         yield f"By its NRI(>0) the addition is {wording.strength(nri.estimate)}{doubt}."

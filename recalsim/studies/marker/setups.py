@@ -1,5 +1,6 @@
 """Each cell of a simulated scenario, resolved into a population, a truth and an experiment."""
 
+import math
 from dataclasses import astuple, dataclass
 from functools import cached_property
 from typing import Any
@@ -15,7 +16,7 @@ from recalsim.simulation import Experiment, random_stream
 from recalsim.studies.marker.cohort_samples import GeneratedPopulation, NestedTerms
 from recalsim.studies.marker.gains import NAMES
 from recalsim.studies.marker.nested import fit_nested
-from recalsim.studies.marker.populations import Population
+from recalsim.studies.marker.populations import CensoredPopulation, Population
 from recalsim.studies.marker.replicate import Replicate
 from recalsim.studies.marker.sample import Sample
 from recalsim.studies.marker.settings import GeneratedScenario, NormalScenario, Simulated
@@ -118,6 +119,8 @@ class Setup:
                 if key in scenario.model_fields_set and getattr(scenario, key):
                     remedy = 'Add "n", or leave this out for the true values alone.'
                     raise InputError("a simulation needs a cohort size.", remedy, key=(key,))
+            if not self.names:
+                raise InputError("a test has no true value.", 'Add "n".', key=("measures",))
         if scenario.design != "cohort" and source.censored:
             cause = "case-control designs need a binary outcome."
             raise InputError(cause, 'Use "design: cohort".', key=("design",))
@@ -133,15 +136,19 @@ class Setup:
     def _check_size(self, people: int | None, key: tuple[str, ...]) -> None:
         if people is None:
             return
-        share = self.source.event_share
-        rarer, kind = (share, "events") if share <= 0.5 else (1 - share, "non-events")
-        if people * rarer < LEAST_EVENTS * (1 - 1e-9):
-            raise InputError(
-                f"{people:,} people give too few expected {kind}: {people * rarer:.2g}.",
-                f"At least {LEAST_EVENTS} are needed. Raise the size, or change the event rate.",
-                key=key,
-            )
-        if people * (self.source.terms + self.source.markers) > MAX_VALUES:
+        source = self.source
+        shares = {"events": source.event_share, "non-events": 1 - source.event_rate}
+        if isinstance(population := source.population, CensoredPopulation):
+            staying = math.exp(-population.dropout_rate * population.horizon)
+            shares["people followed to the horizon"] = shares["non-events"] * staying
+        for kind, share in shares.items():
+            if people * share < LEAST_EVENTS * (1 - 1e-9):
+                raise InputError(
+                    f"{people:,} people give too few expected {kind}: {people * share:.2g}.",
+                    f"At least {LEAST_EVENTS} are needed. Raise the size, or change the rates.",
+                    key=key,
+                )
+        if people * (source.terms + source.markers) > MAX_VALUES:
             raise InputError(f"people times terms is over the limit of {MAX_VALUES:,}.", key=key)
 
     def draw(self, purpose: str, people: int) -> Sample:

@@ -10,7 +10,7 @@ from recalsim.studies.marker.gains import GAINS
 from recalsim.studies.marker.populations import BinaryPopulation, CensoredPopulation
 from recalsim.studies.marker.setups import Setup
 from recalsim.studies.marker.summaries import Summarised, typical
-from recalsim.studies.marker.wording import THREE, where
+from recalsim.studies.marker.wording import where
 
 TESTS = {
     "lr_reject": "Likelihood ratio",
@@ -49,15 +49,16 @@ def _is_useless(cell: Summarised) -> bool:
 
 
 def _gains(cells: Cells) -> Iterator[str]:
-    gains = [gain for gain in THREE if gain in cells[0].setup.names]
+    gains = wording.leading(cells[0].setup.names)
     middle = typical(cells)
     if not gains:
         return
     if "baseline_auc" not in middle.setup.labels:
         values = [f"{GAINS[gain]} {_span(c.truth(gain) for c in cells)}" for gain in gains]
-        yield f"The true gains are {listing(values)}."
+        how = ", as a large sample gives them," if set(gains) - set(middle.setup.exact) else ""
+        yield f"The true gains{how} are {listing(values)}."
         if len(cells) == 1 and "nri_continuous" in gains and not _is_useless(middle):
-            yield f"By its NRI(>0) the addition is {wording.strength(middle.truth(THREE[2]))}."
+            yield f"By its NRI(>0) the addition is {wording.strength(middle.truth('nri_continuous'))}."
         return
 
     def others(cell: Summarised) -> dict[str, object]:

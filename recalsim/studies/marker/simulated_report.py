@@ -64,11 +64,10 @@ def simulated_report(cells: Cells, vary: Mapping[str, Sequence[Any]], drawing: b
 
 def _gains(cell: Summarised) -> Iterator[Row]:
     row: Row = {}
-    for gain in THREE:
-        if gain in cell.setup.names:
-            kind = "exact" if gain in cell.setup.exact else "true"
-            row |= {f"{GAINS[gain]} {kind}": cell.truth(gain)}
-            row |= {f"{GAINS[gain]} simulated": cell.value(gain)}
+    for gain in wording.leading(cell.setup.names):
+        kind = "exact" if gain in cell.setup.exact else "true"
+        row |= {f"{GAINS[gain]} {kind}": cell.truth(gain)}
+        row |= {f"{GAINS[gain]} simulated": cell.value(gain)}
     if row:
         yield row
 
@@ -122,7 +121,7 @@ _OPTIMISM_NOTE = "Optimism is the gain where the models were fitted, less that i
 
 
 def _optimism(cell: Summarised) -> Iterator[Row]:
-    for gain in THREE:
+    for gain in wording.leading(cell.setup.names):
         if f"{gain}_fresh" in cell.rows:
             apparent, fresh = cell.value(gain), cell.value(f"{gain}_fresh")
             values = {"true": cell.truth(gain), "apparent": apparent, "fresh sample": fresh}
@@ -178,7 +177,7 @@ def _gain_figure(cells: Cells, vary: Mapping[str, Sequence[Any]]) -> list[Figure
     key = "baseline_auc"
     if numeric and key not in vary:
         key = max(numeric, key=lambda name: len(vary[name]))
-    gains = [gain for gain in THREE if gain in cells[0].setup.names]
+    gains = wording.leading(cells[0].setup.names)
     if not gains or not (key in vary or isinstance(cells[0].setup.scenario, NormalScenario)):
         return []
     groups: dict[str, list[Summarised]] = {}

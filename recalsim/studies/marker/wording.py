@@ -1,6 +1,6 @@
 """The names and sentences that the simulated and the real study share."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from recalsim.metrics.measures import Options
@@ -45,6 +45,11 @@ CORRECTION = (
     "the sampling fractions of each stratum, and predict without it. Each person is then weighted "
     "by how many of the cohort they stand for."
 )
+
+
+def leading(names: Collection[str]) -> list[str]:
+    """Those of the three that were asked for, or failing them the first other gains."""
+    return [gain for gain in THREE if gain in names] or [g for g in GAINS if g in names][:3]
 
 
 def describe(labels: Mapping[str, Any]) -> str:
