@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from recalsim.errors import InputError, suggest
 
@@ -62,6 +63,7 @@ def level_text(level: str) -> str:
     return '"' + level.replace('"', '""') + '"'
 
 
+@lru_cache(maxsize=1024)  # YAML aliases can repeat a long expression thousands of times
 def parse(text: str) -> Node:
     if len(text) > MAX_LENGTH:
         raise InputError(f"the expression is over the limit of {MAX_LENGTH:,} characters.")

@@ -44,7 +44,7 @@ inputs:
     span: [100, 180]
     reference: 125
   egfr:
-    label: eGFR (CKD-EPI 2021)
+    label: eGFR by CKD-EPI 2021
     unit: mL/min/1.73m2
     range: [15, 140]
     possible: [2.5, 250]

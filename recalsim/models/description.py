@@ -1,7 +1,7 @@
 """What a model says of itself and of its inputs, and the checks that follow from it."""
 
 from collections.abc import Mapping, Sequence
-from typing import Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -9,11 +9,15 @@ from pydantic import Field, model_validator
 from recalsim.arrays import Column, Factor, Flags, Floats
 from recalsim.errors import InputError
 from recalsim.levels import MAX_LEVELS, as_numbers, matching, present, recode
-from recalsim.settings import Section
+from recalsim.settings import Section, shorthand
 
 Limits = tuple[float | None, float | None]
 
 _FAR = 3  # a median this many times past the valid range is taken to be in another unit
+
+
+def as_list(given: Any) -> Any:
+    return given if isinstance(given, list | tuple) else [given]
 
 
 class Input(Section):
@@ -40,6 +44,8 @@ class Input(Section):
     def _consistent(self) -> Self:
         for key in ("range", "possible", "span"):
             low, high = getattr(self, key) or (None, None)
+            if getattr(self, key) == (None, None):
+                raise InputError("there is neither limit.", "Leave the key out.", key=(key,))
             if low is not None and high is not None and low > high:
                 raise InputError("the lower limit is above the upper.", key=(key,))
             if getattr(self, key) and (self.levels or self.binary):
@@ -115,7 +121,7 @@ class Description(Section):
     """Where it was published."""
     status: str | None = None
     """In a few words, how far its numbers have been confirmed."""
-    notes: tuple[str, ...] = ()
+    notes: Annotated[tuple[str, ...], shorthand(as_list, str | list[str])] = ()
     """Anything else that a user should know."""
     time_unit: Literal["hours", "days", "weeks", "months", "years"] | None = None
     """The unit of its horizons."""

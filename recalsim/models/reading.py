@@ -317,7 +317,10 @@ def _coefficients(term: Term, block: Block, baseline: Baseline) -> list[float]:
     values = _by_column(_effect(term), block, "effect")
     if term.coefficient is None and min(values) <= 0:
         raise InputError("a ratio must be above 0.", 'A log ratio goes under "coefficient".')
-    return [(math.log(v) if term.coefficient is None else v) / term.per for v in values]
+    values = [(math.log(v) if term.coefficient is None else v) / term.per for v in values]
+    if max(map(abs, values)) > 1e100:
+        raise InputError("the coefficient is too large.")
+    return values
 
 
 def _means(term: Term, block: Block, needed: bool) -> list[float]:
@@ -336,6 +339,6 @@ def _shifted(means: Floats, coefficients: Floats, lp_mean: float) -> Floats:
     """Means whose linear predictor is `lp_mean` higher. A variant can then swap them whole."""
     if not lp_mean:
         return means
-    if not coefficients.any():
+    if np.abs(coefficients).max(initial=0) < 1e-100:
         raise InputError("there is no term for this to be the mean of.", key=("lp_mean",))
     return means + lp_mean * coefficients / (coefficients @ coefficients)

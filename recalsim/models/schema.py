@@ -2,13 +2,13 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, StrictFloat, model_validator
+from pydantic import Field, model_validator
 
 from recalsim.errors import InputError
 from recalsim.expressions import Expression
 from recalsim.levels import MAX_LEVELS
 from recalsim.models.baselines import Link
-from recalsim.models.description import Description
+from recalsim.models.description import Description, as_list
 from recalsim.models.terms import MAX_COLUMNS
 from recalsim.settings import Positive, Proportion, Section, shorthand
 
@@ -20,15 +20,19 @@ def _as_term(given: Any) -> Any:
     return given if isinstance(given, dict) else {"coefficient": given}
 
 
-def _as_list(given: Any) -> Any:
-    return given if isinstance(given, list | tuple) else [given]
-
-
 def _split(given: Any) -> Any:
-    return given.split() if isinstance(given, str) else _as_list(given)
+    return given.split() if isinstance(given, str) else as_list(given)
 
 
-Values = StrictFloat | tuple[float, ...] | Annotated[dict[str, float], Field(max_length=MAX_LEVELS)]
+def _as_number(given: Any) -> Any:
+    """A number pasted from a paper has a typeset minus sign."""
+    if isinstance(given, bool):
+        return str(given)  # and so is refused, where it would have been 1 or 0
+    return given.replace("−", "-").replace("–", "-") if isinstance(given, str) else given
+
+
+Real = Annotated[float, shorthand(_as_number, float)]
+Values = Real | tuple[Real, ...] | Annotated[dict[str, Real], Field(max_length=MAX_LEVELS)]
 Series = Annotated[tuple[Annotated[float, Field(ge=0)], ...], shorthand(_split, list[float] | str)]
 
 
@@ -70,9 +74,9 @@ class Rescale(Section):
 
     link: Link
     """cloglog is log(-log(1 - risk)), and logit is log(risk / (1 - risk))."""
-    intercept: float = 0
+    intercept: Real = 0
     """What is added."""
-    slope: Annotated[tuple[float, ...], shorthand(_as_list, float | list[float])] = (1.0,)
+    slope: Annotated[tuple[float, ...], shorthand(as_list, float | list[float])] = (1.0,)
     """One number, or with knots the coefficients of a restricted cubic spline."""
     knots: tuple[float, ...] = Field((), max_length=20)
     """The spline's knots, on the scale of the link."""
@@ -99,7 +103,7 @@ class Part(Section):
         default_factory=dict, max_length=MAX_COLUMNS
     )
     """Each expression with its coefficient."""
-    lp_mean: float | None = None
+    lp_mean: Real | None = None
     """The mean of the sum of coefficient × term, where a paper gives it in place of each mean."""
     horizon: Positive | None = None
     """The time to which a baseline survival, or a logistic model's risk, refers."""
@@ -107,7 +111,7 @@ class Part(Section):
     """Cox: survival at the means, at the horizon or for each of several horizons."""
     baseline: Steps | None = None
     """Cox: the whole baseline hazard, in place of baseline_survival."""
-    intercept: float | None = None
+    intercept: Real | None = None
     """Logistic: the log odds at the means. Weibull AFT: the location at the means."""
     shape: Positive | None = None
     """Weibull: the cumulative hazard at the means is (t / scale)^shape."""
@@ -115,9 +119,9 @@ class Part(Section):
     """Weibull: see shape."""
     sigma: Positive | None = None
     """Weibull AFT: the scale of log time, as R's survreg prints it."""
-    theta0: float | None = None
+    theta0: Real | None = None
     """Weibull AFT, in place of sigma: log sigma = theta0 + theta1 × location, as in Anderson."""
-    theta1: float | None = None
+    theta1: Real | None = None
     """Weibull AFT: see theta0."""
     horizons: tuple[Annotated[float, Field(ge=0)], Positive | None] | None = None
     """Weibull: the first and last horizon for which the model holds."""
@@ -129,7 +133,7 @@ class Part(Section):
     """Sum: the models whose risks are added."""
     strata: tuple["Part", ...] = Field((), max_length=MAX_PARTS)
     """Models for different people. Each takes from here whatever it does not state."""
-    rescale: Annotated[tuple[Rescale, ...], shorthand(_as_list, Rescale | list[Rescale])] = Field(
+    rescale: Annotated[tuple[Rescale, ...], shorthand(as_list, Rescale | list[Rescale])] = Field(
         (), max_length=20
     )
     """A recalibration of the risk, or several in order."""

@@ -24,6 +24,7 @@ from recalsim.models import (
     Terms,
     WeibullBaseline,
 )
+from recalsim.syntax import parse
 
 GBSG = cohort("gbsg")
 TYPED = """\
@@ -56,7 +57,7 @@ def test_a_model_typed_from_a_table(load):
 
 def test_other_forms_by_hand(load):
     person = pd.DataFrame({"x": [2.0]})
-    odds = load("{form: logistic, intercept: -1, terms: {x: {odds_ratio: 3}}}")
+    odds = load("{form: logistic, intercept: −1, terms: {x: {odds_ratio: 3}}}")
     assert odds.predict(person)[0] == pytest.approx(9 / (np.e + 9))
     aft = load("{form: weibull_aft, intercept: 1, sigma: 0.5, terms: {x: 0.5}}")
     assert aft.predict(person, 3)[0] == pytest.approx(1 - np.exp(-9 / np.e**4))
@@ -132,6 +133,7 @@ DOUBLING = "".join(f"  - &p{i + 1} {{form: sum, parts: [*p{i}, *p{i}]}}\n" for i
         (TYPED.replace("ex: 0.2", "ex: 20"), "shares of people"),
         (TYPED.replace("ex: 0.2", "exx: 0.2"), 'Did you mean "ex"'),
         (TYPED.replace("1.36", "1,36"), "line 5"),
+        (TYPED.replace("1.36", "true"), "line 5"),
         (TYPED.replace("0.77", "77"), "line 3: baseline_survival"),
         (TYPED.replace("hazard_ratio: 1.36", "odds_ratio: 1.36"), "only a logistic"),
         (TYPED.replace("horizon: 25\n", ""), "horizon: the form cox needs"),
@@ -154,6 +156,15 @@ DOUBLING = "".join(f"  - &p{i + 1} {{form: sum, parts: [*p{i}, *p{i}]}}\n" for i
 def test_faults_are_named(load, text, message):
     with pytest.raises(InputError, match=message):
         load(text).predict(pd.DataFrame({"age": [50], "smoking": ["ex"]}))
+
+
+def test_aliases_of_a_long_expression_are_parsed_once(load):
+    long = "+".join(["(" + "+".join("a" * 40) + ")"] * 50)
+    helpers = "".join(f"  h{i}: *e\n" for i in range(900))
+    before = parse.cache_info().misses
+    with pytest.raises(InputError, match="over the limit"):
+        load(f"form: logistic\nintercept: 0\ndefine:\n  h: &e {long}\n{helpers}")
+    assert parse.cache_info().misses == before + 1
 
 
 def test_a_source_changes_with_the_numbers(tmp_path):

@@ -25,7 +25,7 @@ def risk_chart(risk: Floats, down: Side, across: Side, bands: Sequence[float], l
     ys, xs = _positions(down), _positions(across)
     cell = min(0.7, (WIDTH - 0.5 - 0.55 * len(down)) / (xs[-1] + 1))
     height = 0.2 * (ys[-1] + 1) + 0.4 * len(across) + 0.6
-    width = max(5.8, cell * (xs[-1] + 1) + 0.55 * len(down) + 0.5)
+    width = max(6.6, cell * (xs[-1] + 1) + 0.55 * len(down) + 0.5)
     plot, (axes,) = panels(height=height, width=width)
     colours = mpl.colormaps["YlOrRd"](np.linspace(0.05, 0.9, len(bands) + 1))
     decimals = int(np.median(risk) < 0.02)

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -13,10 +12,8 @@ from recalsim.models import Model
 from recalsim.models.points import PointsTable, points_table, spread_evenly
 from recalsim.models.profiles import Axis, group_text, groups_of, people_with, require_spans
 from recalsim.report import Figure, Report, Table
+from recalsim.report.figures import drawing
 from recalsim.report.numbers import number, percent
-
-if TYPE_CHECKING:
-    from recalsim.report.style import Plot
 
 SYNTHETIC = 5000
 _FEWEST = 20  # real people in a group, or at a total, for their spread to be shown
@@ -110,12 +107,7 @@ def _exhibits(groups: list[_Group], label: str, whom: str) -> list[Table | Figur
         for group in groups
         if len(group.error)
     )
-
-    def draw() -> "Plot":
-        from recalsim.report.figures.packaging import points_error
-
-        return points_error(risks.dropna(), label)
-
+    draw = drawing("packaging", "points_error", risks.dropna(), label)
     spread = (
         f"The median and middle 95% of the model's risks at each total, among {whom}. "
         f"Totals with under {_FEWEST} people are left out."

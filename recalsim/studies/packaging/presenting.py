@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,13 +22,11 @@ from recalsim.models.profiles import Axis, Unsuited, axes_of, group_text, requir
 from recalsim.models.program import program
 from recalsim.models.vascular import VascularAge
 from recalsim.report import Figure, Report, Table
+from recalsim.report.figures import drawing
 from recalsim.report.numbers import listing, percent
 from recalsim.studies.packaging.points import add_points
 from recalsim.studies.packaging.settings import Packaging
 from recalsim.studies.study import Output
-
-if TYPE_CHECKING:
-    from recalsim.report.style import Plot
 
 _BANDS = [(0.01, 0.025, 0.05, 0.1), (0.05, 0.1, 0.2, 0.3), (0.2, 0.4, 0.6, 0.8)]
 
@@ -168,12 +166,7 @@ class _Presentation:
         middle = float(np.median(chart.risk))
         bands = wanted.bands or _BANDS[(middle > 0.03) + (middle > 0.3)]
         down, across = ([(axes[n].title, texts[n]) for n in s] for s in (chart.down, chart.across))
-
-        def draw() -> "Plot":
-            from recalsim.report.figures import packaging
-
-            return packaging.risk_chart(chart.risk, down, across, bands, self.label)
-
+        draw = drawing("packaging", "risk_chart", chart.risk, down, across, bands, self.label)
         note = "Each cell is the model's risk at exactly those values."
         if held := [axis for name, axis in axes.items() if name not in ticks]:
             note += f" It holds only for: {_values_text(held)}."
@@ -196,12 +189,7 @@ class _Presentation:
             ],
             columns=["group", "vascular_age", "risk"],
         )
-
-        def draw() -> "Plot":
-            from recalsim.report.figures.packaging import vascular_age
-
-            return vascular_age(found.ages, risks, self.label)
-
+        draw = drawing("packaging", "vascular_age", found.ages, risks, self.label)
         note = _definition(found)
         self.report.exhibits += [
             Figure("vascular_age", "Vascular age", draw, note),
