@@ -169,6 +169,15 @@ def test_what_gives_no_estimate_is_listed_with_its_reason(tmp_path):
     assert all(figure.axes for figure in result.figures.values())
 
 
+def test_a_handful_of_people_is_counted_but_not_described():
+    frame = people(300).assign(few=lambda f: f.index < 2)
+    frame.loc[0, "new"] = 0.99
+    result = run(scenario(frame, subgroups=["few"], threshold=0.98))
+    assert rows(result, "new", "few: 1").index.tolist() == ["n", "events"]
+    cell = result.tables["cross_classification"].query("n == 1")
+    assert cell["model_risk"].isna().tolist() == [True]
+
+
 def test_competing_and_binary_outcomes_get_the_measures_that_suit_them():
     frame = people()
     frame.loc[(frame["event"] == 1) & (frame.index % 3 == 0), "event"] = 2

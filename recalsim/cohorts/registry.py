@@ -28,7 +28,7 @@ _fields: dict[str, Any] = {
 _Rules: Any = create_model("_Rules", __base__=Section, **_fields)
 
 
-class Registry(_Rules):  # type: ignore[misc]
+class Registry(_Rules):
     """Synthetic people, then the same preparation as a file has."""
 
     synthetic: Population | None = None
@@ -126,4 +126,4 @@ def _joined(parts: Sequence[Column], name: str) -> Column:
     if len(kinds) > 1:
         raise InputError(f'"{name}" needs the same levels in every stratum.', key=("strata",))
     values = np.concatenate([part.codes if isinstance(part, Factor) else part for part in parts])
-    return Factor(values, levels) if (levels := kinds.pop()) else values
+    return Factor(ints(values), levels) if (levels := kinds.pop()) else floats(values)

@@ -62,7 +62,7 @@ def spline_basis(x: ArrayLike, knots: ArrayLike) -> Floats:
 
     def cube(knot: float) -> Floats:
         beyond = np.maximum(values - knot, 0.0)
-        return beyond * beyond * beyond
+        return floats(beyond * beyond * beyond)
 
     last, next_to_last = cube(at[-1]), cube(at[-2])
     columns = np.empty((len(at) - 1, len(values)))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtrc
 
-from recalsim.arrays import Floats, Ints
+from recalsim.arrays import Floats, Ints, floats
 from recalsim.compiled import kernel
 from recalsim.errors import EstimationError
 from recalsim.fitting.inference import ChiSquared, chi_squared
@@ -140,7 +140,7 @@ def hosmer_lemeshow(prediction: Prediction, groups: int = 10) -> HosmerLemeshow:
     breaks = np.unique(np.quantile(risk, np.arange(groups + 1) / groups))
     labels = breaks[1:-1].searchsorted(risk)
     n = np.bincount(labels)
-    observed, expected = (np.bincount(labels, x)[n > 0] for x in (outcome.cases, risk))
+    observed, expected = (floats(np.bincount(labels, x)[n > 0]) for x in (outcome.cases, risk))
     n = n[n > 0]
     if len(n) < 3:
         raise EstimationError(_FEW_VALUES)

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import chdtrc, expit
 
 from recalsim.arrays import Floats, Rows
+from recalsim.errors import EstimationError
 from recalsim.fitting import CoxFit, linear_predictor
 from recalsim.fitting.splines import spline_basis, spline_knots
 from recalsim.metrics.estimate import Estimate, Z
@@ -71,13 +72,20 @@ class CalibrationCurve:
 
     @cached_property
     def _covariance(self) -> Floats:
-        if isinstance(self._fit, HorizonFit):
-            return self._fit.covariance
-        return _with_baseline(self._fit, self.prediction.outcome, self._basis - self._means)
+        with np.errstate(all="ignore"):
+            if isinstance(self._fit, HorizonFit):
+                covariance = self._fit.covariance
+            else:
+                centred = self._basis - self._means
+                covariance = _with_baseline(self._fit, self.prediction.outcome, centred)
+        if not np.isfinite(covariance).all() or np.linalg.eigvalsh(covariance)[0] <= 0:
+            raise EstimationError("too few people determine the calibration curve.")
+        return covariance
 
     def band(self, points: int = 100) -> Band:
         """Between the 1st and 99th centiles of the predictions."""
-        grid = np.linspace(*np.quantile(self.prediction.link, [0.01, 0.99]), points)
+        low, high = np.quantile(self.prediction.link, [0.01, 0.99]).tolist()
+        grid = np.linspace(low, high, points)
         design = np.column_stack([spline_basis(grid, self.knots) - self._means, np.ones(points)])
         fitted = design @ self._parameters
         margin = Z * np.sqrt(((design @ self._covariance) * design).sum(axis=1))
@@ -105,7 +113,7 @@ class CalibrationCurve:
         slopes = [
             self._summaries(self._parameters + step, rows)
             - self._summaries(self._parameters - step, rows)
-            for step in (axes * np.sqrt(variances.clip(0)) * _STEP).T
+            for step in (axes * np.sqrt(variances) * _STEP).T
         ]
         return np.asarray(np.linalg.norm(slopes, axis=0) / (2 * _STEP))
 

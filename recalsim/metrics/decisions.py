@@ -12,7 +12,7 @@ from recalsim.errors import InputError
 from recalsim.metrics.estimate import Estimate, Linearised, Z, log_wald, wilson_limits
 from recalsim.metrics.outcome import Outcome
 from recalsim.metrics.prediction import Prediction, Ranking, remembered
-from recalsim.metrics.reclassification import case_mean, group_means, population_mean, unfollowed
+from recalsim.metrics.reclassification import case_mean, group_means, population_mean
 
 
 def check_threshold(threshold: float) -> float:
@@ -37,7 +37,7 @@ def net_benefit(prediction: Prediction, threshold: float) -> Linearised:
     labels = ints(positive)
     found = case_mean(outcome, labels, np.array([0.0, 1 + odds]))
     benefit = found - population_mean(outcome, positive * odds)
-    return benefit * math.nan if unfollowed(outcome, labels, 2)[1] else benefit
+    return benefit * math.nan if outcome.unfollowed(labels, 2)[1] else benefit
 
 
 def treat_all(outcome: Outcome, threshold: float) -> Linearised:

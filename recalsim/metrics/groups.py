@@ -32,7 +32,9 @@ class GroupRow:
     n: int
     events: int
     event_free: int
-    """People followed to the horizon without an event. With none, `observed` is unreliable."""
+    """People followed to the horizon without an event."""
+    followed: bool
+    """False if follow-up ends before the horizon. `observed` is then the last value known."""
     mean_risk: float
     observed: Estimate
 
@@ -55,14 +57,15 @@ def form_groups(outcome: Outcome, score: Floats, count: int, min_events: int) ->
     return Groups(labels, merged_into, counts, observed, se)
 
 
-def group_table(groups: Groups, risk: Floats, weights: Floats) -> list[GroupRow]:
-    means, _, _ = mean_risks(groups.labels, groups.merged_into, risk, weights)
+def group_table(groups: Groups, risk: Floats, outcome: Outcome) -> list[GroupRow]:
+    means, _, _ = mean_risks(groups.labels, groups.merged_into, risk, outcome.weights)
+    unknown = outcome.unfollowed(groups.merged_into.take(groups.labels), len(means))
     rows = []
     for g, counts in enumerate(groups.counts.tolist()):
         first, last = groups.merged_into.searchsorted([g, g + 1]).tolist()
         observed = loglog_wald(float(groups.observed[g]), float(groups.se[g]))
         sizes = sum(counts), counts[CASE], counts[EVENT_FREE]
-        rows.append(GroupRow(first + 1, last, *sizes, float(means[g]), observed))
+        rows.append(GroupRow(first + 1, last, *sizes, not unknown[g], float(means[g]), observed))
     return rows
 
 

@@ -73,8 +73,8 @@ def product_limit(
                 exposure[g] += effect * hazard / (1 - hazard)
         influence[i] = weights[i] * own
         variance[g] += influence[i] ** 2
-    for g in range(count):
-        variance[g] = np.sqrt(variance[g])
+    for j in range(count):
+        variance[j] = np.sqrt(variance[j])
     return risk, variance, influence
 
 
@@ -111,3 +111,11 @@ def with_censoring(sequence: Ints, status: Ints, weights: Floats, terms: Floats)
         influence[i] = terms[i] + weights[i] * own
         at_risk -= weights[i]
     return influence
+
+
+@kernel
+def last_status(sequence: Ints, status: Ints, labels: Ints, count: int) -> Ints:
+    last = np.full(count, EVENT_FREE)
+    for i in sequence:
+        last[labels[i]] = status[i]
+    return last

@@ -101,12 +101,16 @@ class Outcome:
         """Kaplan-Meier or Aalen-Johansen risk at the horizon in groups labelled 0 to count - 1.
 
         The last value of a group whose follow-up ends early is carried forward, and an empty
-        group gets 0: callers must check that someone in the group is `EVENT_FREE`.
+        group gets 0: see `unfollowed`.
         """
         sequence = self.tie_order[0]
         return GroupRisks(
             *incidence.product_limit(sequence, self.status, self.weights, labels, count)
         )
+
+    def unfollowed(self, labels: Ints, count: int) -> Flags:
+        """The groups whose risk is unknown, since their last member is lost before the horizon."""
+        return np.equal(incidence.last_status(self.tie_order[0], self.status, labels, count), LOST)
 
     @cached_property
     def risk(self) -> Linearised:

@@ -96,7 +96,7 @@ class Prediction:
     def link(self) -> Floats:
         """The log odds of the risks for a binary outcome, and otherwise log(-log(1 - risk))."""
         risk = self.risk.clip(CLIP, 1 - CLIP)
-        return np.log(risk / (1 - risk) if self.outcome.time is None else -np.log1p(-risk))
+        return floats(np.log(risk / (1 - risk) if self.outcome.time is None else -np.log1p(-risk)))
 
     @property
     def clipped(self) -> int:
@@ -105,7 +105,7 @@ class Prediction:
 
     def table(self, groups: int = 10, min_events: int = 5) -> list[GroupRow]:
         """Observed against predicted risk by group. `min_events` 0 merges nothing."""
-        return group_table(self.ranking.groups(groups, min_events), self.risk, self.outcome.weights)
+        return group_table(self.ranking.groups(groups, min_events), self.risk, self.outcome)
 
 
 @kernel

@@ -7,11 +7,11 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from recalsim.arrays import Flags, Floats, Ints, ints
+from recalsim.arrays import Floats, Ints, ints
 from recalsim.compiled import kernel, summing_kernel
 from recalsim.errors import EstimationError, InputError
 from recalsim.metrics.estimate import Estimate, Linearised, loglog_wald
-from recalsim.metrics.incidence import CASE, EVENT_FREE, LOST
+from recalsim.metrics.incidence import CASE, EVENT_FREE
 from recalsim.metrics.outcome import Outcome
 from recalsim.metrics.prediction import Prediction, remembered
 
@@ -138,7 +138,7 @@ def nri(outcome: Outcome, moved: Floats, method: NriMethod = "ipw") -> ByOutcome
 def _kaplan_meier_nri(outcome: Outcome, moved: Floats) -> ByOutcome:
     outcome.require_events()
     labels = ints(moved + 1)
-    if unfollowed(outcome, labels, 3)[[0, 2]].any():
+    if outcome.unfollowed(labels, 3)[[0, 2]].any():
         raise EstimationError(
             "among those who move up, or those who move down, nobody is followed to the horizon.",
             "Use the inverse-probability weighted NRI, or an earlier horizon.",
@@ -160,19 +160,6 @@ def case_mean(outcome: Outcome, labels: Ints, values: Floats) -> Linearised:
     shares = np.bincount(labels, outcome.weights, len(values)) / outcome.total
     mean = population_mean(outcome, (values * risk).take(labels))
     return Linearised(mean.estimate, mean.influence + (values * shares).take(labels) * influence)
-
-
-def unfollowed(outcome: Outcome, labels: Ints, count: int) -> Flags:
-    """The groups whose risk at the horizon is unknown, since their last member is lost before."""
-    return np.equal(_last_status(outcome.tie_order[0], outcome.status, labels, count), LOST)
-
-
-@kernel
-def _last_status(sequence: Ints, status: Ints, labels: Ints, count: int) -> Ints:
-    last = np.full(count, EVENT_FREE)
-    for i in sequence:
-        last[labels[i]] = status[i]
-    return last
 
 
 def weighted_nri(rate: Linearised, crossing: ByOutcome, threshold: float) -> ByOutcome:
@@ -229,7 +216,7 @@ def cross_classification(new: Prediction, old: Prediction, cuts: tuple[float, ..
         )
     )
     risk, se, _ = outcome.risk_by(labels, side**2)
-    unknown = unfollowed(outcome, labels, side**2) | (sizes == 0)
+    unknown = outcome.unfollowed(labels, side**2) | (sizes == 0)
     sizes = np.where(sizes > 0, sizes, np.nan)
     shares = np.column_stack([cases / cases.sum(), controls / controls.sum()]).tolist()
     means = np.column_stack([old_sums / sizes, new_sums / sizes]).tolist()

@@ -37,7 +37,7 @@ def pool_scores(several: Sequence[Mapping[str, Estimate]]) -> dict[str, Estimate
         if name.startswith("delta_") and name.endswith("_p"):
             delta = _rubin(values[name.removesuffix("_p")], "identity")
             if delta.se > 0:
-                pooled[name] = Estimate(2 * stdtr(delta.df, -abs(delta.estimate / delta.se)))
+                pooled[name] = Estimate(2 * float(stdtr(delta.df, -abs(delta.estimate / delta.se))))
         elif name.endswith("_reject") and (test := pooled.get(name.replace("_reject", "_p"))):
             pooled[name] = Estimate(float(test.estimate < LEVEL))
     return pooled

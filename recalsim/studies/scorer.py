@@ -14,6 +14,9 @@ from recalsim.metrics import MEASURES, Estimate, Options, Prediction
 from recalsim.metrics.groups import GroupRow
 from recalsim.metrics.reclassification import cross_classification
 
+ALL = "all"
+SMALLEST = 5  # the mean risk of fewer people would come close to telling their own
+
 
 class Labels(NamedTuple):
     model: str
@@ -73,13 +76,15 @@ class Scorer:
     def part(self, predictions: Mapping[str, Prediction], subgroup: str, rows: Ints) -> Scores:
         everyone = next(iter(predictions.values())).outcome
         try:
+            if len(rows) < SMALLEST:
+                raise EstimationError(f"there are fewer than {SMALLEST} people.")
             outcome = everyone.take(rows)
         except EstimationError as error:
             scores = Scores()
             for name, prediction in predictions.items():
                 labels = Labels(name, None, subgroup)
                 scores.add(labels, _counts(len(rows), int(everyone.cases[rows].sum())))
-                if "oe" in self.measures:
+                if "oe" in self.measures and len(rows) >= SMALLEST:
                     scores.add(labels, {"mean_expected": Estimate(prediction.risk[rows].mean())})
                 scores.failures[labels, "every measure"] = error.cause
             return scores
@@ -93,6 +98,10 @@ class Scorer:
             if score := MEASURES[name].score:
                 with scores.attempting(labels, name):
                     scores.add(labels, score(prediction, self.options))
+        if (benefit := scores.estimates[labels].get("net_benefit")) and np.isnan(benefit.estimate):
+            scores.failures[labels, "net_benefit"] = (
+                "nobody at high risk is followed to the horizon."
+            )
         if self.details and {"gnd", "ici", "hosmer_lemeshow"}.intersection(self.measures):
             groups = prediction.table(self.options.groups, self.options.min_events)
             if "gnd_p" in scores.estimates[labels]:
@@ -123,18 +132,19 @@ class Scorer:
             labels._asdict()
             | {"reference_category": names[cell.old], "model_category": names[cell.new]}
             | {"n": cell.n, "events": cell.events}
-            | {"reference_risk": cell.mean_old_risk, "model_risk": cell.mean_new_risk}
+            | {"reference_risk": cell.mean_old_risk if cell.n >= SMALLEST else np.nan}
+            | {"model_risk": cell.mean_new_risk if cell.n >= SMALLEST else np.nan}
             | limits("observed", cell.observed)
             for cell in cells
         ]
 
 
 def _group_rows(labels: Labels, groups: Sequence[GroupRow]) -> list[dict[str, Any]]:
+    if labels.subgroup != ALL and min(group.n for group in groups) < SMALLEST:
+        return []
     rows = []
     for group in groups:
-        # Everyone in the group may have had an event, which is a result; or been lost.
-        known = group.event_free or group.observed.estimate == 1
-        observed = group.observed if known else Estimate(np.nan)
+        observed = group.observed if group.followed else Estimate(np.nan)
         rows.append(
             {"model": labels.model, "subgroup": labels.subgroup}
             | {"group": f"{group.first} to {group.last}" if group.merged else str(group.first)}

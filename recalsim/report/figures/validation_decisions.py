@@ -70,7 +70,7 @@ def how_often(rows: pd.DataFrame, threshold: float, population: float, whose: st
     axes.grid()
     percent_ticks(axes.xaxis, axes.yaxis)
     scale = (lambda share: share * population, lambda people: people / population)
-    right = axes.secondary_yaxis("right", functions=scale)  # type: ignore[arg-type]
+    right = axes.secondary_yaxis("right", functions=scale)
     right.set_ylabel(f"People in {whose}")
     right.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.0f}"))
     plot.key(entries)

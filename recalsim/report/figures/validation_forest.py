@@ -30,7 +30,8 @@ def forest(
         for model, own in rows[rows["measure"] == measure].groupby("model", sort=False):
             position = models.index(model)
             y = own["subgroup"].map(places) + 0.7 * ((position + 0.5) / len(models) - 0.5)
-            style = series(position) | {"markersize": 3.5 if height < 2 * _TALLEST else 1.5}
+            style = series(position)
+            style["markersize"] = 3.5 if height < 2 * _TALLEST else 1.5
             panel.hlines(y, own["lower"], own["upper"], color=style["color"], linewidth=0.9)
             (entries[str(model)],) = panel.plot(own["estimate"], y, linestyle="none", **style)
         _scale(panel, measure)
@@ -54,7 +55,7 @@ def _scale(panel: Axes, measure: str) -> None:
         panel.set_xscale("log")
         log_ticks(panel.xaxis)
         return
-    panel.xaxis.set_major_locator(MaxNLocator(4))
+    panel.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     panel.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:z.4g}"))
 
 

@@ -12,7 +12,7 @@ from recalsim.scenario import Grid
 from recalsim.simulation.workers import cores
 from recalsim.studies.cohort_tables import cohort_tables
 from recalsim.studies.layouts import LIMITS, measures_in_columns
-from recalsim.studies.scorer import Labels
+from recalsim.studies.scorer import ALL, Labels
 from recalsim.studies.study import Context, Output, Study, results_table
 from recalsim.studies.validation import tables
 from recalsim.studies.validation.analysis import Analysis
@@ -21,7 +21,6 @@ from recalsim.studies.validation.findings import findings
 from recalsim.studies.validation.inputs import Inputs, generate
 from recalsim.studies.validation.methods import assumptions, methods
 from recalsim.studies.validation.settings import Validation
-from recalsim.studies.validation.subgroups import ALL
 
 _MOST_COLUMNS = 4  # of subgroups, in the tables that describe the cohort
 

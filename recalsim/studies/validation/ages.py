@@ -10,7 +10,6 @@ from recalsim.errors import InputError
 from recalsim.expressions import Expression
 from recalsim.levels import as_numbers, number_text
 from recalsim.metrics.estimate import loglog_wald
-from recalsim.metrics.reclassification import unfollowed
 from recalsim.studies.curves import by_model
 from recalsim.studies.scorer import limits
 from recalsim.studies.validation.analysis import Analysis
@@ -28,7 +27,7 @@ def by_age(analysis: Analysis) -> pd.DataFrame:
         return pd.DataFrame()
     outcome, count = analysis.inputs.outcome, len(division.labels)
     risk, se, _ = outcome.risk_by(division.codes, count)
-    risk[unfollowed(outcome, division.codes, count)] = np.nan
+    risk[outcome.unfollowed(division.codes, count)] = np.nan
     bands = []
     for code, (label, rows) in enumerate(division):
         panel, _, age = label.rpartition(", age: ") if ", age: " in label else ("", "", label[5:])

@@ -12,10 +12,10 @@ from recalsim.cohorts import Cohort
 from recalsim.errors import InputError, under
 from recalsim.expressions import Expression
 from recalsim.metrics import MEASURES, Estimate, Options, Prediction
-from recalsim.studies.scorer import Labels, Scorer, Scores, limits
+from recalsim.studies.scorer import ALL, Labels, Scorer, Scores, limits
 from recalsim.studies.validation.combining import over_imputations, over_sites
 from recalsim.studies.validation.inputs import Inputs
-from recalsim.studies.validation.subgroups import ALL, MAX_SITES, Division, divide, divisions
+from recalsim.studies.validation.subgroups import MAX_SITES, Division, divide, divisions
 
 _MOST_THREADS = 4  # each holds a subgroup's working arrays
 

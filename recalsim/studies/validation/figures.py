@@ -10,9 +10,9 @@ from recalsim.report import Figure, Table
 from recalsim.report.figures import drawing
 from recalsim.studies import curves, names
 from recalsim.studies.layouts import accuracy_table
+from recalsim.studies.scorer import ALL
 from recalsim.studies.validation import ages, tables
 from recalsim.studies.validation.analysis import Analysis
-from recalsim.studies.validation.subgroups import ALL
 
 Exhibits = Iterator[Table | Figure]
 _MOST_PANELS = 6

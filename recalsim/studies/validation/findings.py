@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 
+import numpy as np
+
 from recalsim.cohorts import CohortFile
 from recalsim.metrics import Estimate
 from recalsim.metrics.measures import LEVEL
@@ -12,22 +14,27 @@ from recalsim.studies.validation.analysis import Analysis
 Found = Mapping[str, Estimate]
 _SMALL = 0.1  # an O/E or slope this near 1 is called close
 _FEW_EVENTS = 100
+_FEW_AT_A_SITE = 30
 _MOST_MODELS = 3  # with more, the comparisons are left to the tables
 
 
 def findings(analysis: Analysis) -> Iterator[str]:
     yield from _cohort(analysis)
     reference, *others = models = list(analysis.inputs.scenario.models)
+    if len(models) > _MOST_MODELS:
+        yield from _shares(analysis, reference, others)
     for model in models:
         found = analysis.of(model)
         parts = [*_calibration(found), *_discrimination(found), *_high_risk(found, analysis)]
         if parts:
             yield f"{model}: {parts[0][0].lower()}{' '.join(parts)[1:]}"
-    for model in others if len(models) <= _MOST_MODELS else ():
-        if parts := list(_comparison(analysis.of(model, reference=reference))):
-            yield f"{model} against {reference}: {'; '.join(parts)}."
-    for model in models[:_MOST_MODELS]:
-        yield from _spread(analysis, model)
+    if len(models) <= _MOST_MODELS:
+        for model in others:
+            if parts := list(_comparison(analysis.of(model, reference=reference))):
+                yield f"{model} against {reference}: {'; '.join(parts)}."
+        for model in models:
+            yield from _spread(analysis, model)
+    yield from _small_sites(analysis)
     yield from _assumed(analysis)
     if failures := analysis.scores.failures:
         (labels, measure), cause = next(iter(failures.items()))
@@ -68,7 +75,7 @@ def _calibration(found: Found) -> Iterator[str]:
     ratio, slope = found.get("oe_ratio"), found.get("calibration_slope")
     if ratio:
         mean, text = percent(found["mean_expected"].estimate), shown("oe_ratio", ratio)
-        verdict = "which agrees with what was observed"
+        verdict = "which is consistent with what was observed"
         if _excludes(ratio, 1):
             degree = "slightly " if abs(ratio.estimate - 1) < _SMALL else ""
             verdict = f"which is {degree}too {'high' if ratio.estimate < 1 else 'low'}"
@@ -93,7 +100,9 @@ def _calibration(found: Found) -> Iterator[str]:
 def _discrimination(found: Found) -> Iterator[str]:
     for name in [name for name in ("harrell_c", "auc") if name in found][:1]:
         warning = (
-            ", which is worse than chance: check its direction" if found[name].upper < 0.5 else ""
+            ", which is worse than chance: check its direction"
+            if found[name].upper < 0.5 or found[name].estimate == 0
+            else ""
         )
         yield f"Discrimination: {label(name)} is {shown(name, found[name])}{warning}."
 
@@ -105,6 +114,26 @@ def _high_risk(found: Found, analysis: Analysis) -> Iterator[str]:
             people = float(f"{share.estimate * population:.3g}")
             text += f", about {people:,.0f} of {population:,.0f} people"
         yield f"{text}."
+    if benefit := found.get("net_benefit"):
+        everyone = found["net_benefit_treat_all"].estimate
+        if benefit.estimate <= max(everyone, 0) + 1e-12:
+            policy = "everyone" if everyone > 0 else "nobody"
+            at = risk_text(analysis.threshold)
+            yield f"At {at} its estimated net benefit is no more than that of treating {policy}."
+
+
+def _shares(analysis: Analysis, reference: str, others: list[str]) -> Iterator[str]:
+    first = analysis.of(reference).get("high_risk_share")
+    if first and first.estimate:
+        shares = {model: analysis.of(model)["high_risk_share"].estimate for model in others}
+        each = [
+            f"{model} {percent(share)} ({number(share / first.estimate, 2)} times as many)"
+            for model, share in shares.items()
+        ]
+        yield (
+            f"{reference} puts {percent(first.estimate)} of people at or above "
+            f"{risk_text(analysis.threshold)}. For the others: {'; '.join(each)}."
+        )
 
 
 def _comparison(found: Found) -> Iterator[str]:
@@ -114,7 +143,7 @@ def _comparison(found: Found) -> Iterator[str]:
         ("delta_brier", "accuracy", -1),
         ("delta_net_benefit", "net benefit", 1),
     ]:
-        if change := found.get(name):
+        if (change := found.get(name)) and not np.isnan(change.estimate):
             better = "better" if sign * change.estimate > 0 else "worse"
             verdict = better if _excludes(change, 0) else "not clearly different"
             measure = label(name).removeprefix("Difference in ")
@@ -122,7 +151,8 @@ def _comparison(found: Found) -> Iterator[str]:
             yield f"{what} is {verdict}, with a difference{by} of {shown(name, change)}"
     if moved := found.get("reclassified"):
         up, down = found["reclassified_up"].estimate, found["reclassified_down"].estimate
-        yield f"{moved.estimate:,.0f} people change category, {up:,.0f} up and {down:,.0f} down"
+        who = "1 person changes" if moved.estimate == 1 else f"{moved.estimate:,.0f} people change"
+        yield f"{who} category, {up:,.0f} up and {down:,.0f} down"
 
 
 def _spread(analysis: Analysis, model: str) -> Iterator[str]:
@@ -140,6 +170,16 @@ def _spread(analysis: Analysis, model: str) -> Iterator[str]:
             parts.append(f"at a new site, expect O/E between {ends[0]} and {ends[1]}")
     if parts:
         yield f"{model}: {'; '.join(parts)}."
+
+
+def _small_sites(analysis: Analysis) -> Iterator[str]:
+    if sites := analysis.sites:
+        events = np.median(np.bincount(sites.codes, analysis.inputs.outcome.cases))
+        if events < _FEW_AT_A_SITE:
+            yield (
+                f"The median site has only {events:g} events. Pooling then favours the sites that "
+                "had many by chance, which raises O/E: trust the whole cohort’s estimate more."
+            )
 
 
 def _assumed(analysis: Analysis) -> Iterator[str]:

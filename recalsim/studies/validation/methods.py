@@ -58,6 +58,11 @@ def methods(analysis: Analysis) -> Iterator[str]:
             f"allow for estimating that chance. {listing(product_limit)} instead use"
             f"{'s' * (len(product_limit) == 1)} the observed risk within each group."
         )
+    if "hosmer_lemeshow" in measures:
+        yield (
+            "The Hosmer-Lemeshow test as published has two degrees of freedom fewer than groups, "
+            "which suits a model fitted to these people. The external form does not lose them."
+        )
     if analysis.sites:
         yield (
             "Sites are pooled with random effects: log O/E, the slope and logit C, with Paule and "
@@ -73,9 +78,9 @@ def methods(analysis: Analysis) -> Iterator[str]:
 def _gnd(analysis: Analysis) -> Iterator[str]:
     scenario = analysis.inputs.scenario
     merging = (
-        f" A group with fewer than {scenario.min_events} events, or with nobody event-free at "
+        f" A group with fewer than {scenario.min_events} events, or with nobody known to be "
+        "event-free, is merged with a neighbour."
     )
-    merging += "the horizon, is merged with a neighbour."
     yield (
         f"The GND tests use {scenario.groups} groups of predicted risk, and tied risks stay "
         f"together.{merging if scenario.min_events else ''}"

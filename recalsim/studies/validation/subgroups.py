@@ -12,7 +12,6 @@ from recalsim.levels import as_factor
 
 MAX_SUBGROUPS = 200
 MAX_SITES = 2000
-ALL = "all"
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,8 +12,8 @@ from recalsim.report.numbers import interval, number, percent
 from recalsim.studies import names
 from recalsim.studies.layouts import LIMITS, estimates_of, measures_by_model, measures_in_columns
 from recalsim.studies.names import label, risk_text, shown
+from recalsim.studies.scorer import ALL, SMALLEST
 from recalsim.studies.validation.analysis import Analysis
-from recalsim.studies.validation.subgroups import ALL
 
 _BY_SUBGROUP = ("observed", "mean_expected", "oe_ratio", "calibration_slope")
 
@@ -156,7 +156,7 @@ def cross_classification(cells: list[dict[str, Any]], reference: str) -> Iterato
     }
     note = (
         f"{LIMITS} Where the categories differ, the observed risk shows which model was right. "
-        "Empty cells are not shown."
+        f"Empty cells are not shown, nor the mean risks of fewer than {SMALLEST} people."
     )
 
     def layout(data: pd.DataFrame) -> pd.DataFrame:
