@@ -1,5 +1,6 @@
 """Scenario and model files: YAML read as plain data, with errors placed at their line."""
 
+import io
 from collections.abc import Iterator, MutableMapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -71,6 +72,14 @@ class Document:
                 raise max(siblings, key=lambda error: len(error.key)) from None
 
 
+def yaml_text(data: dict[str, Any]) -> str:
+    yaml, stream = YAML(typ="safe", pure=True), io.StringIO()
+    yaml.default_flow_style, yaml.width = False, 100
+    yaml.representer.sort_base_mapping_type_on_output = False
+    yaml.dump(data, stream)
+    return stream.getvalue()
+
+
 def _explain(details: ErrorDetails, data: Any) -> InputError:
     """One of pydantic's errors in our words, keyed by what the user wrote."""
     key: list[str | int] = []
@@ -109,7 +118,8 @@ class _Reader:
 
     def read(self, text: str) -> dict[str, Any]:
         try:
-            root = self.yaml.compose(text)
+            # Text pasted from a web page or Word brings no-break spaces where YAML needs spaces.
+            root = self.yaml.compose(text.replace("\N{NO-BREAK SPACE}", " "))
         except MaxDepthExceededError as error:
             cause = f"nested more than {MAX_DEPTH} deep."
             raise InputError(cause, file=self.file, line=error.problem_mark.line + 1) from None

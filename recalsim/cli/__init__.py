@@ -6,6 +6,7 @@ import click
 
 from recalsim import __version__
 from recalsim.cli import predict, scenarios
+from recalsim.cli.explore import explore
 from recalsim.cli.plan import plan
 from recalsim.cli.validate import validate
 from recalsim.errors import InputError, WorkError
@@ -45,5 +46,7 @@ main.add_command(scenarios.generate)
 main.add_command(predict.predict)
 main.add_command(predict.package)
 main.add_command(scenarios.replicate)
+main.add_command(scenarios.schema)
 main.add_command(validate)
 main.add_command(plan)
+main.add_command(explore)

@@ -1,14 +1,13 @@
 """From a model to a model file."""
 
-import io
 import logging
 import math
 from typing import Any
 
 import numpy as np
-from ruamel.yaml import YAML
 
 from recalsim.arrays import Floats
+from recalsim.documents import yaml_text
 from recalsim.errors import InputError
 from recalsim.levels import number_text
 from recalsim.models.baselines import (
@@ -44,11 +43,7 @@ def model_yaml(model: Model) -> str:
             f"The model file keeps up to {MAX_STEPS:,} of the baseline's {sum(steps):,} steps, "
             "among them those at round horizons."
         )
-    yaml, stream = YAML(typ="safe", pure=True), io.StringIO()
-    yaml.default_flow_style, yaml.width = False, 100
-    yaml.representer.sort_base_mapping_type_on_output = False
-    yaml.dump(model_content(model, most), stream)
-    return stream.getvalue()
+    return yaml_text(model_content(model, most))
 
 
 def _part(model: Model, most: int | None) -> dict[str, Any]:

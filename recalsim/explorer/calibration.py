@@ -1,0 +1,86 @@
+"""The first view: a true model, put wrong by a chosen amount, and what the tests make of it."""
+
+import pandas as pd
+
+from recalsim.api.loading import load
+from recalsim.explorer import figures
+from recalsim.explorer.view import Answer, Keys, Numbers, Positions, Slider, View, rejections
+from recalsim.report.numbers import number, p_value
+from recalsim.simulation import Runner
+from recalsim.studies.recalibration import describing, scoring
+from recalsim.studies.recalibration.planning import plans
+
+_MODEL = "MODEL"
+_PREDICTORS: Keys = {
+    "age": {"mean": 55, "sd": 8, "hazard_ratio": 1.8, "per": 10},
+    "sbp": {"mean": 135, "sd": 20, "hazard_ratio": 1.4, "per": 20},
+}
+_TESTS = {"gnd_loglog": "GND, log-log form", "gnd": "GND, Demler’s form"}
+_SIZES = {"oe_ratio": "Observed / expected", "calibration_slope": "Calibration slope"}
+
+
+def _keys(at: Positions) -> Keys:
+    means = {name: predictor["mean"] for name, predictor in _PREDICTORS.items()}
+    means["age"] += at["means"]
+    model = {"baseline": "truth", "shift": at["baseline"], "coefficients": "truth"}
+    model |= {"scale": at["coefficients"], "means": means}
+    cohort = {"n": int(at["n"]), "baseline_survival": 0.85, "loss": 0.2, "predictors": _PREDICTORS}
+    return {
+        "study": "recalibration",
+        "title": "A true model with errors put in (synthetic)",
+        "horizon": 10,
+        "measures": ["gnd", "oe", "slope"],
+        "cohorts": {"local": cohort},
+        "variants": [{_MODEL: model}],
+    }
+
+
+def _answer(scenario: Keys) -> Answer:
+    # The steps of `run`, less the report, whose tables take longer than the simulation.
+    grid = load(scenario).grid
+    (plan,) = plans(grid)
+    experiment = scoring.experiment(plan)
+    simulation = Runner(workers=1).simulate([experiment], scenario["replicates"], scenario["seed"])
+    results = simulation.results
+    results = results[results["model"] == _MODEL].set_index("measure")
+    (task,) = (task for task in plan.tasks.values() if task.name == _MODEL)
+    (world,) = describing.draws(plan, 1)
+    first = {name: value.estimate for name, value in scoring.score(task, world)[0].items()}
+    sizes = {
+        label: [number(first[name], 2), number(results["estimate"][name], 2)]
+        for name, label in _SIZES.items()
+    }
+    return Answer(
+        figures.calibration(pd.DataFrame(describing.groups([task], world, merged=True))),
+        f"One synthetic cohort, with {first['events']:,.0f} events, in {first['gnd_groups']:.0f} "
+        "groups of risk. Bars are 95% intervals. Above the diagonal, risk is underestimated.",
+        [
+            _tests(first),
+            rejections(results, {f"{t}_reject": label for t, label in _TESTS.items()}, "cohorts"),
+            Numbers("The size of the error (1 is none)", ["This cohort", "Mean of all"], sizes),
+        ],
+    )
+
+
+def _tests(first: Positions) -> Numbers:
+    rows = {
+        label: [number(first[f"{t}_chi2"], 1), number(first[f"{t}_df"]), p_value(first[f"{t}_p"])]
+        for t, label in _TESTS.items()
+    }
+    return Numbers("In this cohort", ["χ²", "df", "p"], rows)
+
+
+VIEW = View(
+    "Calibration",
+    "explored-calibration.yaml",
+    "A model of ten-year risk from age and blood pressure starts out true. Put it wrong, and see "
+    "whether the tests notice. Can you make two errors cancel?",
+    [
+        Slider.even("baseline", "Error in baseline survival", -0.1, 0.1, 0.005, start=0),
+        Slider.even("coefficients", "Factor on the coefficients", 0.5, 1.5, 0.05, start=1),
+        Slider.even("means", "Error in mean age, years", -10, 10, 0.5, start=0),
+        Slider("n", "People in the cohort", [300, 500, 1000, 2000, 3000, 5000, 10_000], 2000),
+    ],
+    _keys,
+    _answer,
+)

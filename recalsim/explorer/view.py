@@ -1,0 +1,93 @@
+"""What the views share: sliders make a scenario, and the scenario makes a page."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jinja2
+import pandas as pd
+
+from recalsim.documents import yaml_text
+from recalsim.report.numbers import percent
+
+PRECISE_REPLICATES = 2000
+_MOST_QUICK_REPLICATES = 100
+_QUICK_PEOPLE = 200_000  # over all replicates: what a slider has time for
+
+Positions = Mapping[str, float]
+Keys = dict[str, Any]
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined
+)
+
+
+@dataclass(frozen=True)
+class Slider:
+    name: str
+    label: str
+    stops: Sequence[float]
+    start: float
+
+    @classmethod
+    def even(
+        cls, name: str, label: str, low: float, high: float, step: float, start: float
+    ) -> "Slider":
+        stops = [round(low + k * step, 6) + 0 for k in range(round((high - low) / step) + 1)]
+        return cls(name, label, stops, start)
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """A small table. A row with a share in `bars` ends in a bar of that length."""
+
+    title: str
+    header: Sequence[str]
+    rows: Mapping[str, Sequence[str]]
+    bars: Mapping[str, float] | None = None
+
+
+@dataclass(frozen=True)
+class Answer:
+    svg: str
+    caption: str
+    tables: Sequence[Numbers]
+
+    def html(self) -> str:
+        return _TEMPLATES.get_template("answer.html").render(answer=self)
+
+
+@dataclass(frozen=True)
+class View:
+    title: str
+    file: str
+    introduction: str
+    sliders: Sequence[Slider]
+    keys: Callable[[Positions], Keys]
+    answer: Callable[[Keys], Answer]
+
+    def scenario(self, moved: Positions, *, seed: int = 1, precise: bool = False) -> Keys:
+        """The count of replicates follows from the size, not the clock, so a state reproduces."""
+        positions = {slider.name: slider.start for slider in self.sliders} | dict(moved)
+        quick = min(_MOST_QUICK_REPLICATES, _QUICK_PEOPLE // int(positions["n"]))
+        replicates = PRECISE_REPLICATES if precise else quick
+        return self.keys(positions) | {"replicates": replicates, "seed": seed}
+
+    def saved(self, scenario: Keys) -> str:
+        return (
+            f"# Saved from the explorer. To run it: recalsim run {self.file}\n{yaml_text(scenario)}"
+        )
+
+
+def rejections(results: pd.DataFrame, tests: Mapping[str, str], cohorts: str) -> Numbers:
+    """`results` are one model's, indexed by measure. `tests` names each rate."""
+    rates = {label: results.loc[measure].to_dict() for measure, label in tests.items()}
+    rows = {
+        label: [percent(r["estimate"], 0), f"{percent(r['lower'], 0)} to {percent(r['upper'], 0)}"]
+        for label, r in rates.items()
+    }
+    count, failures = results["estimate"]["replicates"], results["estimate"]["failures"]
+    title = f"In {count:,.0f} such {cohorts}"
+    title += f", of which {failures:,.0f} lacked a result" if failures else ""
+    bars = {label: rate["estimate"] for label, rate in rates.items()}
+    return Numbers(title, ["Rejects at 5%", "95% limits"], rows, bars)

@@ -1,0 +1,163 @@
+"""The explorer: its numbers are those of its saved scenario, and its page works offline."""
+
+import itertools
+import socket
+import sys
+from urllib.parse import urlsplit
+
+import pandas as pd
+import pytest
+from explorer_page import new_page, serving
+
+import recalsim
+from recalsim.explorer import VIEWS
+from recalsim.explorer.view import PRECISE_REPLICATES
+from scenarios import cli
+
+CALIBRATION, MARKER = VIEWS["Calibration"], VIEWS["Marker gains"]
+
+
+def numbers(answer):
+    return [dict(table.rows) for table in answer.tables]
+
+
+def run_file(path):
+    assert (
+        cli("run", path, "--out", path.parent / path.stem, "--no-report", "--workers", 1).exit_code
+        == 0
+    )
+    folder = path.parent / path.stem
+    return pd.read_csv(folder / "results.csv"), pd.read_parquet(folder / "replicates.parquet")
+
+
+def run_saved(view, scenario, folder):
+    (folder / view.file).write_text(view.saved(scenario), encoding="utf-8")
+    return run_file(folder / view.file)
+
+
+def rate(row):
+    return [f"{row.estimate:.0%}", f"{row.lower:.0%} to {row.upper:.0%}"]
+
+
+def test_saved_calibration_gives_the_numbers_shown(tmp_path):
+    moved = {"baseline": 0.015, "coefficients": 1.15, "means": -1.5, "n": 1000}
+    scenario = CALIBRATION.scenario(moved, seed=7)
+    tests, rates, sizes = numbers(CALIBRATION.answer(scenario))
+    results, replicates = run_saved(CALIBRATION, scenario, tmp_path)
+    results = results.query("model == 'MODEL'").set_index("measure")
+    first = replicates.query("model == 'MODEL' and replicate == 1").iloc[0]
+    for label, test in ("GND, log-log form", "gnd_loglog"), ("GND, Demler’s form", "gnd"):
+        assert tests[label][:2] == [f"{first[f'{test}_chi2']:.1f}", f"{first[f'{test}_df']:.0f}"]
+        assert float(tests[label][2]) == pytest.approx(first[f"{test}_p"], abs=0.005)
+        assert rates[label] == rate(results.loc[f"{test}_reject"])
+    for shown, measure in zip(sizes.values(), ["oe_ratio", "calibration_slope"], strict=True):
+        assert shown == [f"{first[measure]:.2f}", f"{results.estimate[measure]:.2f}"]
+
+
+def test_saved_marker_gives_the_numbers_shown(tmp_path):
+    scenario = MARKER.scenario({"baseline_auc": 0.65, "correlation": 0.2, "n": 500}, seed=3)
+    gains, rates = numbers(MARKER.answer(scenario))
+    results = run_saved(MARKER, scenario, tmp_path)[0].set_index("measure")
+    assert gains["IDI"] == [
+        f"{value:.3f}" for value in results.loc["idi", ["exact", "estimate", "se"]]
+    ]
+    assert rates["Likelihood ratio"] == rate(results.loc["lr_reject"])
+    assert rates["DeLong, on ΔAUC"] == rate(results.loc["delong_reject"])
+
+
+def expected_risk(**moved):
+    values = recalsim.replicate(CALIBRATION.scenario(moved), 1).values.set_index("model")
+    return values.loc["MODEL", "mean_expected"], values.loc["MODEL", "mean_absolute_error"]
+
+
+def test_the_model_starts_true_and_each_slider_puts_it_wrong():
+    start, error = expected_risk()
+    assert error < 1e-4
+    assert expected_risk(baseline=0.02)[0] < start - 0.01
+    assert expected_risk(means=3)[0] < start - 0.01
+    assert expected_risk(coefficients=1.3)[1] > 0.01
+
+
+@pytest.mark.parametrize("view", VIEWS.values(), ids=list(VIEWS))
+def test_every_corner_of_the_sliders_has_an_answer(view):
+    assert all(slider.start in slider.stops for slider in view.sliders)
+    ends = {slider.name: (slider.stops[0], slider.stops[-1]) for slider in view.sliders}
+    for corner in itertools.product(*ends.values()):
+        scenario = view.scenario(dict(zip(ends, corner, strict=True))) | {"replicates": 3}
+        tables = view.answer(scenario).tables
+        assert all(cell for table in tables for row in table.rows.values() for cell in row), corner
+
+
+def test_precise_rates_use_more_replicates():
+    assert MARKER.scenario({}, precise=True)["replicates"] == PRECISE_REPLICATES
+
+
+def test_without_marimo_it_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "marimo", None)
+    result = cli("explore")
+    assert result.exit_code == 2
+    assert 'pip install ".[explore]"' in result.output
+
+
+def test_a_port_in_use_is_refused():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        result = cli("explore", "--no-browser", "--port", taken.getsockname()[1])
+    assert result.exit_code == 2
+    assert "already in use" in result.output
+
+
+def shown(page, label):
+    return page.locator(".answer tr", has_text=label).last.locator("td").all_inner_texts()[:2]
+
+
+def slide(page, position, key):
+    before = page.text_content(".answer")
+    page.get_by_role("slider").nth(position).press(key)
+    changed = "before => document.querySelector('.answer').textContent != before"
+    page.wait_for_function(changed, arg=before)
+
+
+def save(page, folder):
+    with page.expect_download() as download:
+        page.get_by_text("Save as a scenario").click()
+    download.value.save_as(folder / download.value.suggested_filename)
+    return run_file(folder / download.value.suggested_filename)[0]
+
+
+@pytest.mark.browser
+def test_both_views_in_a_browser(tmp_path):
+    requests, faults = [], []
+    with serving() as (process, address), new_page() as page:
+        page.on("request", lambda request: requests.append(request.url))
+        page.on("websocket", lambda opened: requests.append(opened.url))
+        page.on("pageerror", lambda error: faults.append(error.message))
+        page.on("console", lambda note: note.type == "error" and faults.append(note.text))
+        assert "default-src 'self'" in page.goto(address).headers["content-security-policy"]
+
+        plot = page.inner_html(".answer svg")
+        for position in range(len(CALIBRATION.sliders)):
+            slide(page, position, "ArrowRight")
+        assert page.inner_html(".answer svg") != plot
+        results = save(page, tmp_path).query("model == 'MODEL'").set_index("measure")
+        assert results.estimate["n"] == 3000
+        assert shown(page, "log-log") == rate(results.loc["gnd_loglog_reject"])
+
+        page.get_by_text("Marker gains").click()
+        page.get_by_text("Likelihood ratio").wait_for()
+        page.get_by_text("Baseline AUC").wait_for()
+        slide(page, 1, "Home")
+        results = save(page, tmp_path).set_index("measure")
+        assert shown(page, "NRI(>0)") == ["0.000", f"{results.estimate['nri_continuous']:.3f}"]
+        assert shown(page, "Likelihood ratio") == rate(results.loc["lr_reject"])
+
+        page.get_by_text("Calibration", exact=True).click()
+        page.get_by_text("In 66 such cohorts").wait_for()  # the sliders kept their places
+        page.get_by_text("3,000", exact=True).wait_for()
+
+        stranger = page.context.browser.new_page()
+        stranger.goto(address.partition("?")[0])
+        assert "/auth/login" in stranger.url
+    assert urlsplit(address).hostname == "127.0.0.1"
+    assert {urlsplit(url).netloc for url in requests} - {""} == {urlsplit(address).netloc}
+    assert not faults
+    assert process.returncode == 0
