@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import chdtrc
 
-from recalsim.arrays import Floats
+from recalsim.arrays import Floats, floats
 from recalsim.errors import EstimationError
 from recalsim.fitting import CoxFit, LogisticFit, fit_cox, fit_logistic
 from recalsim.fitting.design import combine
@@ -30,7 +30,8 @@ class Logistic:
     def risk(score: Floats) -> Floats:
         odds = np.minimum(score, 700)
         np.exp(odds, out=odds)
-        return np.divide(odds, odds + 1, out=odds)
+        odds /= odds + 1
+        return floats(odds)
 
     @staticmethod
     def link(risk: float) -> float:

@@ -1,7 +1,7 @@
 """The report on markers in real data."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict
 from itertools import pairwise
 from typing import Any
@@ -29,14 +29,16 @@ _MOST_DESCRIBED = 6
 Row = dict[str, Any]
 
 
-def observed_report(cells: Sequence[Analysed], drawing: bool) -> Report:
+def observed_report(cells: Sequence[Analysed], pictured: bool) -> Report:
     first = cells[0]
     scenario, prepared = first.data.cell.scenario, first.data.prepared
     report = Report(f"What {_markers(first)} adds" if len(cells) == 1 else "What the markers add")
     for cell in cells[:_MOST_DESCRIBED]:
         report.findings += _findings(cell)
 
-    def table(name: str, title: str, rows: Any, **options: Any) -> None:
+    def table(
+        name: str, title: str, rows: Callable[[Analysed], Iterable[Row]], **options: Any
+    ) -> None:
         data = pd.DataFrame([c.data.cell.labels | row for c in cells for row in rows(c)])
         if len(data):
             report.exhibits.append(Table(name, title, data, **options))
@@ -47,7 +49,7 @@ def observed_report(cells: Sequence[Analysed], drawing: bool) -> Report:
     table("benchmarks", "Beside markers of known strength", _benchmarks, note=_BENCHMARK_NOTE)
     table("designs", "With and without the correction for sampling", _designs)
     table("reclassification", "Reclassification", _moves, note=_MOVES_NOTE, layout=_with_intervals)
-    if drawing:
+    if pictured:
         whose = f"Apparent risks in {prepared.name}{wording.where(first.data.cell.labels)}."
         report.exhibits += risk_exhibits(first.comparison, whose)
     table("measures", "Every measure", _measures, note=apparent, layout=_with_intervals)
@@ -86,11 +88,12 @@ def _findings(cell: Analysed) -> Iterator[str]:
     adding = f"Adding {_markers(cell)}{wording.where(labels)}"
     if "lr_p" in found:
         p = p_value(found["lr_p"].estimate)
+        by = "" if outcome.time is None else " by the horizon"
         yield (
             f"{adding} {'improves' if found['lr_reject'].estimate else 'is not shown to improve'} "
-            f"the model in {outcome.n:,} people with {outcome.events:,} events: likelihood-ratio "
-            f"χ² {number(found['lr_chi2'].estimate, 2)} on {cell.fits[0].df} df, "
-            f"p {p if p.startswith('<') else '= ' + p}."
+            f"the model in {outcome.n:,} people with {outcome.events:,} events{by}: "
+            f"likelihood-ratio χ² {number(found['lr_chi2'].estimate, 2)} on {cell.fits[0].df} df, "
+            f"p{p if p.startswith('<') else '=' + p}."
         )
     if gains := [f"{GAINS[name]} {_text(found[name])}" for name in wording.leading(found)]:
         start = found.get("auc_baseline")
@@ -131,7 +134,7 @@ def _with_intervals(table: pd.DataFrame) -> pd.DataFrame:
     prefix = "observed_" if "observed_estimate" in table else ""
     columns = [prefix + name for name in ("estimate", "lower", "upper", "se")]
     texts = [interval(*row) for row in table[columns[:3]].itertuples(index=False)]
-    name = "observed risk" if prefix else "estimate"
+    name = "observed risk" if prefix else "ratio" if "coefficient" in table else "estimate"
     return table.drop(columns=columns).assign(**{f"{name} (95% interval)": texts})
 
 

@@ -1,20 +1,12 @@
 """Binned risks for the figures. A report holds aggregates, and never a person's own risks."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
 from recalsim.metrics.reclassification import mean_risks
 from recalsim.report import Figure
+from recalsim.report.figures import drawing
 from recalsim.studies.marker.gains import Comparison
-
-
-def figures() -> Any:
-    """The module that draws, which loads matplotlib only once someone looks."""
-    from recalsim.report.figures import marker
-
-    return marker
 
 
 def risk_exhibits(comparison: Comparison, whose: str) -> list[Figure]:
@@ -36,13 +28,13 @@ def risk_exhibits(comparison: Comparison, whose: str) -> list[Figure]:
         Figure(
             "risk_distributions",
             "Predicted risk in events and non-events",
-            lambda: figures().risk_distributions(table, edges, means),
+            drawing("marker", "risk_distributions", table, edges, means),
             f"Dashed lines are the means, whose gap is the discrimination slope. {note}",
         ),
         Figure(
             "old_against_new",
             "Risk with the marker against risk without it",
-            lambda: figures().old_against_new(table, edges, cuts),
+            drawing("marker", "old_against_new", table, edges, cuts),
             "A useful marker moves events above the diagonal and non-events below it. Dotted lines "
             f"are the cuts of the risk categories. {note}",
         ),

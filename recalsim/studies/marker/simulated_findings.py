@@ -58,7 +58,8 @@ def _gains(cells: Cells) -> Iterator[str]:
         how = ", as a large sample gives them," if set(gains) - set(middle.setup.exact) else ""
         yield f"The true gains{how} are {listing(values)}."
         if len(cells) == 1 and "nri_continuous" in gains and not _is_useless(middle):
-            yield f"By its NRI(>0) the addition is {wording.strength(middle.truth('nri_continuous'))}."
+            strength = wording.strength(middle.truth("nri_continuous"))
+            yield f"By its NRI(>0) the addition is {strength}."
         return
 
     def others(cell: Summarised) -> dict[str, object]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,12 @@ import pandas as pd
 
 from recalsim.errors import EstimationError
 from recalsim.report import Figure, Report, Table
+from recalsim.report.figures import drawing
+from recalsim.report.numbers import number, percent
 from recalsim.studies.marker import simulated_findings, wording
 from recalsim.studies.marker.gains import GAINS, Comparison
 from recalsim.studies.marker.nested import fit_nested
-from recalsim.studies.marker.pictures import figures, risk_exhibits
+from recalsim.studies.marker.pictures import risk_exhibits
 from recalsim.studies.marker.settings import NormalScenario
 from recalsim.studies.marker.simulated_findings import TESTS
 from recalsim.studies.marker.summaries import Row, Summarised, typical
@@ -30,36 +33,61 @@ _SMOOTH = (
 _LIMITS = "Bars are 95% Monte Carlo limits."
 
 Cells = Sequence[Summarised]
+Rows = Callable[[Summarised], Iterable[Row]]
 
 
-def simulated_report(cells: Cells, vary: Mapping[str, Sequence[Any]], drawing: bool) -> Report:
+def simulated_report(cells: Cells, vary: Mapping[str, Sequence[Any]], pictured: bool) -> Report:
     report = Report("What an added marker does")
     simulated_findings.write(report, cells)
 
     def table(
-        name: str, title: str, rows: Callable[[Summarised], Iterable[Row]], **how: Any
+        name: str, title: str, rows: Rows, write: Callable[[float], str] | None = None, **how: Any
     ) -> None:
         data = pd.DataFrame([cell.setup.labels | row for cell in cells for row in rows(cell)])
         if len(data):
-            report.exhibits.append(Table(name, title, data.dropna(axis=1, how="all"), **how))
+            layout = partial(_written, labels=list(vary), write=write) if write else None
+            data = data.dropna(axis=1, how="all")
+            report.exhibits.append(Table(name, title, data, layout=layout, **how))
 
-    if drawing:
+    if pictured:
         report.exhibits += _gain_figure(cells, vary)
-    table("gains", "The gains", _gains, note="Simulated gains are apparent, and are means.")
+    table("gains", "The gains", _gains, _fixed, note=_GAINS_NOTE)
     report.headline = next(iter(report.tables), None)
-    table("designs", "Ways of analysing the sample", _designs, note="Means over replicates.")
+    table(
+        "designs", "Ways of analysing the sample", _designs, _fixed, note="Means over replicates."
+    )
     report.exhibits += _dots(cells, "designs", "ΔAUC by analysis", _delta_auc_by_analysis)
-    table("tests", "How often each test rejects", _tests, note=_TESTS_NOTE)
+    table("tests", "How often each test rejects", _tests, percent, note=_TESTS_NOTE)
     if any(cell.value("lr_reject") < 0.9 for cell in cells):
         report.exhibits += _dots(cells, "tests", "How often each test rejects", _rejections)
-    table("optimism", "Apparent and fresh-sample gains", _optimism, note=_OPTIMISM_NOTE)
-    table("coverage", "How often the 95% intervals cover the truth", _coverage, note=_COVERAGE_NOTE)
-    if drawing:
+    table("optimism", "Apparent and fresh-sample gains", _optimism, _fixed, note=_OPTIMISM_NOTE)
+    table(
+        "coverage",
+        "How often the 95% intervals cover the truth",
+        _coverage,
+        percent,
+        note=_COVERAGE_NOTE,
+    )
+    if pictured:
         report.exhibits += _risks(typical(cells))
     if len(cells) <= _MOST_TABULATED:
         table("measures", "Every measure", _measures, appendix=len(cells) > 1)
         table("performance", "Bias and precision of each gain", _performance, appendix=True)
     return report
+
+
+def _written(
+    table: pd.DataFrame, labels: Sequence[str], write: Callable[[float], str]
+) -> pd.DataFrame:
+    numbers = [name for name in table.select_dtypes(float) if name not in labels]
+    return table.assign(**{str(name): table[name].map(write) for name in numbers})
+
+
+def _fixed(value: float) -> str:
+    return number(value, 4)
+
+
+_GAINS_NOTE = "Any simulated gain is an apparent one, averaged over the replicates."
 
 
 def _gains(cell: Summarised) -> Iterator[Row]:
@@ -97,7 +125,7 @@ def _performance(cell: Summarised) -> Iterator[Row]:
 
 _TESTS_NOTE = (
     "At the 5% level: the size of a test where the marker adds nothing, and otherwise its power. "
-    "The last three treat the fitted models as fixed, and are shown only as a warning."
+    "DeLong's and the naive tests treat the fitted models as fixed, and are shown as a warning."
 )
 
 
@@ -153,9 +181,7 @@ def _delta_auc_by_analysis(cell: Summarised) -> Iterator[Row]:
             yield {"series": title, "guide": cell.truth("delta_auc"), **_point(cell, name)}
 
 
-def _dots(
-    cells: Cells, name: str, title: str, rows: Callable[[Summarised], Iterable[Row]]
-) -> list[Figure]:
+def _dots(cells: Cells, name: str, title: str, rows: Rows) -> list[Figure]:
     data = pd.DataFrame(
         [
             {"row": wording.describe(c.setup.labels), **r}
@@ -168,7 +194,7 @@ def _dots(
     axis, guide = ("Rejected", "5%") if name == "tests" else ("Mean ΔAUC", "the true gain")
     some = f" These are the first {_MOST_ROWS} settings." if len(cells) > _MOST_ROWS else ""
     note = f"The dashed mark is {guide}. {_LIMITS}{some}"
-    return [Figure(name, title, lambda: figures().dots(data, axis, name == "tests"), note)]
+    return [Figure(name, title, drawing("marker", "dots", data, axis, name == "tests"), note)]
 
 
 def _gain_figure(cells: Cells, vary: Mapping[str, Sequence[Any]]) -> list[Figure]:
@@ -194,7 +220,7 @@ def _gain_figure(cells: Cells, vary: Mapping[str, Sequence[Any]]) -> list[Figure
     note = f"Lines are true values and points are simulated apparent means. {_LIMITS}"
     note += f" One series in {step} is drawn." if step > 1 else ""
     title = f"The gains against {'the baseline AUC' if key == 'baseline_auc' else key}"
-    return [Figure("gains", title, lambda: figures().gains(data, axis), note)]
+    return [Figure("gains", title, drawing("marker", "gains", data, axis), note)]
 
 
 def _position(cell: Summarised, key: str) -> float:
