@@ -137,7 +137,7 @@ class DevelopmentPlan(DevelopmentTargets):
             share,
             partial(self._trial, risks),
             f"{METHOD} The predictors are normal.",
-            "the criteria of Riley and others (2019)",
+            "the criteria of Riley and others (doi:10.1002/sim.7992)",
             values={"cox_snell_r2": r2, "nagelkerke_r2": r2 / most, "max_r2": most},
             per_person={"events_per_parameter": share / self.parameters},
             effort=effort(self.parameters),
@@ -146,8 +146,9 @@ class DevelopmentPlan(DevelopmentTargets):
         if c > _STRONG and not simulated:
             plan.cautions.append(
                 f"With a C statistic above {_STRONG}, Riley's formula gives too few people for a "
-                f"slope of {self.shrinkage:g}. The simulation method finds enough."
+                f"slope of {self.shrinkage:g}."
             )
+            plan.findings.append("To size the study by that slope, set the method to simulation.")
         return plan
 
     def _outcome_text(self) -> str:

@@ -205,7 +205,7 @@ class MarkerPlan(MarkerTargets, FollowUp):
             sizes = [criterion.size() for criterion in self.criteria(known, None, "")]
             if all(sizes):
                 n = max(filter(None, sizes))
-                participants = math.ceil(n * study.participants)
+                participants = n * study.participants
                 cost = n * self.assay_cost + participants * self.participant_cost
                 people = {"n": n, "cases": n * study.case_share, "participants": participants}
                 rows.append(

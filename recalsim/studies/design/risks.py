@@ -89,7 +89,7 @@ class Risks:
 
     @cached_property
     def hazard(self) -> Floats:
-        return np.exp(self.lp.clip(max=50))
+        return floats(np.exp(self.lp.clip(max=50)))
 
     @property
     def mean_risk(self) -> float:

@@ -22,7 +22,8 @@ DESIGNS = {"cohort": "cohort", "case_control": "case-control", "matched": "match
 def _row(measure: str, value: float, mcse: float = math.nan, *, exact: bool = True) -> Row:
     if math.isnan(mcse):
         return {"measure": measure, "estimate": value, "exact": value if exact else math.nan}
-    limits = {"lower": value - Z * mcse, "upper": value + Z * mcse}
+    least, most = (0, 1) if measure.startswith(("power", "assurance")) else (-math.inf, math.inf)
+    limits = {"lower": max(value - Z * mcse, least), "upper": min(value + Z * mcse, most)}
     return {"measure": measure, "estimate": value, "mcse": mcse, **limits}
 
 
@@ -83,7 +84,7 @@ def capital(text: str) -> str:
 
 
 def _without_empty(rows: list[Row]) -> pd.DataFrame:
-    table = pd.DataFrame(rows)
+    table = pd.DataFrame(rows).fillna("")
     return table.loc[:, (table != "").any()]
 
 
@@ -148,27 +149,32 @@ def _panel(criterion: Criterion) -> str:
 
 
 def doubts(solved: Solved) -> Table:
-    leading, planned, data, shown = solved.leading, solved.answer.n.n, list[Row](), list[Row]()
-    column = f"{capital(leading.label)} at n = {planned:,}"
+    planned, first, data, shown = (
+        solved.answer.n.n,
+        solved.plan.criteria[0],
+        list[Row](),
+        list[Row](),
+    )
+    # A weaker marker narrows every interval, so its power stands beside any width.
+    followed = {c.name for c in (solved.leading, first) if c is solved.leading or c.kind == "power"}
     for label, other in {"all is as stated": solved, **solved.doubts}.items():
         if isinstance(other, str):
             data.append({"assumption": label, "failure": other})
-            shown.append({"If": label, "People": "out of reach", "Events": "", column: ""})
+            shown.append({"If": label, "People": "out of reach"})
             continue
-        same = next((c for c in other.plan.criteria if c.name == leading.name), None)
-        level = (same and other.level(same, planned)) or Summary(math.nan, math.nan)
-        size, events = other.answer.n, other.answer.n.n * other.plan.event_share
-        data.append(
-            {"assumption": label, "n": size.n, "n_mcse": size.mcse, "events": events}
-            | {leading.measure: level.value, "mcse": level.mcse}
-        )
-        people = "" if solved.scenario.n else size_text(size)
-        shown.append(
-            {"If": label, "People": people, "Events": number(events, 0)}
-            | {column: _with_error(leading, *level)}
-        )
+        size, plan = other.answer.n, other.plan
+        counts = {"events": plan.event_share, "participants": plan.per_person.get("participants")}
+        people = {name: size.n * each for name, each in counts.items() if each}
+        data.append({"assumption": label, "n": size.n, "n_mcse": size.mcse, **people})
+        shown.append({"If": label, "People": "" if solved.scenario.n else size_text(size)})
+        shown[-1] |= {capital(name): number(count, 0) for name, count in people.items()}
+        for c in plan.criteria:
+            if c.name in followed and (level := other.level(c, planned)):
+                data[-1] |= {c.measure: level.value, f"{c.measure}_mcse": level.mcse}
+                shown[-1][capital(c.label)] = _with_error(c, *level)
     title = "How the answer moves if the inputs are optimistic"
-    note = "People and events are those then needed." * (not solved.scenario.n)
+    note = "The counts are those then needed, and the rest" if not solved.scenario.n else "This"
+    note += f" is what {planned:,} people then achieve."
     return Table("sensitivity", title, pd.DataFrame(data), note, lambda _: _without_empty(shown))
 
 

@@ -198,7 +198,7 @@ class ValidationPlan(ValidationTargets, FollowUp):
             share,
             partial(self._trial, truth, doubt),
             METHOD,
-            "" if self.horizon else "the criteria of Riley and others (2021)",
+            "" if self.horizon else "the criteria of Riley and others (doi:10.1002/sim.9025)",
             self.alpha,
             {"implied_event_rate": stated.mean_risk, "implied_c_statistic": c},
         )

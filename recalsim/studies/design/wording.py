@@ -55,7 +55,7 @@ def _people(solved: Solved) -> str:
     n, plan = solved.answer.n.n, solved.plan
     events = number(n * plan.event_share, 0)
     if participants := plan.per_person.get("participants"):
-        cohort = math.ceil(n * participants)
+        cohort = round(n * participants)
         return f"{n:,} people assayed (about {events} cases, from a cohort of {cohort:,})"
     return f"{n:,} people (about {events} events)"
 
@@ -85,7 +85,11 @@ def _answer(solved: Solved) -> Iterator[str]:
             yield f"Power governs: the widths alone would ask for only {most:,} people."
     yield from map(capital, dict.fromkeys(answer.missed.values()))
     if plan.rival and (rival := solved.rival):
-        yield f"{plan.rival.title} gives {rival.n:,} people, with {percent(rival.power, 0)} power."
+        ours = f", not {answer.sizes['lr'].n:,}" if "lr" in answer.sizes else ""
+        yield (
+            f"For power, {plan.rival.title} gives {rival.n:,} people{ours}. "
+            f"So many have {percent(rival.power, 0)} power."
+        )
     if plan.costs:
         yield _cheapest(solved)
     if answer.n.n * plan.event_share < _FEW_EVENTS and not solved.leading.searched:
@@ -96,10 +100,9 @@ def _cheapest(solved: Solved) -> str:
     best, cost = solved.plan.costs[0], solved.answer.n.n * solved.plan.per_person["cost"]
     controls = best["controls_per_case"]
     each = f" with {controls} control{'s' * (controls > 1)} per case" if controls else ""
-    return (
-        f"This plan costs about {cost:,.0f}. The cheapest by formula is the "
-        f"{tables.DESIGNS[best['design']]} design{each}, at {best['cost']:,.0f}."
-    )
+    ours = "" if math.isclose(cost, best["cost"]) else f" This plan costs {cost:,.0f}."
+    design = tables.DESIGNS[best["design"]]
+    return f"The cheapest by formula is the {design} design{each}, at {best['cost']:,.0f}.{ours}"
 
 
 def _aims(solved: Solved) -> list[Criterion]:
@@ -173,12 +176,13 @@ def grid_report(
     given, leading = bool(first.scenario.n), first.leading
     names = dict.fromkeys(c.measure if given else f"n_{c.name}" for c in first.plan.criteria)
     rival = [f"n_{first.plan.rival.name}"] if first.plan.rival else []
-    wanted = [name for name in ("n", "events", *names, *rival) if name not in keys]
+    check = f"{leading.measure}_simulated" if leading.formula else leading.measure
+    wanted = [m for m in dict.fromkeys(("n", "events", *names, *rival, check)) if m not in keys]
     wide = results.set_index([*keys, "measure"])["estimate"].unstack(sort=False)
     wide = wide[[name for name in wanted if name in wide]].rename_axis(columns=None).reset_index()
     table = Table("answers", "The answer in each setting", wide, "Empty where no n will do.")
     exhibits: list[Table | Figure] = [table]
-    if (measure := leading.measure if given else "n") in wide and wide.shape[0] > 1:
+    if (measure := leading.measure if given else "n") in wide and measure not in keys:
         label = capital(leading.label) if given else "People needed"
         draw = drawing("planning", "answers", wide[[*keys, measure]], label)
         exhibits.append(Figure("answers", f"{label}, by {listing(keys)}", draw))
