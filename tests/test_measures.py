@@ -257,6 +257,15 @@ def test_weights_act_as_copies_and_errors_are_the_jackknife(kind, name):
     assert result.se == approx(np.linalg.norm(slopes), rel=0.02)
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_influences_add_up_to_the_variance_of_each_group(kind):
+    time, event, risk, other = cohort(kind)
+    people = sorted_outcome(time, event, None if time is None else 1.0, 1 + other, cause=1)
+    labels = (3 * risk[people.order]).astype(int)
+    risks, se = people.outcome.risk_by(labels, 3)
+    assert np.bincount(labels, people.outcome.influence_by(labels, risks) ** 2) == approx(se**2)
+
+
 def test_the_slope_with_competing_events_is_a_weighted_glm():
     import statsmodels.api as sm
 

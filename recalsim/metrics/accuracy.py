@@ -30,7 +30,7 @@ def squared_error(prediction: Prediction) -> SquaredError:
     outcome = prediction.outcome
     outcome.require_events()
     brier = outcome.mean((outcome.cases - prediction.risk) ** 2)
-    return SquaredError(brier, outcome.mean((outcome.cases - outcome.risk.estimate) ** 2))
+    return SquaredError(brier, outcome.mean((outcome.cases - outcome.observed.estimate) ** 2))
 
 
 def brier(prediction: Prediction) -> BrierScore:

@@ -21,6 +21,7 @@ from recalsim.metrics.regression import (
     uses_cox,
 )
 
+_UNDETERMINED = "too few people determine the calibration curve."
 _CENTILES = np.array([0.5, 0.9, 1.0])
 _SAMPLE = 2000
 _STEP = 0.25  # in standard errors: wide enough to smooth over the steps of a centile
@@ -60,7 +61,9 @@ class CalibrationCurve:
         if uses_cox(outcome):
             self._fit = cox = cox_to_horizon(outcome, basis, start)
             self._means = cox.means
-            self._parameters = np.append(cox.coefficients, np.log(cox.baseline[1][-1]))
+            if not 0 < (hazard := cox.baseline[1][-1]) < np.inf:
+                raise EstimationError(_UNDETERMINED)
+            self._parameters = np.append(cox.coefficients, np.log(hazard))
         else:
             self._fit = at_horizon = fit_at_horizon(outcome, basis, start)
             self._means, self._parameters = at_horizon.fit.means, at_horizon.fit.parameters
@@ -79,7 +82,7 @@ class CalibrationCurve:
                 centred = self._basis - self._means
                 covariance = _with_baseline(self._fit, self.prediction.outcome, centred)
         if not np.isfinite(covariance).all() or np.linalg.eigvalsh(covariance)[0] <= 0:
-            raise EstimationError("too few people determine the calibration curve.")
+            raise EstimationError(_UNDETERMINED)
         return covariance
 
     def band(self, points: int = 100) -> Band:

@@ -53,7 +53,7 @@ def form_groups(outcome: Outcome, score: Floats, count: int, min_events: int) ->
     ordered.sort()
     labels, merged_into, counts = _label(score, ordered, outcome.status, count, min_events)
     final = labels if len(counts) == len(merged_into) else merged_into.take(labels)
-    observed, se, _ = outcome.risk_by(final, len(counts))
+    observed, se = outcome.risk_by(final, len(counts))
     return Groups(labels, merged_into, counts, observed, se)
 
 

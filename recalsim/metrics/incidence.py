@@ -22,12 +22,12 @@ def order_ties(time: Floats, status: Ints) -> tuple[Ints, Ints]:
     sequence, stages = np.empty(len(time), np.int64), np.empty(len(time), np.int64)
     start = 0
     while start < len(time):
-        stop = start + 1
-        while stop < len(time) and time[stop] == time[start]:
+        stop, mixed = start, False
+        while stop == start or (stop < len(time) and time[stop] == time[start]):
+            sequence[stop], stages[stop] = stop, start
+            mixed |= status[stop] != status[start]
             stop += 1
-        if stop == start + 1:
-            sequence[start] = stages[start] = start
-        else:
+        if mixed:
             place = start
             for wanted in (CASE, COMPETING, EVENT_FREE, LOST):
                 stage = place
@@ -42,40 +42,59 @@ def order_ties(time: Floats, status: Ints) -> tuple[Ints, Ints]:
 @kernel
 def product_limit(
     sequence: Ints, status: Ints, weights: Floats, labels: Ints, count: int
-) -> tuple[Floats, Floats, Floats]:
-    """The Aalen-Johansen risk of each group, its standard error, and each person's influence.
+) -> tuple[Floats, Floats]:
+    """The Aalen-Johansen risk of each group, and its standard error.
 
     Without competing events these are the Kaplan-Meier risk and Greenwood's standard error.
+    Going back in time, an event shrinks the risk still to come and everyone's influence on it,
+    so sums over those already passed are enough: `variance` of their squared influences, and
+    `cross` of influence times weight.
     """
-    at_risk, facing = np.zeros(count), np.empty(len(sequence))
-    risk = np.zeros(count)
+    at_risk, squares = np.zeros(count), np.zeros(count)
+    risk, variance, cross = np.zeros(count), np.zeros(count), np.zeros(count)
     for k in range(len(sequence) - 1, -1, -1):
         i = np.uint64(sequence[k])
-        g = np.uint64(labels[i])
-        at_risk[g] += weights[i]
-        facing[i] = at_risk[g]
+        g, weight = np.uint64(labels[i]), weights[i]
+        at_risk[g] += weight
         if status[i] == CASE or status[i] == COMPETING:
-            risk[g] += ((status[i] == CASE) - risk[g]) * weights[i] / at_risk[g]
-    survival, to_come = np.ones(count), risk.copy()
-    exposure, variance = np.zeros(count), np.zeros(count)
+            hazard = weight / at_risk[g]
+            rise, spared = ((status[i] == CASE) - risk[g]) * hazard, 1 - hazard
+            own, others = rise * spared, rise / at_risk[g]
+            variance[g] = spared * (spared * variance[g] - 2 * others * cross[g])
+            variance[g] += others * others * squares[g] + own * own
+            cross[g] = spared * cross[g] - others * squares[g] + weight * own
+            risk[g] += rise
+        squares[g] += weight * weight
+    for j in range(count):
+        variance[j] = np.sqrt(max(variance[j], 0.0))
+    return risk, variance
+
+
+@kernel
+def influence_on_risk(
+    sequence: Ints, status: Ints, weights: Floats, labels: Ints, risk: Floats
+) -> Floats:
+    """Each person's influence on the `risk` of their own group."""
+    at_risk, exposure = np.zeros(len(risk)), np.zeros(len(risk))
+    survival, to_come = np.ones(len(risk)), risk.copy()
+    for row in range(len(labels)):
+        at_risk[np.uint64(labels[row])] += weights[row]
     influence = np.empty(len(sequence))
     for k in range(len(sequence)):
         i = np.uint64(sequence[k])
         g = np.uint64(labels[i])
         own = -exposure[g]
         if status[i] == CASE or status[i] == COMPETING:
-            case, hazard = status[i] == CASE, weights[i] / facing[i]
+            case, hazard = status[i] == CASE, weights[i] / at_risk[g]
             to_come[g] -= case * survival[g] * hazard
             survival[g] *= 1 - hazard
-            effect = (case * survival[g] - to_come[g]) / facing[i]
+            effect = (case * survival[g] - to_come[g]) / at_risk[g]
             own += effect
             if hazard < 1:
                 exposure[g] += effect * hazard / (1 - hazard)
         influence[i] = weights[i] * own
-        variance[g] += influence[i] ** 2
-    for j in range(count):
-        variance[j] = np.sqrt(variance[j])
-    return risk, variance, influence
+        at_risk[g] -= weights[i]
+    return influence
 
 
 @kernel

@@ -16,11 +16,8 @@ Kind = Literal["censored", "competing", "binary"]
 
 
 class GroupRisks(NamedTuple):
-    """Observed risk by group. `influence` is each person's, on the risk of their own group."""
-
     risk: Floats
     se: Floats
-    influence: Floats
 
 
 class Outcome:
@@ -108,6 +105,11 @@ class Outcome:
             *incidence.product_limit(sequence, self.status, self.weights, labels, count)
         )
 
+    def influence_by(self, labels: Ints, risk: Floats) -> Floats:
+        """Each person's influence on the `risk` that `risk_by` gave their group."""
+        sequence = self.tie_order[0]
+        return incidence.influence_on_risk(sequence, self.status, self.weights, labels, risk)
+
     def unfollowed(self, labels: Ints, count: int) -> Flags:
         """The groups whose risk is unknown, since their last member is lost before the horizon."""
         return np.equal(incidence.last_status(self.tie_order[0], self.status, labels, count), LOST)
@@ -117,13 +119,16 @@ class Outcome:
         if self.time is None:
             share = float(self.case_weights.sum()) / self.total
             return Linearised(share, (self.case_weights - share * self.weights) / self.total)
-        whole = self.risk_by(np.zeros(self.n, np.int64), 1)
-        return Linearised(float(whole.risk[0]), whole.influence)
+        risk = self.observed.estimate
+        return Linearised(risk, self.influence_by(np.zeros(self.n, np.int64), np.array([risk])))
 
     @cached_property
     def observed(self) -> Estimate:
         """The risk at the horizon, with log-log limits."""
-        return loglog_wald(self.risk.estimate, self.risk.se)
+        if self.time is None:
+            return loglog_wald(self.risk.estimate, self.risk.se)
+        risk, se = self.risk_by(np.zeros(self.n, np.int64), 1)
+        return loglog_wald(float(risk[0]), float(se[0]))
 
     @cached_property
     def censoring_weights(self) -> Floats:

@@ -156,7 +156,8 @@ def population_mean(outcome: Outcome, values: Floats) -> Linearised:
 
 def case_mean(outcome: Outcome, labels: Ints, values: Floats) -> Linearised:
     """The population mean of a group's value times being a case, by product limit in each group."""
-    risk, _, influence = outcome.risk_by(labels, len(values))
+    risk = outcome.risk_by(labels, len(values)).risk
+    influence = outcome.influence_by(labels, risk)
     shares = np.bincount(labels, outcome.weights, len(values)) / outcome.total
     mean = population_mean(outcome, (values * risk).take(labels))
     return Linearised(mean.estimate, mean.influence + (values * shares).take(labels) * influence)
@@ -215,7 +216,7 @@ def cross_classification(new: Prediction, old: Prediction, cuts: tuple[float, ..
             outcome.weights * new.risk,
         )
     )
-    risk, se, _ = outcome.risk_by(labels, side**2)
+    risk, se = outcome.risk_by(labels, side**2)
     unknown = outcome.unfollowed(labels, side**2) | (sizes == 0)
     sizes = np.where(sizes > 0, sizes, np.nan)
     shares = np.column_stack([cases / cases.sum(), controls / controls.sum()]).tolist()

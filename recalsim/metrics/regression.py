@@ -98,7 +98,7 @@ def fit_at_horizon(
     centred, means, spans, _ = centre(x, outcome.n, names)
     likelihood = HorizonLikelihood(outcome, np.vstack([centred, np.ones(outcome.n)]), offset)
     lp = combine(centred, np.array(start, dtype=float), 0.0) + (0 if offset is None else offset)
-    level = np.log(-np.log1p(-outcome.risk.estimate) / np.exp(lp.clip(max=50)).mean())
+    level = np.log(-np.log1p(-outcome.observed.estimate) / np.exp(lp.clip(max=50)).mean())
     parameters, loglik = maximise(
         likelihood, np.append(start, level), np.append(spans, 1.0), [*names, "the intercept"]
     )

@@ -17,7 +17,7 @@ from recalsim.studies.study import Context, Output, Study, results_table
 from recalsim.studies.validation import tables
 from recalsim.studies.validation.analysis import Analysis
 from recalsim.studies.validation.figures import Figures
-from recalsim.studies.validation.findings import findings
+from recalsim.studies.validation.findings import findings, glossary
 from recalsim.studies.validation.inputs import Inputs, generate
 from recalsim.studies.validation.methods import assumptions, methods
 from recalsim.studies.validation.settings import Validation
@@ -73,6 +73,7 @@ def _report(analysis: Analysis, rows: pd.DataFrame, context: Context) -> Report:
         findings=list(findings(analysis)),
         methods=list(methods(analysis)),
         assumptions=list(assumptions(analysis)),
+        glossary=glossary(analysis),
         headline=tables.headline(rows),
     )
 

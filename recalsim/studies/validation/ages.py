@@ -26,7 +26,7 @@ def by_age(analysis: Analysis) -> pd.DataFrame:
     if (division := _age_division(analysis)) is None:
         return pd.DataFrame()
     outcome, count = analysis.inputs.outcome, len(division.labels)
-    risk, se, _ = outcome.risk_by(division.codes, count)
+    risk, se = outcome.risk_by(division.codes, count)
     risk[outcome.unfollowed(division.codes, count)] = np.nan
     bands = []
     for code, (label, rows) in enumerate(division):

@@ -40,7 +40,7 @@ class Analysis:
         """The threshold is settled here, so that every subgroup has the same."""
         scenario = self.inputs.scenario
         threshold = scenario.threshold or max(scenario.risk_categories or [0.0])
-        threshold = threshold or min(float(f"{self.inputs.outcome.risk.estimate:.2g}"), 0.99)
+        threshold = threshold or min(float(f"{self.inputs.outcome.observed.estimate:.2g}"), 0.99)
         return Options(
             scenario.groups,
             scenario.min_events,

@@ -194,3 +194,16 @@ def _assumed(analysis: Analysis) -> Iterator[str]:
         f"The cohort does not record {columns}. Between the extremes of what might be assumed, "
         f"O/E runs {listing(ranges)}."
     )
+
+
+def glossary(analysis: Analysis) -> dict[str, str]:
+    ranking = "AUC" if analysis.inputs.outcome.time is None else "C, AUC"
+    terms = {
+        "oe": ("O/E", "observed over expected risk; above 1, risk is underestimated"),
+        "slope": ("Slope", "below 1, the risks are too extreme; above 1, too alike"),
+        "gnd": ("GND", "the Greenwood-Nam-D’Agostino test of observed against predicted risk"),
+        "auc": (ranking, "how often the one with the event has the higher risk; 0.5 is chance"),
+    }
+    wanted = {"auc" if name == "concordance" else name for name in analysis.measures}
+    meanings = dict(term for measure, term in terms.items() if measure in wanted)
+    return meanings | {"Brackets": "95% confidence limits"}
