@@ -10,6 +10,7 @@ _HOMES = {
     "run": "api",
     "check": "api",
     "generate": "api",
+    "read_scenario": "api",
     "replicate": "api",
     "Result": "api",
     "RiskModel": "models",

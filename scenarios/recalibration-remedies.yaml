@@ -19,7 +19,7 @@ cohorts:
       diabetes:    {prevalence: 0.05,   hazard_ratio: 1.8}
   abroad:                       # lower risk, and other effects
     n: 5000
-    risk: 0.1
+    risk: 0.08
     loss: 0.2
     predictors:
       age:         {mean: 55,  sd: 8,   hazard_ratio: 1.7, per: 10}

@@ -4,9 +4,8 @@ import copy
 
 from click.testing import CliRunner
 
+import recalsim
 from recalsim.cli import main
-from recalsim.documents import Document
-from recalsim.scenario.shipped import find
 
 POPULATION = {
     "n": 600,
@@ -64,8 +63,7 @@ def two_cohorts(north=None, south=None, **changes):
 
 
 def shipped(name, **changes):
-    """A shipped scenario that has no data files, as a dict."""
-    return Document.read(find(name)).data | changes
+    return recalsim.read_scenario(name) | changes
 
 
 def estimates(result, *labels, column="estimate"):

@@ -2,7 +2,7 @@
 
 import json
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property, partial
 from importlib.metadata import version
 from pathlib import Path
@@ -13,15 +13,33 @@ import pandas as pd
 from recalsim import __version__
 from recalsim.api import folder
 from recalsim.api.loading import Loaded
+from recalsim.errors import InputError, suggest
 from recalsim.files import file_names, replacing, write_csv, write_text
 from recalsim.report import Figure, Report
-from recalsim.studies.study import Output
+from recalsim.studies.study import Output, wide
 
 if TYPE_CHECKING:
     from recalsim.models import Model
     from recalsim.report.style import Plot
 
 _LIBRARIES = ("numpy", "scipy", "pandas", "numba", "pyarrow", "scikit-learn", "statsmodels")
+
+
+class _Figures(Mapping[str, "Plot"]):
+    def __init__(self, figures: Iterable[Figure]) -> None:
+        self._figures = {figure.name: figure for figure in figures}
+
+    def __getitem__(self, name: str) -> "Plot":
+        return self._figures[name].plot
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._figures)
+
+    def __len__(self) -> int:
+        return len(self._figures)
+
+    def __repr__(self) -> str:
+        return f"Figures({', '.join(self)})"
 
 
 class Result:
@@ -48,9 +66,28 @@ class Result:
         return {table.name: table.data for table in self.report.tables}
 
     @property
-    def figures(self) -> dict[str, "Plot"]:
-        """Matplotlib figures, drawn on first use."""
-        return {figure.name: figure.plot for figure in self.report.figures}
+    def figures(self) -> Mapping[str, "Plot"]:
+        """Matplotlib figures, each drawn on first use."""
+        return _Figures(self.report.figures)
+
+    def estimates(self, *measures: str) -> pd.DataFrame:
+        """A row for each set of labels, and a column for each of these measures, or for all."""
+        results = self.results
+        known = list(results["measure"].unique())
+        for measure in measures:
+            if measure not in known:
+                raise InputError(f'there is no measure "{measure}".', suggest(measure, known))
+        labels = list(results.columns[: list(results.columns).index("measure")])
+        return wide(results[results["measure"].isin(measures or known)], labels)[
+            list(dict.fromkeys([*labels, *(measures or known)]))
+        ]
+
+    def table(self, name: str) -> pd.DataFrame:
+        """One of `tables` as the report shows it: arranged, rounded, and all text."""
+        tables = {table.name: table for table in self.report.tables}
+        if name not in tables:
+            raise InputError(f'there is no table "{name}".', suggest(name, tables))
+        return tables[name].shown
 
     @property
     def models(self) -> dict[str, "Model"]:

@@ -69,6 +69,22 @@ def check(scenario: Source) -> Loaded:
     return loaded
 
 
+def read_scenario(file_or_name: str | Path) -> dict[str, Any]:
+    """A scenario as a dict to alter and run. Its data files get their full paths."""
+    document = load(file_or_name).document
+    files = [data for data in document.origin.data.values() if isinstance(data.source, Path)]
+    paths = {data.name: str(Path(str(data.source)).resolve()) for data in files}
+
+    def resolved(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: resolved(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return list(map(resolved, value))
+        return paths.get(value, value) if isinstance(value, str) else value
+
+    return {key: resolved(value) for key, value in document.data.items()}
+
+
 def generate(scenario: Source, cohort: str, *, seed: int | None = None) -> pd.DataFrame:
     """Draw one of a scenario's synthetic cohorts; with `vary`, that of the first cell."""
     loaded = load(scenario, seed=seed)

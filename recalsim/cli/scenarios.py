@@ -104,3 +104,14 @@ def replicate(scenario: str, number: int, out: Path, seed: int | None, overwrite
     for path, table in tables.items():
         write_csv(path, table)
         click.echo(f"Wrote {path}")
+
+
+@click.command()
+@click.argument("kind", type=click.Choice(["scenario", "model"]))
+def schema(kind: str) -> None:
+    """Print the JSON Schema of scenario or model files, for an editor."""
+    import json
+
+    from recalsim.api import schemas
+
+    click.echo(json.dumps(schemas.scenario() if kind == "scenario" else schemas.model(), indent=1))

@@ -35,7 +35,7 @@ class Hazard:
         return self.level * np.exp(self.power * lp[row]) if self.power else np.array(self.level)
 
     def cumulative(self, lp: Floats, time: Floats | float) -> Floats:
-        elapsed, early = time**self.shape, self._rate(lp, self.row)
+        elapsed, early = np.asarray(time) ** self.shape, self._rate(lp, self.row)
         if self.late_row is None:
             return early * elapsed
         before = np.minimum(elapsed, self.change_at**self.shape)
@@ -60,7 +60,7 @@ class TimedOutcome:
 
     def draw(self, rng: np.random.Generator, lp: Floats) -> tuple[Floats | None, Ints]:
         def latent(hazard: Hazard) -> Floats:
-            return self.horizon * hazard.time_at(lp, rng.standard_exponential(lp.shape[1]))
+            return self.horizon * hazard.time_at(lp, rng.standard_exponential(lp.shape[1:]))
 
         with np.errstate(over="ignore", divide="ignore"):
             onset = latent(self.event)
@@ -109,6 +109,6 @@ class BinaryOutcome:
         return None, (rng.random(lp.shape[1]) < self.risk(lp)).astype(np.int64)
 
     def risk(self, lp: Floats) -> Floats:
-        return expit(self.intercept + lp[0])
+        return np.asarray(expit(self.intercept + lp[0]))
 
     observed = risk

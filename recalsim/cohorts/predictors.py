@@ -44,10 +44,10 @@ class Discrete:
     levels: tuple[str, ...] = ()
 
     def __call__(self, z: Floats) -> Column:
-        codes = (z > self.cuts[0]).astype(np.int64 if self.levels else np.float64)
+        codes = (z > self.cuts[0]).astype(np.int64)
         for cut in self.cuts[1:]:
             codes += z > cut
-        return Factor(codes, self.levels) if self.levels else codes
+        return Factor(codes, self.levels) if self.levels else codes.astype(np.float64)
 
 
 Margin = Continuous | Discrete
@@ -106,8 +106,8 @@ class Resampler:
 
 def shares(predictor: Predictor) -> Floats:
     """Of its levels, rescaled to sum to 1: printed percentages are rounded."""
-    given = np.array(list((predictor.levels or {}).values()))
-    return given / given.sum()
+    given = list((predictor.levels or {}).values())
+    return np.array(given) / sum(given)
 
 
 @cache

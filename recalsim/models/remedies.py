@@ -14,10 +14,11 @@ from scipy.special import chdtrc
 from recalsim.arrays import Factor, Flags, Floats
 from recalsim.errors import EstimationError, InputError
 from recalsim.expressions import Expression
-from recalsim.fitting import Fit, baseline_hazard, fit_cox, fit_logistic, linear_predictor
+from recalsim.fitting import Fit, baseline_hazard, fit_cox, fit_logistic
 from recalsim.fitting.splines import spline_basis, spline_knots
 from recalsim.levels import as_factor, as_numbers
 from recalsim.metrics.incidence import EVENT_FREE
+from recalsim.metrics.prediction import CLIP
 from recalsim.metrics.regression import fit_at_horizon
 from recalsim.models.baselines import (
     Baseline,
@@ -220,7 +221,7 @@ def _slope_fit(part: RiskModel, local: Local) -> Fit:
 
 def _rebased(part: RiskModel, local: Local, coefficients: Floats) -> RiskModel:
     """With these coefficients, and the baseline that suits them at the model's own means."""
-    lp = linear_predictor(local.matrix(part.terms), coefficients, -coefficients @ part.means)
+    lp = replace(part, coefficients=coefficients).linear_predictor(local.matrix(part.terms))
     baseline: Baseline
     if local.time is None:
         baseline = LogisticBaseline(_offset_fit(lp, local).parameters[0])
@@ -260,9 +261,8 @@ def _score(model: Model, local: Local, link: Link) -> Floats:
     score = model.score(local.columns, local.horizon)
     if model.link != link:
         score = link_of(link, risk_from(model.link, score))
-    if not np.isfinite(score).all():
-        raise EstimationError("the source gives somebody a risk of exactly 0 or 1.")
-    return score
+    # A risk of exactly 0 or 1 is infinite on the link.
+    return np.where(np.isinf(score), score.clip(*link_of(link, np.array([CLIP, 1 - CLIP]))), score)
 
 
 def _rescale(model: Model, local: Local, *, slope: bool = True, knots: int = 0) -> Rescaled:

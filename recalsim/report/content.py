@@ -62,6 +62,8 @@ class Report:
     exhibits: list[Table | Figure] = field(default_factory=list)
     methods: list[str] = field(default_factory=list)
     assumptions: list[str] = field(default_factory=list)
+    glossary: dict[str, str] = field(default_factory=dict)
+    """What the names in the findings stand for."""
     closing: dict[str, str] = field(default_factory=dict)
     """Headings and paragraphs that end the page, such as text for a protocol."""
     headline: Table | None = None

@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from recalsim.report.content import Figure, Report, Table
 
 MAX_ROWS = 250  # a longer table is whole in its CSV file
-_NUMBER = re.compile(r"[<>≤≥±+−(\[]*\s*[\d∞][\d\s.,%()\[\];/:e+−–∞<±to*†]*")
+_NUMBER = re.compile(r"[<>≤≥±+−(\[]*\s*[\d∞][\d\s.,%()\[\];/:e+−–∞<±to*†p=]*")
 
 TEMPLATES = Environment(
     loader=PackageLoader("recalsim.report"),
@@ -18,6 +18,8 @@ TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+# Where a table is too wide, an interval drops whole below its estimate.
+TEMPLATES.filters["unbroken"] = lambda cell: re.sub(r" (?![(\[])", "\N{NO-BREAK SPACE}", cell)
 
 
 def page(report: Report, footer: str, *, fragment: bool = False) -> str:

@@ -72,8 +72,9 @@ class Plot(matplotlib.figure.Figure):
 
     def key(self, entries: Mapping[str, Artist], title: str | None = None) -> None:
         """A legend under the panels. Unlike the automatic one, it keeps labels that start `_`."""
-        widest = max(map(len, entries), default=0) + 8
-        columns = max(1, min(len(entries), int(13 * self.get_figwidth() / widest)))
+        room, widths = 14 * self.get_figwidth(), [len(label) + 8 for label in entries]
+        columns = len(entries) if sum(widths) <= room else int(room / max(widths))
+        columns = math.ceil(len(entries) / math.ceil(len(entries) / max(columns, 1)))
         handles, labels = list(entries.values()), list(entries)
         self.legend(handles, labels, loc="outside lower center", ncols=columns, title=title)
 

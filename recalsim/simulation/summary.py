@@ -171,7 +171,8 @@ class Simulation:
                 numbers = pd.DataFrame(
                     block.values.reshape(len(frame), -1), columns=list(part.experiment.measures)
                 ).reindex(columns=measures)
-                frame = frame.join(numbers, rsuffix="_measured")
+                numbers.columns = pd.Index([f"{m}_measured" if m in frame else m for m in measures])
+                frame = pd.concat([frame, numbers], axis=1)
                 frame["failure"] = pd.array(_causes(block, count), dtype="string")
                 yield frame
             first += count
@@ -197,7 +198,7 @@ _NUMBERS = ("estimate", "se", "lower", "upper", "mcse")
 
 def _added(total: Floats, values: Floats) -> Floats:
     """One replicate after another, so that where blocks end leaves no trace in the rounding."""
-    return np.add.accumulate(np.concatenate([total[None], values]))[-1].copy()
+    return np.array(np.add.accumulate(np.concatenate([total[None], values]))[-1])
 
 
 def _causes(block: Block, rows: int) -> list[str | None]:

@@ -71,6 +71,17 @@ def results_table(
     return table.astype(dict.fromkeys(RESULT_COLUMNS[1:], float))
 
 
+def wide(results: pd.DataFrame, labels: Sequence[str]) -> pd.DataFrame:
+    """The estimates with a column for each measure, and the rows in their first order."""
+    keys = results[list(labels)].assign(_all=0)
+    rows = keys.groupby(list(keys), sort=False, dropna=False).ngroup()
+    table = results.assign(_row=rows).pivot(index="_row", columns="measure", values="estimate")
+    first = results.loc[~rows.duplicated(), list(labels)].reset_index(drop=True)
+    # A measure that is also a `vary` key, such as n, stands once.
+    table = table.drop(columns=list(labels), errors="ignore").reset_index(drop=True)
+    return pd.concat([first, table], axis=1)
+
+
 def report_shortfall(report: Report, simulation: Simulation, until: Until) -> None:
     error = max(part.largest_error(until.measure) for part in simulation.parts)
     if error > until.mcse:

@@ -1,3 +1,4 @@
+import errno
 import json
 import subprocess
 import sys
@@ -6,10 +7,12 @@ from xml.etree import ElementTree
 
 import pandas as pd
 import pytest
-from scenarios import SMALL, cli, two_cohorts
 
 import recalsim
 from recalsim.errors import WorkError
+from recalsim.files import replacing
+from recalsim.simulation import Simulation
+from scenarios import SMALL, cli, two_cohorts
 
 
 @pytest.fixture(autouse=True)
@@ -113,15 +116,15 @@ def test_a_folder_that_cannot_be_made_is_refused_before_any_work():
 
 def test_a_full_disk_gives_a_message_and_leaves_earlier_results_whole(monkeypatch):
     result = recalsim.run(two_cohorts(), out="out", report=False)
-    before, write, calls = contents("out"), pd.DataFrame.to_csv, iter(range(2))
+    before = contents("out")
 
-    def filling(table, path, **options):
-        if next(calls, None) is None:
-            Path(path).write_text("half")
-            raise OSError(28, "No space left on device")
-        write(table.head(1), path, **options)
+    def filling(simulation, path):
+        with replacing(path) as draft:
+            draft.write_text("half")
+            raise OSError(errno.ENOSPC, "")
 
-    monkeypatch.setattr(pd.DataFrame, "to_csv", filling)
+    monkeypatch.setattr(Simulation, "write", filling)
+    result.results.drop(index=0, inplace=True)
     with pytest.raises(WorkError, match="No space left on device"):
         result.save("out", report=False)
     assert contents("out") == before
@@ -161,3 +164,14 @@ def test_a_result_shows_itself_in_a_notebook():
     result = recalsim.run(two_cohorts(), replicates=3)
     assert result._repr_html_().count("<img") == len(result.figures) == 2
     assert result.findings[0] in repr(result)
+
+
+def test_estimates_are_the_results_with_a_column_for_each_measure():
+    result = recalsim.run(recalsim.read_scenario("rotterdam-gbsg") | {"measures": ["oe"]})
+    table = result.estimates("oe_ratio", "n")
+    assert list(table) == ["source", "cohort", "model", "oe_ratio", "n"]
+    assert list(table["model"]) == ["SELF", "SCM", "CM", "C"]
+    assert list(table["oe_ratio"]) == list(
+        result.results.query("measure == 'oe_ratio'")["estimate"]
+    )
+    assert result.table("calibration")["O/E"][2].startswith("0.87 (")

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from scenarios import SMALL, estimates, two_cohorts
 
 import recalsim
 from recalsim.errors import EstimationError
 from recalsim.simulation import Experiment, Runner
+from scenarios import SMALL, estimates, two_cohorts
 
 
 @dataclass

@@ -1,11 +1,11 @@
 import re
 
 import pytest
-from scenarios import SMALL, cli, two_cohorts
 
 import recalsim
 from recalsim.documents import Document
 from recalsim.errors import InputError
+from scenarios import SMALL, cli, two_cohorts
 
 
 @pytest.fixture

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import reference
-from scenarios import population
 
 from recalsim.cohorts.generating import Generator
 from recalsim.cohorts.population import Population
@@ -13,6 +12,7 @@ from recalsim.expressions import Expression
 from recalsim.fitting import fit_cox, fit_logistic
 from recalsim.fitting.weibull import fit_weibull
 from recalsim.metrics import cumulative_incidence
+from scenarios import population
 
 N, HORIZON = 200_000, 10
 AGE, SMOKER = np.log(1.8) / 10, np.log(1.7)

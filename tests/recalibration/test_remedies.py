@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 import reference
-from scenarios import estimates, population, two_cohorts
 
 import recalsim
 from recalsim.expressions import Expression
@@ -9,6 +8,7 @@ from recalsim.frames import to_column
 from recalsim.metrics.truth import against_truth
 from recalsim.models import CoxBaseline, RiskModel, Terms, remedies
 from recalsim.models.local import Local
+from scenarios import estimates, population, two_cohorts
 
 R = reference.values("rotterdam_gbsg")
 TERMS = ["age", "meno", "size", "grade3", "log1p(nodes)", "log1p(pgr)"]

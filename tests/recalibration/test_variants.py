@@ -2,10 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import reference
-from scenarios import estimates, population, shipped, two_cohorts
 
 import recalsim
 from recalsim.errors import InputError
+from recalsim.metrics import calibration_slope
+from recalsim.studies.recalibration.planning import plans
+from scenarios import estimates, population, shipped, two_cohorts
 
 R = reference.values("rotterdam_gbsg")
 TERMS = ["age", "meno", "size", "grade3", "log1p(nodes)", "log1p(pgr)"]
@@ -41,7 +43,7 @@ def test_variants_equal_r(model, terms):
 
 def test_the_shipped_scenario_gives_rs_fits_and_scores(result):
     for cohort, key in (("rotterdam", "cox.ext.efron"), ("gbsg", "cox.ext_self.efron")):
-        fit = result.tables["coefficients"].query("cohort == @cohort")
+        fit = result.tables["coefficients"].query(f"cohort == {cohort!r}")
         assert list(fit["coefficient"]) == pytest.approx(R[f"{key}.coef"], abs=1e-6)
         assert list(fit["se"]) == pytest.approx(R[f"{key}.se"], abs=1e-6)
         assert fit["baseline_survival"].iloc[0] == pytest.approx(R[f"{key}.s0"], abs=1e-6)
@@ -169,31 +171,39 @@ def test_a_stratified_source_is_swapped_stratum_by_stratum():
 
 
 def test_a_source_without_the_parts_is_refused_but_can_be_updated():
-    _, scenario = published("framingham_1991_chd", ["SCM", "BASELINE"])
-    assert estimates(recalsim.run(scenario), "model")["BASELINE", "oe_ratio"] == pytest.approx(
-        1, abs=0.02
-    )
+    frame, scenario = published("framingham_1991_chd", ["SCM", "BASELINE"])
+    risks = [model.predict(frame, 10) for model in recalsim.run(scenario).models.values()]
+    ratio = np.log1p(-risks[1]) / np.log1p(-risks[0])
+    assert ratio.std() < 1e-9
+    # Breslow's estimate of that ratio of hazards, by hand.
+    hazard = -np.log1p(-risks[0])
+    deaths = frame.loc[frame["event"] == 1, "time"]
+    assert ratio[0] == pytest.approx(sum(1 / hazard[frame["time"] >= t].sum() for t in deaths))
     with pytest.raises(InputError, match=r"variants\.0\.CM: this needs a model with a baseline"):
         recalsim.check(scenario | {"variants": ["CM"]})
 
 
-def test_imputations_are_pooled():
+def test_imputations_are_pooled_by_rubins_rules():
     gbsg = reference.cohort("gbsg")
     gbsg.loc[::3, "nodes"] = np.nan
+    missing = {"method": "chained", "imputations": 5}
     scenario = real(variants=["SCM"], measures=["slope"])
-    errors = []
-    for count in (1, 10):
-        missing = {"method": "chained", "imputations": count}
-        scenario["cohorts"]["gbsg"] = {
-            "data": gbsg,
-            "time": "time",
-            "event": "event",
-            "missing": missing,
-        }
-        errors.append(
-            estimates(recalsim.run(scenario), "model", column="se")["SCM", "calibration_slope"]
-        )
-    assert errors[1] > 1.05 * errors[0]
+    scenario["cohorts"]["gbsg"] = {
+        "data": gbsg,
+        "time": "time",
+        "event": "event",
+        "missing": missing,
+    }
+    result = recalsim.run(scenario)
+    model = result.models["rotterdam-gbsg-SCM"]
+    imputed = plans(recalsim.check(scenario).grid)[0].prepared["gbsg"].imputations
+    each = [
+        calibration_slope(c.time, c.event, model.risk(c.columns, 5), horizon=5) for c in imputed
+    ]
+    slopes, errors = np.array([(one.estimate, one.se) for one in each]).T
+    ours = result.results.set_index("measure").loc["calibration_slope"]
+    assert ours["estimate"] == pytest.approx(slopes.mean())
+    assert ours["se"] ** 2 == pytest.approx(np.mean(errors**2) + 1.2 * slopes.var(ddof=1))
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from scipy.special import chdtrc
 
 from recalsim.arrays import Column, Factor
 from recalsim.cohorts import pool
+from recalsim.cohorts.generating import Generator
 from recalsim.errors import EstimationError
 from recalsim.metrics.estimate import Z
 from recalsim.models import Competing, RiskModel
@@ -20,14 +21,14 @@ from recalsim.studies.recalibration.variants import predict
 from recalsim.studies.recalibration.world import Site, World
 
 _MOST_DRAWS = 200
-_MOST_PEOPLE = 1_000_000  # over all of those draws
+_MOST_PEOPLE = 2_000_000  # over all of those draws
 Row = dict[str, Any]
 
 
 def draws(plan: Plan, replicates: int) -> list[World]:
     """The first few replicates again."""
     scenario = plan.scenario
-    sizes = [getattr(source, "n", None) or len(source) for source in plan.setting.cohorts.values()]  # type: ignore[arg-type]
+    sizes = [c.n if isinstance(c, Generator) else len(c) for c in plan.setting.cohorts.values()]
     people = sum(sizes) + (scenario.local_n or 0)
     count = max(1, min(_MOST_DRAWS, replicates, _MOST_PEOPLE // people))
     content = stream(scenario)
@@ -39,7 +40,7 @@ def characteristics(worlds: Sequence[World]) -> pd.DataFrame:
     rows = [row for world in worlds for site in world.sites.values() for row in _summaries(site)]
     keys = ["characteristic", "cohort", "kind"]
     table = pd.DataFrame(rows).groupby(keys, sort=False, as_index=False).mean()
-    variance = table["sd"] ** 2 / table["n"]
+    variance = (table["sd"] ** 2 / table["n"]).where(table["characteristic"] != "Follow-up")
     table["p"] = _homogeneity(table["mean"], variance, table["characteristic"])
     return table
 
@@ -98,7 +99,7 @@ def coefficients(plan: Plan, worlds: Sequence[World]) -> pd.DataFrame:
         return pd.DataFrame()
     combined = []
     for labels, each in pd.DataFrame(rows).groupby(["terms", "term", "cohort"], sort=False):
-        row = dict(zip(["terms", "term", "cohort"], labels, strict=True))
+        row: dict[Any, Any] = dict(zip(["terms", "term", "cohort"], labels, strict=True))
         row |= each[["per", "mean", "coefficient", "se", "baseline_survival"]].mean().to_dict()
         if not plan.simulated:
             row["se"] = pool(each["coefficient"], each["se"]).se

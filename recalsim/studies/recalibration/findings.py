@@ -12,6 +12,8 @@ from recalsim.cohorts.population import Population
 from recalsim.metrics.measures import LEVEL
 from recalsim.report.numbers import listing, number, percent
 from recalsim.studies.names import p_text
+from recalsim.studies.recalibration.planning import variants
+from recalsim.studies.recalibration.recipes import in_words
 from recalsim.studies.recalibration.variants import Update
 from recalsim.studies.recalibration.view import View
 
@@ -25,8 +27,9 @@ def _rows(table: pd.DataFrame) -> dict[str, Row]:
 
 
 def _size(row: Row) -> str:
-    slope = f", slope {row['calibration_slope']:.2f}" if "calibration_slope" in row else ""
-    return f"O/E {row['oe_ratio']:.2f}{slope}"
+    """O/E, and the slope where it is far enough from 1 to matter."""
+    slope = row.get("calibration_slope", 1)
+    return f"O/E {row['oe_ratio']:.2f}" + f", slope {slope:.2f}" * (abs(slope - 1) >= 0.1)
 
 
 def _range(shares: "pd.Series[float]") -> str:
@@ -48,34 +51,39 @@ def findings(view: View, published: pd.DataFrame) -> Iterator[str]:
 
 
 def _route(view: View, route: str, rows: dict[str, Row]) -> Iterator[str]:
-    at = f" {view.held}" if view.grid.keys else ""
     if whole := rows.get("SCM"):
+        ratio = whole["oe_ratio"]
+        verb = "underestimates" if ratio > 1 else "overestimates"
+        does = f"{verb} risk" if abs(ratio - 1) > 0.1 else "has the overall risk about right"
         yield (
-            f"Moved unchanged from {whole['source']} to {whole['cohort']}, the model expects a "
-            f"mean risk of {percent(whole['mean_expected'])} where {percent(whole['observed'])} "
-            f"is observed ({_size(whole)})."
+            f"Moved unchanged from {whole['source']} to {whole['cohort']} (SCM), the model "
+            f"{does}: it expects {percent(whole['mean_expected'])}, and "
+            f"{percent(whole['observed'])} is observed."
         )
-    apparent = {t.name for t in view.tasks if t.recipe.apparent}
-    tested = {m: row for m, row in rows.items() if "gnd_loglog_p" in row and m != "ORACLE"}
-    if view.simulated and tested:
-        rates = [
-            f"{model} in {percent(row['gnd_loglog_reject'], 0)} ({_size(row)})"
-            for model, row in sorted(tested.items(), key=lambda item: -item[1]["gnd_loglog_reject"])
-        ]
-        yield f"In {route}, the test rejects {listing(rates, 12)} of replicates.{at}"
-    elif tested:
-        verdicts: dict[str, list[str]] = {}
-        for model, row in tested.items():
-            verdict = "rejects" if row["gnd_loglog_p"] < LEVEL else "does not reject"
-            label = "apparent; " * (model in apparent)
-            detail = f"{model} ({label}{p_text(row['gnd_loglog_p'])}, {_size(row)})"
-            verdicts.setdefault(verdict, []).append(detail)
-        said = [f"{verdict} {listing(models, 12)}" for verdict, models in verdicts.items()]
-        yield f"In {route}, the test {'. It '.join(said)}.{at}"
-        split = [m for m, row in tested.items() if row["gnd_reject"] != row["gnd_loglog_reject"]]
-        if split:
-            yield f"In {route}, Demler’s form of the test gives the other verdict on {listing(split)}."
     yield from _remedies(view, route, rows)
+    tested = {m: row for m, row in rows.items() if "gnd_loglog_p" in row and m != "ORACLE"}
+    apparent = {task.name for task in view.tasks if task.recipe.apparent}
+    verdicts: dict[str, list[str]] = {}
+    for model, row in sorted(tested.items(), key=lambda item: item[1]["gnd_loglog_p"]):
+        verdict, evidence = _verdict(row, simulated=view.simulated)
+        label = "apparent; " * (model in apparent and verdict.startswith(("seldom", "does not")))
+        verdicts.setdefault(verdict, []).append(f"{model} ({label}{evidence}{_size(row)})")
+    if verdicts:
+        said = ". It ".join(f"{verdict} {listing(ms, 12)}" for verdict, ms in verdicts.items())
+        yield f"In {route}, the calibration test {said}. {view.held}".strip()
+    split = [m for m, row in tested.items() if row["gnd_reject"] != row["gnd_loglog_reject"]]
+    if split and not view.simulated:
+        yield f"In {route}, Demler’s form of the test gives the other verdict on {listing(split)}."
+
+
+def _verdict(row: Row, *, simulated: bool) -> tuple[str, str]:
+    rate = row["gnd_loglog_reject"]
+    if not simulated:
+        return "rejects" if rate else "does not reject", f"{p_text(row['gnd_loglog_p'])}; "
+    if rate >= 0.95:
+        return "nearly always rejects", ""
+    how = "often" if rate >= 0.5 else "sometimes" if rate >= 0.1 else "seldom"
+    return f"{how} rejects", f"{percent(rate, 0)} of replicates; "
 
 
 def _remedies(view: View, route: str, rows: dict[str, Row]) -> Iterator[str]:
@@ -87,14 +95,17 @@ def _remedies(view: View, route: str, rows: dict[str, Row]) -> Iterator[str]:
     table = table[table["model"].isin(remedies | {"SCM"})].dropna(subset="mean_absolute_error")
     best = table.sort_values("mean_absolute_error").drop_duplicates(free or "cohort")
     said = [
-        f"{row['model']} ({number(100 * row['mean_absolute_error'], 2)} points)"
-        + (f" with {row['local_n']:,} local people" if free else "")
+        (f"with {row['local_n']:,} local people, " if free else "")
+        + f"{row['model']} ({number(100 * row['mean_absolute_error'], 2)})"
         for row in best.sort_values(free or "model").to_dict("records")
     ]
     imported = rows.get("SCM", {}).get("mean_absolute_error")
-    against = f" The imported model is {number(100 * imported, 2)} points out." if imported else ""
+    against = f" The imported model is {number(100 * imported, 2)} out." if imported else ""
     if said:
-        yield f"In {route}, the risks nearest to the truth come from {listing(said)}.{against}"
+        yield (
+            f"In {route}, these come nearest to people’s true risks, with the mean error in "
+            f"percentage points: {'; '.join(said)}.{against}"
+        )
     if (means := rows.get("LOCAL_MEANS")) and (update := rows.get("BASELINE")):
         yield (
             f"Average survival is not survival at the means. Using it as the baseline in {route} "
@@ -123,8 +134,8 @@ def _published(view: View, table: pd.DataFrame, published: pd.DataFrame) -> Iter
     gaps = published.loc[published["measure"] == "mean_expected", "difference"].dropna().abs()
     if len(gaps):
         yield (
-            f"The {len(gaps)} published mean expected risks are reproduced to within "
-            f"{math.ceil(1000 * gaps.max()) / 1000:.3f}."
+            f"Our mean expected risks differ from the {len(gaps)} published ones by at most "
+            f"{math.ceil(1000 * gaps.max()) / 10:.1f} percentage points."
         )
     if not view.simulated or "gnd_reject" not in table:
         return
@@ -148,16 +159,26 @@ def _discrimination(view: View, table: pd.DataFrame) -> Iterator[str]:
             )
 
 
+def glossary(view: View) -> dict[str, str]:
+    used = {task.name for task in view.tasks}
+    models = {n: in_words(n, v) for _, n, v in variants(view.reference.scenario) if n in used}
+    return models | {
+        "Source, target": "; ".join(f"{source} to {target}" for source, target in view.routes),
+        "O/E": "observed over expected risk; above 1, risk is underestimated",
+        "Slope": "below 1, the risks are too extreme; above 1, too alike",
+    }
+
+
 def methods(view: View) -> Iterator[str]:
     scenario, plan = view.reference.scenario, view.plan
     if plan.binary:
-        yield "Models are logistic regressions, with the intercept at the mean of every column."
+        yield "Fits are logistic regressions, with the intercept at the mean of every column."
     else:
         yield (
-            f"Models are Cox regressions on all follow-up, with {scenario.ties.capitalize()}’s rule "
+            f"Fits are Cox regressions on all follow-up, with {scenario.ties.title()}’s rule "
             f"for ties. Risk by time {scenario.horizon:g} is 1 − S^exp(Σ b (x − m)): S is the "
-            "baseline survival at the means m of every column, and b are the coefficients. Observed "
-            "risk is Kaplan-Meier. Slope and C use follow-up censored at the horizon."
+            "baseline survival at the means m of every column, and b are the coefficients. "
+            "Observed risk is Kaplan-Meier. Slope and C use follow-up censored at the horizon."
         )
     if "competing" in plan.kinds.values():
         yield (
@@ -170,16 +191,17 @@ def methods(view: View) -> Iterator[str]:
             "The Greenwood-Nam-D’Agostino (GND) test compares observed and expected risk in "
             f"{scenario.groups} groups of expected risk. {merging * bool(scenario.min_events)} "
             "Demler’s form is on the risk scale, with groups − 1 degrees of freedom. The log-log "
-            "form is on the scale of log(−log survival), with one degree of freedom for each group, "
+            "form is on the scale of log(−log survival), with a degree of freedom for each group, "
             "less one if the baseline was estimated on the cohort and one if coefficients were. "
-            "“The test” in the findings is the log-log form, at the 5% level. Not rejecting a model "
-            "does not show that it is right."
+            "The findings use the log-log form, at the 5% level. Not rejecting a model does not "
+            "show that it is right."
         )
     if any(isinstance(task.recipe, Update) for task in view.tasks):
         size = f"{scenario.local_n:,}" if scenario.local_n else "as many"
         yield (
             f"Each remedy learns from {size} other people drawn from the target’s population, and "
-            "is scored on the target cohort."
+            "is scored on the target cohort. The test rightly detects the noise that a remedy "
+            "learns, so even a sound one is rejected in more than 5% of replicates."
             if view.simulated
             else f"Remedies are scored by {scenario.folds}-fold cross-validation, on the pooled "
             "risks of the people left out. The saved models learn from everyone."
@@ -198,7 +220,7 @@ def assumptions(view: View) -> Iterator[str]:
             yield f"{name} is synthetic: {'; '.join(_population(source, generator))}."
     yield from plan.notes
     if not plan.binary:
-        yield "The analysis assumes proportional hazards, and censoring that is independent of risk."
+        yield "The analysis assumes proportional hazards and independent censoring."
     if not view.simulated:
         yield "Intervals treat each model as fixed: they leave out the error of fitting the source."
 

@@ -19,7 +19,7 @@ from recalsim.models import LogisticBaseline, Model, RiskModel, Terms, WeibullBa
 from recalsim.models.local import has_parts
 from recalsim.scenario import Cell, Grid
 from recalsim.settings import fingerprint
-from recalsim.studies.recalibration.recipes import Kitchen, conditions
+from recalsim.studies.recalibration.recipes import RecipeMaker, conditions
 from recalsim.studies.recalibration.settings import Recalibration, Variant, with_defaults
 from recalsim.studies.recalibration.variants import Recipe, Route, Update
 from recalsim.studies.recalibration.world import Setting
@@ -127,7 +127,7 @@ def _add(plan: Plan, cell: Cell[Recalibration], shared: str) -> None:
     options = Options(scenario.groups, scenario.min_events, not plan.simulated, scenario.threshold)
     listed = list(variants(scenario))
     for route in plan.routes:
-        kitchen = Kitchen(scenario, plan.setting, route, plan.binary, per)
+        maker = RecipeMaker(scenario, plan.setting, route, plan.binary, per)
         measures = tuple(m for m in chosen if plan.kinds[route.target] in MEASURES[m].kinds)
         labels = cell.labels | {"source": route.source, "cohort": route.target}
         for key, name, variant in listed:
@@ -136,7 +136,7 @@ def _add(plan: Plan, cell: Cell[Recalibration], shared: str) -> None:
             content = fingerprint([shared, what, measures, repr(options)])
             if content not in plan.tasks:
                 with under(*key):
-                    recipe = kitchen.recipe(name, variant)
+                    recipe = maker.recipe(name, variant)
                 if recipe is None:
                     if not plan.simulated and any(name in v for v in scenario.variants or ()):
                         raise InputError("real cohorts have no ORACLE.", "Leave it out.", key=key)

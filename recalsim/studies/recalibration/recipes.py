@@ -61,7 +61,7 @@ def conditions(variant: Variant) -> list[Expression]:
 
 
 @dataclass(frozen=True)
-class Kitchen:
+class RecipeMaker:
     """Makes the recipes of one route."""
 
     scenario: Recalibration
@@ -239,7 +239,7 @@ class Kitchen:
         for start in starts or [model.baseline.survival(self.setting.horizon) for model in models]:
             if not 0 < start + swap.shift < 1:
                 raise InputError(
-                    f"this takes the baseline survival from {start:.4f} to {start + swap.shift:.4f}.",
+                    f"baseline survival goes from {start:.4f} to {start + swap.shift:.4f}.",
                     "It must stay between 0 and 1. Use a smaller shift.",
                     key=("shift", self.route.target) if by_target else ("shift",),
                 )

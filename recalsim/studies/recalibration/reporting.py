@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 
 from recalsim.report import Figure, Report, Table
+from recalsim.report.figures import drawing
 from recalsim.studies.recalibration import describing, findings, tables, tolerance
 from recalsim.studies.recalibration.view import View
 from recalsim.studies.recalibration.world import World
@@ -21,7 +22,7 @@ def report(view: View, worlds: Sequence[World], lacking: Sequence[str] = ()) -> 
     if len(limits):
         said[:0] = tolerance.findings(view, limits)
         exhibits.append(tolerance.table(view, limits))
-    exhibits += [*_cohorts(view, worlds), *_scores(view, worlds), tables.key_to_variants(view)]
+    exhibits += [*_cohorts(view, worlds), *_scores(view, worlds)]
     if len(published):
         title = "Published values beside ours"
         exhibits.append(Table("published", title, published, view.held, appendix=True))
@@ -31,6 +32,7 @@ def report(view: View, worlds: Sequence[World], lacking: Sequence[str] = ()) -> 
         exhibits,
         list(findings.methods(view)),
         list(findings.assumptions(view)),
+        glossary=findings.glossary(view),
         headline=tables.headline(view),
     )
 
@@ -51,8 +53,6 @@ def _cohorts(view: View, worlds: Sequence[World]) -> Iterator[Table]:
 
 
 def _scores(view: View, worlds: Sequence[World]) -> Iterator[Table | Figure]:
-    from recalsim.report.figures import recalibration as draw
-
     first, *rest = tables.scores(view)
     yield first
     tested = pd.DataFrame(describing.groups(view.tasks, worlds[0], merged=True))
@@ -65,7 +65,7 @@ def _scores(view: View, worlds: Sequence[World]) -> Iterator[Table | Figure]:
         yield Figure(
             "calibration",
             "Observed against expected risk, by group of expected risk",
-            lambda: (draw.overlaid if overlaid else draw.one_by_one)(curves),
+            drawing("recalibration", "overlaid" if overlaid else "one_by_one", curves),
             note,
         )
     yield from rest[:1]
@@ -73,7 +73,7 @@ def _scores(view: View, worlds: Sequence[World]) -> Iterator[Table | Figure]:
     yield Figure(
         "verdicts",
         "Each verdict beside the size of the error",
-        lambda: draw.verdicts(scores, simulated=view.simulated),
+        drawing("recalibration", "verdicts", scores, view.simulated),
         f"Bars are 95% {'Monte Carlo limits' if view.simulated else 'intervals'}. Dashed lines "
         f"mark a correct model. {view.held}",
     )

@@ -7,13 +7,11 @@ from typing import Any
 
 import pandas as pd
 
-from recalsim.errors import InputError, suggest
+from recalsim.errors import InputError, Key, suggest
 from recalsim.metrics import Estimate
 from recalsim.report import Table
 from recalsim.report.numbers import interval, number, p_value, percent
 from recalsim.studies import names
-from recalsim.studies.recalibration.planning import variants
-from recalsim.studies.recalibration.recipes import in_words
 from recalsim.studies.recalibration.view import LABELS, View
 
 # Headings, and decimals as in `names`; the measures that every study shows are there.
@@ -77,6 +75,8 @@ def _by_variant(
         )
         value = Estimate(row["estimate"], row["se"], row["lower"], row["upper"])
         cell = text(measure, value, limits=limits and not view.simulated)
+        if view.simulated and measure == "gnd_groups":
+            cell = number(value.estimate, 1)
         if limits and measure.endswith("_reject") and cell:
             cell += f" ({number(100 * row['mcse'], 1)})"
         if isinstance(published := row.get("published"), str):
@@ -101,8 +101,16 @@ def _table(
     rows = rows[rows["measure"].isin(list(headings))].reset_index(drop=True)
     if rows.empty:
         return
-    if name == "calibration" and view.reference.scenario.published:
-        rows = rows.merge(published(view).drop(columns=["estimate", "difference"]), how="left")
+    quoted = published(view).drop(columns=["estimate", "difference"])
+    if name == "rejections":  # a published p-value belongs beside the rate of the same test
+        quoted = quoted[quoted["measure"].isin(["gnd_p", "gnd_loglog_p"])].copy()
+        quoted["measure"] = quoted["measure"].astype(str).str.replace(r"_p$", "_reject", regex=True)
+        quoted["published"] = [
+            f"p {p}" if isinstance(p, str) else names.p_text(p) for p in quoted["published"]
+        ]
+    if limits and quoted["measure"].isin(list(headings)).any():
+        rows = rows.merge(quoted, how="left")
+        note += " Published values are in square brackets."
     if any(task.recipe.apparent for task in view.tasks):
         note += " † Apparent: some part was fitted on the people who score it."
     layout = partial(_by_variant, view, headings, limits)
@@ -119,8 +127,6 @@ def scores(view: View) -> Iterator[Table]:
     simulated = view.simulated
     what = "Means over replicates." if simulated else "95% intervals are in parentheses."
     note = f"{what} Lowest and highest are the mean expected risks of the outer groups."
-    if view.reference.scenario.published:
-        note += " Published values are in square brackets."
     yield from _table(view, "calibration", "Expected and observed risk", _CALIBRATION, note)
     if "gnd_p" in set(view.results["measure"]):
         if simulated:
@@ -152,7 +158,7 @@ def published(view: View) -> pd.DataFrame:
     for cohort, models in view.reference.scenario.published.items():
         for model, values in models.items():
             for measure, value in values.items():
-                found, key = ours, ("published",)
+                found, key = ours, Key(["published"])
                 for label, name in (("cohort", cohort), ("model", model), ("measure", measure)):
                     key, known = (*key, name), list(found[label].unique())
                     found = found[found[label] == name]
@@ -164,15 +170,6 @@ def published(view: View) -> pd.DataFrame:
                     gap = math.nan if isinstance(value, str) else estimate - value
                     rows.append((source, cohort, model, measure, value, estimate, gap))
     return pd.DataFrame(rows, columns=[*LABELS, "measure", "published", "estimate", "difference"])
-
-
-def key_to_variants(view: View) -> Table:
-    used = {task.name for task in view.tasks}
-    listed = variants(view.reference.scenario)
-    rows = [(name, in_words(name, variant)) for _, name, variant in listed if name in used]
-    moves = [f"{source} to {target}" for source, target in view.routes]
-    note = f"From source to target: {'; '.join(moves)}."
-    return Table("variants", "The models", pd.DataFrame(rows, columns=["Model", "Made of"]), note)
 
 
 def _cohorts_across(cells: pd.DataFrame, p: str) -> pd.DataFrame:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from recalsim.arrays import Floats
 from recalsim.report import Figure, Table
+from recalsim.report.figures import drawing
 from recalsim.report.numbers import number, percent
 from recalsim.studies.recalibration.view import LABELS, NEUTRAL, View, setting_of
 
@@ -38,44 +39,39 @@ def _moved(view: View, table: pd.DataFrame, *keys: str) -> pd.DataFrame:
 
 
 def figures(view: View) -> Iterator[Figure]:
-    from recalsim.report.figures import recalibration as draw
-
+    """Maps of an error against each other number that varies; curves for the keys left."""
     keys = [key for key in view.numeric if len(view.values[key]) > 2]
-    keys.sort(key=lambda key: setting_of(key) != "shift")
-    mapped = [keys[0]] if len(keys) > 1 and any(map(setting_of, keys)) else []
-    for other in keys[1:] if mapped else ():
-        pair = keys[0], other
-        table = _moved(view, view.wide(*pair), *pair)
-        maps = {
-            f"{model} in {route}": rows
-            for route, part in view.by_route(table)
-            for model, rows in part.groupby("model", sort=False)
-        }
-        maps = dict(list(maps.items())[:_MOST_MAPS])
-        labels = {key: axis_label(key) for key in pair}
-        ridged = setting_of(other) == "scale"
-        yield Figure(
-            f"map_{len(mapped)}",
-            f"{labels[keys[0]]} against {labels[other][0].lower()}{labels[other][1:]}",
-            lambda maps=maps, labels=labels, ridged=ridged: draw.maps(maps, labels, ridge=ridged),  # type: ignore[misc]
-            (
-                "The dotted line is the ridge: the error in the baseline that best hides each error "
-                "in the coefficients. "
-                if ridged
-                else ""
-            )
-            + view.holding(*pair),
-        )
-        mapped.append(other)
+    keys.sort(key=lambda key: (setting_of(key) != "shift", not setting_of(key)))
+    mapped = keys if len(keys) > 1 and setting_of(keys[0]) else []
+    for position, other in enumerate(mapped[1:], start=1):
+        yield _map(view, f"map_{position}", keys[0], other)
     rest = [key for key in view.grid.keys if key not in mapped and len(view.values[key]) > 1]
     for position, key in enumerate(rest, start=1):
         curves = dict(view.by_route(view.wide(key)))
-        yield Figure(
-            f"curves_{position}",
-            f"Results by {axis_label(key)[0].lower()}{axis_label(key)[1:]}",
-            lambda curves=curves, key=key: draw.curves(curves, key, axis_label(key)),  # type: ignore[misc]
-            view.holding(key),
-        )
+        draw = drawing("tolerance", "curves", curves, key, axis_label(key))
+        yield Figure(f"curves_{position}", f"Results by {_lower(key)}", draw, view.holding(key))
+
+
+def _lower(key: str) -> str:
+    label = axis_label(key)
+    return label if label == key else label[0].lower() + label[1:]
+
+
+def _map(view: View, name: str, across: str, up: str) -> Figure:
+    maps = [
+        (f"{model} in {route}", rows)
+        for route, part in view.by_route(_moved(view, view.wide(across, up), across, up))
+        for model, rows in part.groupby("model", sort=False)
+    ]
+    labels = {key: axis_label(key) for key in (across, up)}
+    ridge = (setting_of(across), setting_of(up)) == ("shift", "scale")
+    note = "The dotted ridge is the error in the baseline that best hides each coefficient scale. "
+    return Figure(
+        name,
+        f"{labels[across]} against {_lower(up)}",
+        drawing("tolerance", "maps", dict(maps[:_MOST_MAPS]), labels, ridge),
+        note * ridge + view.holding(across, up),
+    )
 
 
 def _reach(x: Floats, slack: Floats, start: int) -> tuple[float, float]:
@@ -150,45 +146,46 @@ def table(view: View, data: pd.DataFrame) -> Table:
     return Table("tolerance", "How exact the inputs must be", data, note, layout)
 
 
+_SUBJECTS = {
+    "shift": "the baseline survival must lie within {} of its right value",
+    "scale": "the coefficients must lie within {} times their right values",
+    "rate_error": "the relative error of the local rates must lie within {}",
+}
+
+
 def findings(view: View, data: pd.DataFrame) -> Iterator[str]:
-    subjects = {
-        "shift": "the baseline survival must lie within {} of its right value",
-        "scale": "the coefficients must lie within {} times their right values",
-        "rate_error": "the relative error of the local rates must lie within {}",
-    }
     for key, value in view.reference.labels.items():
         data = data[data[key] == value] if key in data else data
     sizes = view.wide().set_index(LABELS)["n"]
-    for r in data.sort_values("criterion", kind="stable").to_dict("records"):
-        setting = setting_of(r["error"])
-        where = f"{r['model']} in {view.routes[r['source'], r['cohort']]}"
-        size = f" of {sizes[tuple(r[label] for label in LABELS)]:,.0f} people"
-        aim = _CRITERIA[r["criterion"]] + size * (r["criterion"] == REJECTED)
-        if np.isfinite(r["lower"]) or np.isfinite(r["upper"]):
-            yield f"{aim}, {subjects[setting].format(_span(setting, r['lower'], r['upper']))} ({where})."
+    bounded = data[np.isfinite(data["lower"]) | np.isfinite(data["upper"])]
+    for (*labels, criterion), rows in bounded.groupby([*LABELS, "criterion"]):
+        source, cohort, model = map(str, labels)
+        size = f" of {sizes[source, cohort, model]:,.0f} people" * (criterion == REJECTED)
+        musts = [
+            _SUBJECTS[setting_of(key)].format(_span(setting_of(key), lower, upper))
+            for key, lower, upper in rows[["error", "lower", "upper"]].itertuples(index=False)
+        ]
+        where = f"{model} in {view.routes[source, cohort]}"
+        yield f"{_CRITERIA[str(criterion)]}{size}, {', and '.join(musts)} ({where})."
     yield from _ridge(view)
 
 
 def _ridge(view: View) -> Iterator[str]:
     keys = {setting_of(key): key for key in view.numeric}
-    if not {"shift", "scale"} <= keys.keys() or REJECTED not in set(view.results["measure"]):
+    if not {"shift", "scale"} <= keys.keys():
         return
     shift, scale = keys["shift"], keys["scale"]
-    for route, rows in view.by_route(
-        _moved(view, view.wide(shift, scale), shift, scale).dropna(subset=REJECTED)
-    ):
-        alone = (
-            rows[rows[shift] == view.reference.labels[shift]]
-            .drop_duplicates(scale)
-            .set_index(scale)
-        )
-        gain = rows[scale].map(alone[REJECTED]) - rows[REJECTED]
+    table = _moved(view, view.wide(shift, scale), shift, scale)
+    for route, rows in view.by_route(table.dropna(subset=REJECTED)) if REJECTED in table else ():
+        alone = rows[rows[shift] == view.reference.labels[shift]]
+        pairs = rows.merge(alone, on=["model", scale], suffixes=("", "_alone"))
+        gain = pairs[f"{REJECTED}_alone"] - pairs[REJECTED]
         if gain.max() > 0.05:
-            best = rows.loc[[gain.idxmax()]].to_dict("records")[0]
-            before = alone.to_dict("index")[best[scale]]
+            best = pairs.iloc[int(gain.to_numpy().argmax())]
             yield (
-                f"Two errors can cancel. In {route}, coefficients {best[scale]:g} times their right "
-                f"values are rejected in {percent(before[REJECTED], 0)} "
-                f"of cohorts (O/E {before['oe_ratio']:.2f}); with the baseline survival also wrong by "
-                f"{number(best[shift], 3)}, in only {percent(best[REJECTED], 0)} (O/E {best['oe_ratio']:.2f})."
+                f"Two errors can cancel. In {route}, coefficients {best[scale]:g} times their "
+                f"right values are rejected in {percent(best[f'{REJECTED}_alone'], 0)} of cohorts "
+                f"(O/E {best['oe_ratio_alone']:.2f}). With the baseline survival also wrong by "
+                f"{number(best[shift], 3)}, that falls to {percent(best[REJECTED], 0)} "
+                f"(O/E {best['oe_ratio']:.2f})."
             )

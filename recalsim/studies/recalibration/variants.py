@@ -68,10 +68,11 @@ class Swap:
     def model(self, world: World, route: Route) -> Model:
         origins = [_parts(o, world, route) for o in (self.baseline, self.coefficients, self.means)]
         parts = {}
-        for path in origins[0] | origins[1] | origins[2]:  # type: ignore[operator]
+        for path in {**origins[0], **origins[1], **origins[2]}:
             found = [origin.get(path) for origin in origins]
             if path[-1:] == (COMPETING,):
-                if not self.ignore_competing:
+                faces_it = found[0] or world.sites[route.target].local.has_competing
+                if faces_it and not self.ignore_competing:
                     # A source that knows nothing of the competing event leaves it to the others.
                     stand_in = next(filter(None, found))
                     parts[path] = _mixed(*(part or stand_in for part in found))

@@ -11,6 +11,7 @@ import pandas as pd
 from recalsim.scenario import Cell, Grid
 from recalsim.studies.recalibration.planning import Plan, Task
 from recalsim.studies.recalibration.settings import Recalibration
+from recalsim.studies.study import wide
 
 LABELS = ["source", "cohort", "model"]
 NEUTRAL = {"shift": 0.0, "scale": 1.0, "rate_error": 0.0}
@@ -76,10 +77,7 @@ class View:
 
     def wide(self, *free: str) -> pd.DataFrame:
         """A row for each variant and value of the free keys; a column for each measure."""
-        rows, keys = self.slice(*free), [*free, *LABELS]
-        table = rows.set_index([*keys, "measure"])["estimate"].unstack()
-        order = pd.MultiIndex.from_frame(rows[keys].drop_duplicates())
-        return table.reindex(order).reset_index().rename_axis(columns=None)
+        return wide(self.slice(*free), [*free, *LABELS])
 
     @cached_property
     def routes(self) -> dict[tuple[str, str], str]:

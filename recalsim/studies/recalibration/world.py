@@ -55,7 +55,8 @@ class Site:
     @cached_property
     def oracle(self) -> Prediction:
         """Each person's true risk."""
-        assert self.generator and isinstance(self.cohort, SyntheticCohort)
+        assert self.generator
+        assert isinstance(self.cohort, SyntheticCohort)
         risk = self.generator.true_risk(self.cohort)
         if not self.generator.outcome.proportional:
             return Prediction(Ranking(self.local.outcome, risk), risk)

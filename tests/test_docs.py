@@ -1,0 +1,74 @@
+"""The manual's examples run, its links lead somewhere, and its schemas are current."""
+
+import json
+import re
+import shutil
+
+import pytest
+from reference import DATA, ROOT
+
+import recalsim
+from recalsim.documents import Document
+from recalsim.scenario.shipped import shipped
+from scenarios import cli
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    """As `recalsim new rotterdam-gbsg` leaves it."""
+    shutil.copytree(DATA, tmp_path / "data")
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
+def test_python_examples_run(page):
+    namespace = {}
+    for block in blocks(page, "python"):
+        exec(compile(block, page.name, "exec"), namespace)
+
+
+SCENARIOS = [(p, b) for p in PAGES for b in blocks(p, "yaml") if b.startswith("study:")]
+
+
+@pytest.mark.parametrize("block", [b for _, b in SCENARIOS], ids=[p.name for p, _ in SCENARIOS])
+def test_scenario_examples_run(block, folder):
+    (folder / "example.yaml").write_text(block)
+    outcome = cli("run", "example.yaml", "--replicates", 20, "--no-report", "--workers", 1)
+    assert outcome.exit_code == 0, outcome.stderr
+
+
+@each_page
+def test_links_lead_to_files(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("kind", ["scenario", "model"])
+def test_the_saved_schema_is_current(kind):
+    def keys(schema):
+        return {name: list(part.get("properties", ())) for name, part in schema["$defs"].items()}
+
+    saved = json.loads((ROOT / "docs" / f"{kind}.schema.json").read_text())
+    assert keys(saved) == keys(json.loads(cli("schema", kind).stdout)), "run `make schema`"
+
+
+def test_the_schemas_accept_what_ships_and_catch_a_misspelt_key():
+    from jsonschema import Draft202012Validator
+
+    scenario, model = (
+        Draft202012Validator(json.loads(cli("schema", kind).stdout))
+        for kind in ("scenario", "model")
+    )
+    for path in shipped().values():
+        scenario.validate(Document.read(path).data)
+    for path in (ROOT / "recalsim" / "equations").glob("*.yaml"):
+        model.validate(Document.read(path).data)
+    assert not scenario.is_valid(recalsim.read_scenario("seven-countries") | {"horizn": 5})
