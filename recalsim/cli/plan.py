@@ -1,11 +1,12 @@
 """`recalsim plan`: each option is the scenario key of the same name."""
 
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 
 import click
 
-from recalsim.cli.running import F, console, execute, run_options, show
+from recalsim.cli.running import F, console, execute, importing, run_options, show
 
 _COMMON = {
     "n": "Say what this many people achieve, in place of finding n.",
@@ -61,11 +62,15 @@ def _answer(kind: str, given: dict[str, Any]) -> None:
     options, report = {key: given.pop(key) for key in running}, given.pop("report")
     scenario = {"study": "design", "plan": kind}
     scenario |= {key: value for key, value in given.items() if value not in (None, ())}
+    with importing():
+        from recalsim import api, studies
+
+        studies.named("design")
+        if kind == "marker" and "horizon" in scenario:
+            import_module("recalsim.studies.marker.populations")
     if report or options["out"]:
         execute(scenario, **options)
         return
-    from recalsim import api
-
     simulating = {key: options[key] for key in ("replicates", "seed", "workers", "cluster")}
     with console(stderr=True).status("Working"):
         result = api.run(scenario, report=False, **simulating)

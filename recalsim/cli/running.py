@@ -1,6 +1,8 @@
 """Running a scenario in the terminal, for every command that builds one."""
 
-from collections.abc import Callable, Mapping
+import gc
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -68,6 +70,17 @@ def execute(
     click.echo(f"Results: {out / 'results.csv'}")
     if not no_report:
         click.echo(f"Report:  {out / 'report.html'}")
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """Imports make no garbage, yet searching them for it takes a third of a short command."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def console(*, stderr: bool = False) -> "Console":

@@ -46,8 +46,8 @@ def report(solved: Solved) -> Report:
         exhibits,
         _methods([solved]),
         [f"The plan assumes {plan.setting}.", *plan.notes],
-        {"For the protocol": _protocol(solved)},
-        criteria,
+        closing={"For the protocol": _protocol(solved)},
+        headline=criteria,
     )
 
 
@@ -200,8 +200,8 @@ def grid_report(
         exhibits,
         _methods(solved),
         [f"The first setting assumes {first.plan.setting}.", *first.plan.notes],
-        {f"For the protocol, with {_cell(first.labels)}": _protocol(first)},
-        table if len(wide) <= 40 else None,
+        closing={f"For the protocol, with {_cell(first.labels)}": _protocol(first)},
+        headline=table if len(wide) <= 40 else None,
     )
 
 
