@@ -60,7 +60,7 @@ cohort:
 
 methods:
   Framingham: {score: {published: framingham_1991_cvd_death}}
-  Recalibrated Framingham: {score: {published: framingham_1991_cvd_death}, recalibrate: true}
+  Recalibrated: {score: {published: framingham_1991_cvd_death}, recalibrate: true}
   Logistic: logistic
   GAM: gam
   Forest: {method: forest, trees: 50}
@@ -70,7 +70,7 @@ terms:                          # each set adds to those before it
   traditional: [age, sex, log(sbp), tc_hdl_ratio, diabetes]
   medication:
     [bp_drugs, lipid_drugs, diabetes_drugs, opiates, benzodiazepines, levothyroxine, anticoagulants]
-  labs and diagnoses:
+  clinical:                     # laboratory values, vital signs and diagnoses
     [albumin, urea_nitrogen, ldl, log(creatinine), pulse, pulse_pressure, copd, periodontitis,
      arthritis, sleep_apnea, bmi, log(visits)]
 
@@ -82,4 +82,4 @@ notes:
     cardiovascular risk prediction using nonparametric regression and electronic health record
     data". Creatinine and visits are fitted loosely to its quartiles.
   - All correlations and effects are assumed, the bends in age, blood pressure and body mass index
-    among them. Flexible methods win here because those bends were put in.
+    among them. Any lead that a flexible method has here comes from those bends.

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import expit
+from scipy.special import expit, ndtr
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import KNeighborsClassifier
@@ -12,6 +12,9 @@ from sklearn.preprocessing import StandardScaler
 
 import recalsim
 from recalsim.errors import InputError
+from recalsim.metrics import Outcome
+from recalsim.studies.development.folds import deal
+from recalsim.studies.development.scoring import Folded
 
 METHODS = {"logistic": "logistic", "gam": "gam", "boosting": "boosting"}
 METHODS |= {"forest": {"method": "forest", "trees": 15}}
@@ -158,3 +161,15 @@ def test_noise_gives_every_method_an_auc_of_one_half():
     table = pd.DataFrame(found)
     print(table.mean(), table.sem())
     assert (abs(table.mean() - 0.5) < 3 * table.sem()).all()
+
+
+@pytest.mark.slow
+def test_the_interval_of_a_mean_over_folds_covers_the_true_auc():
+    rng, runs, truth, covered = np.random.default_rng(4), 2000, ndtr(1 / np.sqrt(2)), 0
+    for _ in range(runs):
+        event = (rng.random(1000) < 0.3).astype(int)
+        score = rng.normal(event)
+        folded = Folded(Outcome(None, event, None), score, "logit", deal(event, 10, rng))
+        area = folded.ranked("auc", "auc").wald()
+        covered += area.lower < truth < area.upper
+    assert covered / runs == pytest.approx(0.95, abs=3 * np.sqrt(0.05 * 0.95 / runs))

@@ -232,6 +232,7 @@ def test_vary_gives_each_cell_its_rows_and_model():
         ({"keep": ["agee"]}, 'keep.0: "agee" is not among the terms.\nDid you mean "age"'),
         ({"terms": ["age", "log(nodes)"]}, r"terms.1: .*log\(nodes\)"),
         ({"terms": ["age", "age / 10"]}, "collinear"),
+        ({"terms": ["age", "log(time)"]}, '"time" is the outcome'),
         ({"cuts": {"meno": [1, 2, 3]}}, "not a continuous term"),
         ({"cuts": {"age": [1, 2, 3]}}, "nobody is in one of these categories"),
         ({"fractional": ["size"]}, "not a plain continuous term"),

@@ -35,7 +35,7 @@ class Polynomials:
 
     @property
     def against_first(self) -> ChiSquared:
-        return chi_squared(2 * max(self.second.loglik - self.first.loglik, 0.0), 2)
+        return chi_squared(2 * (self.second.loglik - self.first.loglik), 2)
 
     def chosen(self, level: float = 0.05) -> Polynomial:
         """The simplest that the best of the second degree does not beat."""
@@ -65,17 +65,22 @@ def fractional_polynomials(
     def chosen(*places: int) -> Ints:
         return np.append(np.arange(width), width + np.array(places))
 
-    linear = candidates.fit(chosen(POWERS.index(1)))
-
-    def best(degree: int) -> Polynomial:
-        found = [Polynomial((1.0,), linear.loglik)]
-        start = np.insert(np.delete(linear.parameters, width), width, np.zeros(degree))
+    gram = candidates.centred.columns @ candidates.centred.columns.T
+    leading = chosen(POWERS.index(1))
+    leader = candidates.fit(leading)
+    best = [Polynomial((1.0,), leader.loglik)]
+    for degree in (1, 2):
+        best.append(best[-1])
         for places in combinations_with_replacement(range(count), degree):
             repeated = degree == 2 and places[0] == places[1]
+            trial = chosen(*places[:-1], places[-1] + count * repeated)
             # Powers that have no finite estimate cannot be chosen.
-            with suppress(EstimationError):
-                fit = candidates.fit(chosen(*places[:-1], places[-1] + count * repeated), start)
-                found.append(Polynomial(tuple(POWERS[place] for place in places), fit.loglik))
-        return max(found, key=lambda polynomial: polynomial.loglik)
-
-    return Polynomials(shift, Polynomial((1.0,), linear.loglik), best(1), best(2))
+            with suppress(EstimationError, np.linalg.LinAlgError):
+                # Start at the nearest that these columns come to the best curve so far.
+                near = gram[np.ix_(trial, leading)] @ leader.coefficients
+                start = np.linalg.solve(gram[np.ix_(trial, trial)], near)
+                fit = candidates.fit(trial, np.append(start, leader.parameters[len(leading) :]))
+                if fit.loglik > leader.loglik + 1e-9:
+                    leading, leader = trial, fit
+                    best[-1] = Polynomial(tuple(POWERS[place] for place in places), fit.loglik)
+    return Polynomials(shift, *best)

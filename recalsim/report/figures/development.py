@@ -130,9 +130,8 @@ def lasso(deviance: pd.DataFrame, path: pd.DataFrame, penalty: float) -> Plot:
     for panel in (left, right):
         key["chosen penalty"] = panel.axvline(penalty, **GUIDE)
         panel.set_xlabel("Penalty")
+        panel.tick_params(axis="x", labelrotation=45)
     log_ticks(left.xaxis)
-    left.tick_params(axis="x", labelsize=7)
-    right.tick_params(axis="x", labelsize=7)
     plot.key(key)
     return plot
 
@@ -155,7 +154,7 @@ def risk_profiles(table: pd.DataFrame) -> Plot:
             panel.set_xticks(levels["x"], levels["level"])
             panel.margins(x=0.15)
         panel.set_title(str(predictor))
-        panel.set_ylim(bottom=0)
+        panel.set_ylim(0, 1.08 * rows["risk"].max())
         panel.grid(axis="y")
         percent_ticks(panel.yaxis)
     plot.supylabel("Predicted risk")

@@ -1,7 +1,6 @@
 """The report of how a score was built: shape, selection, coefficients and their checks."""
 
 from collections.abc import Iterator
-from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -13,7 +12,7 @@ from recalsim.fitting.subsets import Subset, likelihood_ratio
 from recalsim.metrics.estimate import Z
 from recalsim.report import Figure, Report, Table
 from recalsim.report.figures import drawing
-from recalsim.report.numbers import interval, listing, number, percent
+from recalsim.report.numbers import interval, listing, number, p_value, percent
 from recalsim.studies.development import assumptions, shape
 from recalsim.studies.development.bootstrap import chosen_shares
 from recalsim.studies.development.recipe import LASSO_FOLDS
@@ -67,8 +66,15 @@ def add_shapes(report: Report, work: Development) -> None:
 
 
 def _shape_layout(tests: pd.DataFrame) -> pd.DataFrame:
-    columns = ["term", "overall_p", "nonlinear_p", "fp2_against_linear_p", "fp2_against_fp1_p"]
-    return tests[[*columns, "polynomial"]]
+    headings = {
+        "overall_p": "Any effect, p",
+        "nonlinear_p": "Any bend, p",
+        "fp2_against_linear_p": "Two powers against a line, p",
+        "fp2_against_fp1_p": "Against one power, p",
+    }
+    shown = tests[list(headings)].map(p_value).rename(columns=headings)
+    shown.insert(0, "Term", tests["term"])
+    return shown.assign(Polynomial=tests["polynomial"])
 
 
 def add_selection(report: Report, work: Development) -> None:
@@ -98,9 +104,8 @@ def add_selection(report: Report, work: Development) -> None:
 
 
 def _stability_layout(table: pd.DataFrame) -> pd.DataFrame:
-    return table.assign(
-        share_of_resamples=table["share_of_resamples"].map(partial(percent, decimals=0))
-    )
+    shares = [percent(share, 0) for share in table["share_of_resamples"]]
+    return pd.DataFrame({"Term": table["term"], "Chosen": table["chosen"], "In resamples": shares})
 
 
 def _add_subsets(report: Report, work: Development) -> str:

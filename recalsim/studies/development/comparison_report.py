@@ -16,7 +16,7 @@ from recalsim.studies.names import label, risk_text, shown
 from recalsim.studies.study import Output, results_table
 
 _LABELS = ("evaluation", "predictors", "model", "reference_predictors", "reference")
-_MAIN = ("auc", "oe_ratio", "calibration_slope", "brier")
+_MAIN = ("auc", "oe_ratio", "calibration_slope")
 _DECISIONS = ("high_risk_share", "sensitivity", "specificity", "ppv", "net_benefit")
 _DIFFERENCES = ("delta_auc", "delta_brier", "idi", "nri_category")
 
@@ -25,7 +25,7 @@ def comparison_output(contest: Contest) -> Output:
     results = results_table(contest.rows, _LABELS)
     alone = results["reference"].isna()
     report = Report("Comparison of methods", list(_findings(contest)))
-    report.headline = Table("headline", "", _by_entry(contest, _MAIN[:3], limits=False))
+    report.headline = Table("headline", "", _by_entry(contest, _MAIN, limits=False))
     note = "95% limits are in brackets. The AUC is a mean over folds; the rest pool held-out risks."
     title = "Cross-validated discrimination and calibration"
     report.exhibits.append(
@@ -89,6 +89,7 @@ def _by_entry(contest: Contest, wanted: tuple[str, ...], *, limits: bool = True)
 def _performance(contest: Contest) -> pd.DataFrame:
     tests = [measured.scores.get("gnd_loglog_p") for measured in contest.measured.values()]
     table = _by_entry(contest, _MAIN)
+    table = table.join(_by_entry(contest, ("brier",), limits=False).iloc[:, 2:])
     if any(tests):
         table["GND log-log, p"] = [p_value(p.estimate) if p else "" for p in tests]
     return table
@@ -128,7 +129,7 @@ def _add_decisions(report: Report, contest: Contest) -> None:
     title = f"Who is treated under one method only, at {threshold}, and how they fare"
     report.exhibits += [
         Table("reclassification", "Reclassification", moves, note, _reclassification_layout),
-        Table("treated_alone", title, alone, layout=_treated_layout),
+        Table("treated_alone", title, alone, "Observed risks have 95% limits.", _treated_layout),
     ]
     first, second = alone.iloc[2 * (len(contest.finalists) - 2) :].iloc[:2].to_dict("records")
     if all(side["n"] and pd.notna(side["observed"]) for side in (first, second)):
@@ -152,16 +153,18 @@ def _reclassification_layout(table: pd.DataFrame) -> pd.DataFrame:
         for way in ("lower", "higher"):
             pairs = zip(table[f"{group}_{way}"], table[f"{group}_{way}_share"], strict=True)
             shown[f"{heading}, {way}"] = [f"{n:,} ({percent(share)})" for n, share in pairs]
-    shown["NRI"] = [_interval(row, 3) for row in table[["nri", "lower", "upper"]].to_numpy()]
+    shown["NRI"] = [_interval(row, 2) for row in table[["nri", "lower", "upper"]].to_numpy()]
     return shown
 
 
 def _treated_layout(table: pd.DataFrame) -> pd.DataFrame:
     risks = [_interval(row, 1) for row in 100 * table[["observed", "lower", "upper"]].to_numpy()]
-    shown = table[["treated_by", "not_by", "n", "events"]].assign(risk=risks)
-    return shown.set_axis(
-        ["Treated by", "But not by", "People", "Events", "Observed risk, %"], axis=1
-    )
+    sides = table.assign(risk=risks)
+    second, first = (sides.iloc[start::2].reset_index() for start in (0, 1))
+    shown = pd.DataFrame({"A": first["treated_by"], "B": second["treated_by"]})
+    for name, side in (("A", first), ("B", second)):
+        shown[f"Treated by {name} only"], shown[f"Their risk, % ({name})"] = side["n"], side["risk"]
+    return shown
 
 
 def _findings(contest: Contest) -> Iterator[str]:
@@ -206,6 +209,8 @@ def _methods(contest: Contest) -> Iterator[str]:
         + ". Each person's risk comes from fits to the other folds. Limits treat those fits as "
         "fixed, so they leave out the variation between training sets."
     )
+    if scenario.replicates or scenario.until:
+        yield "A comparison has folds, not replicates, so the number of replicates plays no part."
     if len(scenario.terms) > 1:
         for name, terms in scenario.terms.items():
             yield f"The set {name} adds {listing(terms, 30)}."

@@ -10,6 +10,7 @@ from recalsim.cohorts import Cohort, CohortFile, Need, PreparedCohort
 from recalsim.cohorts.population import Population
 from recalsim.cohorts.registry import Registry, draw, prepare
 from recalsim.errors import InputError, under
+from recalsim.frames import level_key
 from recalsim.report import Report
 from recalsim.simulation import random_stream
 from recalsim.studies.cohort_tables import cohort_tables
@@ -41,13 +42,14 @@ class People:
                     "Leave this out. The imputation is repeated in every resample and fold.",
                     key=("missing", "imputations"),
                 )
+            _refuse_outcome(source, needs)
             rng = random_stream(scenario.seed, stream)
             prepared = prepare(source, needs, horizon, rng, scenario.seed)
         cohort = prepared.incomplete.by_time()
         if cohort.time is not None and horizon is None:
             raise InputError("follow-up times need a horizon.", "Add it.", key=("horizon",))
         sample = Sample(cohort, prepared.imputer, horizon)
-        with under("horizon" if cohort.time is not None else key):
+        with under("horizon" if key == "cohort" else key):
             outcome = sample.outcome
         with under(key):
             outcome.require_events()
@@ -86,6 +88,17 @@ class People:
             report.methods.append(
                 f"Gaps in the {title} are filled without the outcome. Wherever people are held "
                 "out or resampled, the imputation is learnt again from the rows that are fitted."
+            )
+
+
+def _refuse_outcome(source: Source, needs: Mapping[str, Need]) -> None:
+    columns = ["time", "event"]
+    if isinstance(source, CohortFile):
+        columns = [source.event.column, *filter(None, [source.time and source.time.column])]
+    for name in needs:
+        if level_key(name) in map(level_key, columns):
+            raise InputError(
+                f'"{name}" is the outcome, so it cannot be a predictor.', "Leave it out."
             )
 
 

@@ -79,9 +79,9 @@ class Plan:
         return self.scenario.content(include=_STEPS)
 
     def experiment(self, labels: Mapping[str, Any]) -> Experiment | None:
-        if "bootstrap" not in self.scenario.validation:
-            return None
         keys = [key for key in self.keys if key in bootstrap.CORRECTED]
+        if "bootstrap" not in self.scenario.validation or not keys:
+            return None
         resample = bootstrap.Resample(self.sample, self.recipe, keys)
         return resample.experiment(labels, self.people.stream, self.content)
 

@@ -10,12 +10,13 @@ from recalsim.metrics.measures import Scores
 from recalsim.models import Competing
 from recalsim.report import Figure, Report, Table
 from recalsim.report.figures import drawing
+from recalsim.report.numbers import p_value
 from recalsim.studies.development import building_report as building
 from recalsim.studies.development.curves import Curves, Exhibits
 from recalsim.studies.development.recipe import RIVAL_EVENTS
 from recalsim.studies.development.score import Development, Tested
 from recalsim.studies.development.scoring import failed_folds, measure
-from recalsim.studies.names import KNOWN, label, p_text, shown
+from recalsim.studies.names import KNOWN, label, shown
 from recalsim.studies.packaging import add_package
 from recalsim.studies.study import Output, results_table
 
@@ -130,7 +131,7 @@ def _layout(
     ]
     if limits and any("gnd_loglog_p" in scores for scores in columns.values()):
         tests = (scores.get("gnd_loglog_p") for scores in columns.values())
-        rows.append(["GND test, log-log", *(p_text(p.estimate) if p else "" for p in tests)])
+        rows.append(["GND test, log-log: p", *(p_value(p.estimate) if p else "" for p in tests)])
     return pd.DataFrame(rows, columns=["Measure", *columns])
 
 

@@ -155,14 +155,6 @@ class Comparison(_Development):
     def _rising(cls, cuts: list[float]) -> list[float]:
         return list(check_cuts(cuts)) if cuts else cuts
 
-    @model_validator(mode="after")
-    def _not_simulated(self) -> Self:
-        for key in ("replicates", "until"):
-            if getattr(self, key) is not None:
-                cause = "a comparison has folds, not replicates."
-                raise InputError(cause, "Leave it out.", key=(key,))
-        return self
-
     @property
     def nested(self) -> dict[str, tuple[Expression, ...]]:
         """Each set with those before it."""
