@@ -30,8 +30,8 @@ class LogisticLikelihood:
         if self.offset is not None:
             lp += self.offset
         # numpy's exp and log1p are vectorised; numba's are not.
-        odds = np.copysign(lp, -1.0)
-        np.exp(odds, out=odds)
+        odds = np.abs(lp)
+        np.exp(np.negative(odds, out=odds), out=odds)
         loglik, residual, variance = _terms(lp, odds, np.log1p(odds), self.outcome, self.weights)
         return loglik, *moments(self.columns, residual, variance)
 
