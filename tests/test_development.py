@@ -67,7 +67,9 @@ def test_coefficients_and_hazard_tests_equal_r(rotterdam):
 
 
 def test_the_test_cohort_is_scored_as_r_scores_it(rotterdam):
-    assert value(rotterdam, "test", "harrell_c") == pytest.approx(R["harrell.ext.estimate"], abs=1e-9)
+    assert value(rotterdam, "test", "harrell_c") == pytest.approx(
+        R["harrell.ext.estimate"], abs=1e-9
+    )
     assert rotterdam.tables["best_by_size"]["estimate"].iloc[-1] == pytest.approx(
         R["harrell.ext.estimate"]
     )
