@@ -8,10 +8,10 @@ from functools import cache
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from recalsim.arrays import Column, Columns, Factor, Floats
+from recalsim.arrays import Column, Columns, Factor, Floats, floats
 from recalsim.cohorts.population import Population, Predictor, require_possible
+from recalsim.compiled import kernel, normals
 from recalsim.errors import InputError, under
-from recalsim.fitting.design import combine
 
 _POINTS = 2**15  # people in the fixed sample over which expectations are taken
 _HERMITE_TERMS = 40
@@ -75,19 +75,17 @@ class Copula:
         return cls(margins, np.ascontiguousarray(np.linalg.cholesky(latent)))
 
     def draw(self, rng: np.random.Generator, n: int) -> dict[str, Column]:
-        return self._columns(rng.standard_normal((len(self.margins), n)))
+        return self._columns(normals(rng, len(self.margins), n))
 
     def _columns(self, z: Floats) -> dict[str, Column]:
-        return {
-            name: margin(combine(z[: j + 1], self.root[j, : j + 1], 0.0))
-            for j, (name, margin) in enumerate(self.margins.items())
-        }
+        _correlate(z, self.root)
+        return {name: margin(z[j]) for j, (name, margin) in enumerate(self.margins.items())}
 
     def reference(self) -> Columns:
         """A fixed Latin hypercube with exact second moments, to take expectations over."""
         grid = np.tile(_quantiles(), (len(self.margins), 1))
         z = np.random.default_rng(0).permuted(grid, axis=1)
-        return self._columns(np.linalg.solve(np.linalg.cholesky(z @ z.T / _POINTS), z))
+        return self._columns(floats(np.linalg.solve(np.linalg.cholesky(z @ z.T / _POINTS), z)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,6 +100,20 @@ class Resampler:
 
     def reference(self) -> Columns:
         return self.columns
+
+
+@kernel
+def _correlate(z: Floats, root: Floats) -> None:
+    """Multiply by a lower triangle in place: from the last row up, each needs only those above."""
+    for j in range(len(z) - 1, 0, -1):
+        row = z[j]
+        for i in range(len(row)):
+            row[i] *= root[j, j]
+        for k in range(j):
+            other, weight = z[k], root[j, k]
+            if weight:
+                for i in range(len(row)):
+                    row[i] += weight * other[i]
 
 
 def shares(predictor: Predictor) -> Floats:

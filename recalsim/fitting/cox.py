@@ -16,6 +16,7 @@ from recalsim.fitting.design import centre, combine, moments, transposed
 from recalsim.fitting.newton import Fit, maximise
 
 Ties = Literal["efron", "breslow"]
+_NO_OFFSET = np.empty(0)
 
 
 class CoxLikelihood:
@@ -33,9 +34,9 @@ class CoxLikelihood:
             raise InputError(f'ties must be "efron" or "breslow", not "{ties}".')
         self.columns, self.time = columns, floats(time)
         self.died = floats(np.asarray(event) == 1)
-        self.offset = None if offset is None else floats(offset)
+        self.offset = _NO_OFFSET if offset is None else floats(offset)
         self.efron = ties == "efron"
-        given = [self.time, self.died] + ([] if self.offset is None else [self.offset])
+        given = [self.time, self.died] + ([] if offset is None else [self.offset])
         if any(values.shape != (columns.shape[1],) for values in given):
             raise InputError("times, events and predictors must have one value for each person.")
         if not (self.time[1:] >= self.time[:-1]).all():
@@ -44,27 +45,18 @@ class CoxLikelihood:
             order = np.argsort(self.time, kind="stable")
             self.columns = columns.take(order, axis=1)
             self.time, self.died = self.time[order], self.died[order]
-            self.offset = None if self.offset is None else self.offset[order]
+            self.offset = self.offset if offset is None else self.offset[order]
         self.starts, self.deaths = _risk_sets(self.time, self.died)
 
     def _relative_hazard(self, coefficients: Floats) -> tuple[Floats, Floats, float]:
-        lp = combine(self.columns, coefficients, 0.0)
-        if self.offset is not None:
-            lp += self.offset
-        # Shifting only as far as overflow demands keeps small hazards from underflow.
-        shift = max(0.0, float(lp.max()) - 600)
-        if shift:
-            lp -= shift
+        lp, shift = _bounded_predictor(self.columns, coefficients, self.offset)
         return lp, np.exp(lp), shift
 
     def __call__(self, coefficients: Floats) -> tuple[float, Floats, Floats]:
         lp, relative, _ = self._relative_hazard(coefficients)
-        loglik, expected, risk_means, _ = _sweep(
+        return _derivatives(
             self.columns, lp, relative, self.died, self.starts, self.deaths, self.efron
         )
-        score, information = moments(self.columns, self.died - expected, expected)
-        ones = np.ones(risk_means.shape[1])
-        return loglik, score, information - moments(risk_means, ones, ones)[1]
 
     def weighted(self, coefficients: Floats, weights: Floats) -> tuple[Floats, Floats]:
         """Score and information, with each distinct event time's part multiplied by a weight."""
@@ -158,6 +150,45 @@ def _risk_sets(time: Floats, died: Floats) -> tuple[Ints, Ints]:
             deaths[count - 1] += 1
     starts[count] = len(time)
     return starts[: count + 1].copy(), deaths[:count].copy()
+
+
+@kernel
+def _bounded_predictor(
+    columns: Floats, coefficients: Floats, offset: Floats
+) -> tuple[Floats, float]:
+    """Less a shift that goes only as far as overflow demands, so that small hazards survive."""
+    lp = combine(columns, coefficients, 0.0)
+    for i in range(len(offset)):
+        lp[i] += offset[i]
+    shift = 0.0
+    for i in range(len(lp)):
+        if lp[i] - 600 > shift:
+            shift = lp[i] - 600
+    for i in range(len(lp) if shift else 0):
+        lp[i] -= shift
+    return lp, shift
+
+
+@kernel
+def _derivatives(
+    columns: Floats,
+    lp: Floats,
+    relative: Floats,
+    died: Floats,
+    starts: Ints,
+    deaths: Ints,
+    efron: bool,
+) -> tuple[float, Floats, Floats]:
+    loglik, expected, risk_means, _ = _sweep(columns, lp, relative, died, starts, deaths, efron)
+    residual, ones = np.empty(len(lp)), np.ones(risk_means.shape[1])
+    for i in range(len(lp)):
+        residual[i] = died[i] - expected[i]
+    score, information = moments(columns, residual, expected)
+    between = moments(risk_means, ones, ones)[1]
+    for j in range(len(score)):
+        for k in range(len(score)):
+            information[j, k] -= between[j, k]
+    return loglik, score, information
 
 
 @kernel

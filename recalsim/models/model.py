@@ -4,7 +4,7 @@ import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, reduce
+from functools import cache, cached_property, reduce
 from operator import and_
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -45,7 +45,7 @@ class Prediction:
 class Model(ABC):
     """Anything that turns a cohort's columns into risks, and can be written as a model file."""
 
-    description: Description = field(default_factory=Description, kw_only=True)
+    description: Description = field(default_factory=cache(Description), kw_only=True)
 
     @staticmethod
     def load(source: str | Path) -> "Model":
