@@ -15,7 +15,17 @@ import numpy as np
 from scipy.special import expit
 
 from recalsim.errors import EstimationError
-from recalsim.metrics import MEASURES, Estimate, Options, Outcome, Prediction, Ranking
+from recalsim.metrics import (
+    MEASURES,
+    Estimate,
+    Options,
+    Outcome,
+    Prediction,
+    Ranking,
+    random_effects,
+)
+from recalsim.metrics.calibration import observed_and_expected
+from recalsim.metrics.curve import smooth_curve
 
 PAGE = Path(__file__).parent.parent / "docs" / "accuracy.md"
 LEVEL, COVERAGE = (3.5, 6.5), (93.0, 97.0)
@@ -33,6 +43,10 @@ class Setting:
     n: int
     loss: float = 0.0
     """The share who would be lost before the horizon, had they no event."""
+
+    @property
+    def key(self):
+        return self.n, round(100 * self.loss), len(self.kind)
 
     @property
     def label(self):
@@ -97,12 +111,11 @@ def score(true, wrong, twin):
 
 def simulate(setting, replicates, truth_rows=TRUTH_ROWS):
     """Rejection and coverage in percent, by name, and some counts."""
-    key = [setting.n, round(100 * setting.loss), len(setting.kind)]
-    truth, _, _ = score(*draw(setting, truth_rows, np.random.default_rng([0, *key])))
+    truth, _, _ = score(*draw(setting, truth_rows, np.random.default_rng([0, *setting.key])))
     truth |= {name: Estimate(value) for name, value in KNOWN.items()}
     rejected, covered, events, failures = defaultdict(list), defaultdict(list), [], 0
     for replicate in range(1, replicates + 1):
-        models = draw(setting, setting.n, np.random.default_rng([replicate, *key]))
+        models = draw(setting, setting.n, np.random.default_rng([replicate, *setting.key]))
         estimates, pvalues, failed = score(*models)
         events.append(models[0].outcome.events)
         failures += bool(failed)
@@ -113,6 +126,36 @@ def simulate(setting, replicates, truth_rows=TRUTH_ROWS):
                 covered[name].append(value.lower <= truth[name].estimate <= value.upper)
     levels, coverage = ({k: 100 * np.mean(v) for k, v in d.items()} for d in (rejected, covered))
     return levels, coverage, {"Mean events": np.mean(events), "Replicates with a failure": failures}
+
+
+def pointwise(setting, replicates):
+    """Coverage of the smooth curve's band, and of the observed risk in the outer tenths."""
+    covered = defaultdict(list)
+    for replicate in range(1, replicates + 1):
+        true = draw(setting, setting.n, np.random.default_rng([replicate, *setting.key]))[0]
+        band, groups = smooth_curve(true).band(3), true.table(min_events=0)
+        inside = (band.lower <= band.predicted) & (band.predicted <= band.upper)
+        for place, flag in zip(["1st centile", "middle", "99th centile"], inside, strict=True):
+            covered[f"Band, {place}"].append(flag)
+        for place, group in [("lowest", groups[0]), ("highest", groups[-1])]:
+            if group.followed:  # and without limits, which needs an event, it counts as a miss
+                flag = group.observed.lower <= group.mean_risk <= group.observed.upper
+                covered[f"Observed risk, {place} tenth"].append(flag)
+    return {name: 100 * np.mean(flags) for name, flags in covered.items()}
+
+
+def pooling(sites, tau, replicates):
+    """Coverage of pooled O/E, where each site's true log O/E is normal with this spread."""
+    setting, average, new_site = Setting("censored", 1000, 0.6), [], []
+    for replicate in range(1, replicates + 1):
+        rng = np.random.default_rng([replicate, sites, round(100 * tau)])
+        *truths, new = np.exp(rng.normal(0, tau, sites + 1))
+        ratios = [observed_and_expected(draw(setting, setting.n, rng)[0]).ratio for _ in truths]
+        estimates, errors = np.array([(r.estimate, r.se) for r in ratios]).T * truths
+        fit = random_effects(estimates, errors, scale="log")
+        average.append(fit.mean.lower <= 1 <= fit.mean.upper)
+        new_site.append(fit.prediction_lower <= new <= fit.prediction_upper)
+    return 100 * np.mean(average), 100 * np.mean(new_site)
 
 
 def table(title, columns, names, cell):
@@ -145,12 +188,23 @@ def tables(replicates):
     )
 
 
+def further_tables(replicates):
+    points = [pointwise(setting, replicates) for setting in SETTINGS]
+    mark = marking(COVERAGE)
+    lines = ["| Sites | Spread of log O/E | Average, % | At a new site, % |", "| --: " * 4 + "|"]
+    for sites, tau in [(5, 0.1), (5, 0.3), (15, 0.1), (15, 0.3)]:
+        cells = [sites, tau, *map(mark, pooling(sites, tau, replicates))]
+        lines.append(f"| {' | '.join(map(str, cells))} |")
+    heading = f"{replicates:,} replicates of each cell in the last two tables.\n"
+    return "\n".join([heading, table("Pointwise coverage, %", points, points[0], mark), *lines, ""])
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--replicates", type=int, default=4000)
     parser.add_argument("--write", action="store_true")
     arguments = parser.parse_args()
-    text = tables(arguments.replicates)
+    text = f"{tables(arguments.replicates)}\n{further_tables(arguments.replicates // 2)}"
     print(text)
     if arguments.write:
         marks = r"(?s)(?<=<!-- accuracy.py -->\n).*(?=<!-- end of accuracy.py -->)"

@@ -9,6 +9,7 @@ from reference import predictions, shared
 
 from recalsim import metrics
 from recalsim.errors import EstimationError
+from recalsim.fitting import fit_logistic
 
 CENSORED = ["rotterdam_gbsg", "flchain", "mgus2_ties", "framingham"]
 COMPETING = ["mgus2", "framingham_competing"]
@@ -192,6 +193,8 @@ def test_binary_calibration(case, model):
     case.agrees(case.call(metrics.calibration_slope, model), f"slope.{model}", tolerance=1e-6)
     intercept = case.call(metrics.calibration_intercept, model)
     case.agrees(intercept, f"intercept.{model}", tolerance=1e-6)
+    joint = fit_logistic(case.data[f"lp_{model}"], case.data["event"])
+    assert joint.intercept == close(case.r[f"slope.{model}.joint_intercept"], 1e-6)
     test = metrics.spiegelhalter_test(case.data["event"], case.data[f"risk_{model}"])
     expected = [case.r[f"spiegelhalter.{model}.{part}"] for part in "zp"]
     assert [test.statistic, test.pvalue] == close(expected)

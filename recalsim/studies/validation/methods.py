@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from recalsim.cohorts import CohortFile
 from recalsim.report.numbers import listing
 from recalsim.studies.names import risk_text
+from recalsim.studies.scorer import ALL
 from recalsim.studies.validation.analysis import Analysis
 from recalsim.studies.validation.settings import Derived, Miscopied, ModelEntry, RiskColumn
 
+_FEW_EVENTS = 5
 _OBSERVED = {
     "censored": "Observed risk is the Kaplan-Meier estimate at the horizon, with log-log limits.",
     "competing": "Observed risk is the Aalen-Johansen estimate at the horizon, with log-log "
@@ -86,6 +88,9 @@ def _gnd(analysis: Analysis) -> Iterator[str]:
         f"together.{merging if scenario.min_events else ''}"
     )
     for model in scenario.models:
+        rows = [row for row in analysis.scores.tested_groups if row["model"] == model]
+        if any(row["subgroup"] == ALL and row["events"] < _FEW_EVENTS for row in rows):
+            yield f"{model}: a group has under {_FEW_EVENTS} events, so its GND tests are rough."
         if (left := analysis.of(model).get("gnd_groups")) and left.estimate < scenario.groups:
             yield (
                 f"{model}: ties and merging left {left.estimate:g} groups, and the degrees of "
