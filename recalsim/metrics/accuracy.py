@@ -1,16 +1,22 @@
 """The Brier score, and its gain over giving everyone the same risk."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from recalsim.metrics.estimate import Estimate, Linearised
+from recalsim.metrics.outcome import Outcome
 from recalsim.metrics.prediction import Prediction, remembered
 
 
 @dataclass(frozen=True, eq=False)
 class SquaredError:
     brier: Linearised
-    null: Linearised
-    """The Brier score of the observed risk, given to everyone."""
+    outcome: Outcome
+
+    @cached_property
+    def null(self) -> Linearised:
+        """The Brier score of the observed risk, given to everyone."""
+        return self.outcome.mean((self.outcome.cases - self.outcome.observed.estimate) ** 2)
 
     @property
     def ipa(self) -> Linearised:
@@ -29,8 +35,7 @@ class BrierScore:
 def squared_error(prediction: Prediction) -> SquaredError:
     outcome = prediction.outcome
     outcome.require_events()
-    brier = outcome.mean((outcome.cases - prediction.risk) ** 2)
-    return SquaredError(brier, outcome.mean((outcome.cases - outcome.observed.estimate) ** 2))
+    return SquaredError(outcome.mean((outcome.cases - prediction.risk) ** 2), outcome)
 
 
 def brier(prediction: Prediction) -> BrierScore:

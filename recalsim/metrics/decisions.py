@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recalsim.arrays import Floats, floats, ints
+from recalsim.arrays import Floats, Ints, floats, ints
+from recalsim.compiled import kernel
 from recalsim.errors import InputError
 from recalsim.metrics.estimate import Estimate, Linearised, Z, log_wald, wilson_limits
 from recalsim.metrics.outcome import Outcome
@@ -33,7 +34,7 @@ def net_benefit(prediction: Prediction, threshold: float) -> Linearised:
     outcome, odds = prediction.outcome, threshold / (1 - threshold)
     positive = floats(prediction.risk >= threshold)
     if not outcome.anyone_lost:
-        return population_mean(outcome, positive * (outcome.cases * (1 + odds) - odds))
+        return population_mean(outcome, positive * (floats(outcome.cases) * (1 + odds) - odds))
     labels = ints(positive)
     found = case_mean(outcome, labels, np.array([0.0, 1 + odds]))
     benefit = found - population_mean(outcome, positive * odds)
@@ -157,29 +158,51 @@ def operating_point(ranking: Ranking, specificity: float, /) -> OperatingPoint:
     """
     outcome = ranking.outcome
     outcome.require_events()
-    slots, count = ranking.slots
-    cases = np.bincount(slots, outcome.case_weights, count)
-    controls = np.bincount(slots, outcome.control_weights, count)
-    below, cases_below = controls.cumsum(), cases.cumsum()
-
-    def cut(target: float) -> tuple[int, float, float]:
-        """The slot that the cutoff falls in, the share of it called positive, and sensitivity."""
-        cleared = target * below[-1]
-        slot = int(below.searchsorted(cleared * (1 - 1e-10)))
-        share = max(float((below[slot] - cleared) / controls[slot]), 0.0)
-        return slot, share, float(1 - (cases_below[slot] - share * cases[slot]) / cases_below[-1])
-
     fewest = min(outcome.events, outcome.n - outcome.events)
     edge = min(specificity, 1 - specificity)
     step = min(edge / 2, 2 * math.sqrt(edge * (1 - edge)) / fewest ** (1 / 3))
-    slope = (cut(specificity - step)[2] - cut(specificity + step)[2]) / (2 * step)
-    slot, share, _ = cut(specificity)
-    positive = np.zeros(count)
-    positive[slot], positive[slot + 1 :] = share, 1
-    found, alarmed = group_means(outcome, positive.take(slots))
-    cutoff = float(ranking.score[slots == slot].mean())
+    weights = outcome.case_weights, outcome.control_weights
+    positive, cutoff, slope = _positives(*ranking.slots, ranking.score, *weights, specificity, step)
+    found, alarmed = group_means(outcome, positive)
     influence = found.influence - slope * alarmed.influence
     return OperatingPoint(Linearised(found.estimate, influence), cutoff, slope)
+
+
+@kernel
+def _positives(
+    slots: Ints,
+    count: int,
+    score: Floats,
+    case: Floats,
+    control: Floats,
+    specificity: float,
+    step: float,
+) -> tuple[Floats, float, float]:
+    """How far each person is called positive, the cutoff, and the curve's slope over ± `step`."""
+    cases, controls = np.zeros(count), np.zeros(count)
+    for i in range(len(slots)):
+        cases[np.uint64(slots[i])] += case[i]
+        controls[np.uint64(slots[i])] += control[i]
+    slot, share, _ = _cut(cases, controls, specificity)
+    rise = _cut(cases, controls, specificity - step)[2]
+    rise -= _cut(cases, controls, specificity + step)[2]
+    positive, scores, people = np.empty(len(slots)), 0.0, 0
+    for i in range(len(slots)):
+        positive[i] = slots[i] > slot
+        if slots[i] == slot:
+            positive[i], scores, people = share, scores + score[i], people + 1
+    return positive, scores / people, rise / (2 * step)
+
+
+@kernel
+def _cut(cases: Floats, controls: Floats, specificity: float) -> tuple[int, float, float]:
+    """The slot that the cutoff falls in, the share of it called positive, and the sensitivity."""
+    cleared, slot, below, missed = specificity * controls.sum(), 0, controls[0], cases[0]
+    while below < cleared * (1 - 1e-10):
+        slot += 1
+        below, missed = below + controls[slot], missed + cases[slot]
+    share = max((below - cleared) / controls[slot], 0.0)
+    return slot, share, 1 - (missed - share * cases[slot]) / cases.sum()
 
 
 def sensitivity_at(ranking: Ranking, specificity: float) -> Estimate:
