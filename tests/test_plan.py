@@ -182,6 +182,7 @@ def test_distributions_that_disagree_with_the_inputs_are_pointed_out():
         ),
         (COHORT | {"plan": "marker", "marker": "b"}, "little or nothing"),
         (COHORT | {"plan": "marker", "marker": "c"}, 'no measured predictor "c"'),
+        (PILOT | {"plan": "development", "terms": ["age"], "horizon": 10}, "longest follow-up"),
         (COHORT | {"plan": "recalibration"}, '"model", "source"'),
     ],
 )

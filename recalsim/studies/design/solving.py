@@ -225,6 +225,12 @@ class Solved:
         criteria = self.plan.criteria
         return self.answer.governing or next((c for c in criteria if c.target), criteria[0])
 
+    @property
+    def followed(self) -> list[str]:
+        """Under doubt. A weaker marker narrows every interval, so power stands beside any width."""
+        first = self.plan.criteria[0]
+        return [self.leading.name, *[first.name] * (first.kind == "power")]
+
     def level(self, criterion: Criterion, n: int | None = None) -> Summary | None:
         """By its formula at n, or else as simulated."""
         if criterion.formula:

@@ -130,8 +130,8 @@ def _doubts(solver: Solver, stated: Solved) -> Iterator[tuple[str, Solved | str]
         doubted = replace(solver, doubt=doubt, rough=True)
         try:
             solved = Solved({}, solver.scenario, doubted.plan, doubted.answer(near=stated.answer))
-            followed = [c for c in doubted.plan.criteria if c.name == stated.leading.name]
-            if followed and followed[0].formula is None:
+            followed = [c for c in doubted.plan.criteria if c.name in stated.followed]
+            if any(criterion.formula is None for criterion in followed):
                 solved.observed = doubted.observe(stated.answer.n.n, followed)
             yield label, solved
         except InputError as error:

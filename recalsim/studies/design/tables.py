@@ -149,14 +149,7 @@ def _panel(criterion: Criterion) -> str:
 
 
 def doubts(solved: Solved) -> Table:
-    planned, first, data, shown = (
-        solved.answer.n.n,
-        solved.plan.criteria[0],
-        list[Row](),
-        list[Row](),
-    )
-    # A weaker marker narrows every interval, so its power stands beside any width.
-    followed = {c.name for c in (solved.leading, first) if c is solved.leading or c.kind == "power"}
+    planned, data, shown = solved.answer.n.n, list[Row](), list[Row]()
     for label, other in {"all is as stated": solved, **solved.doubts}.items():
         if isinstance(other, str):
             data.append({"assumption": label, "failure": other})
@@ -169,7 +162,7 @@ def doubts(solved: Solved) -> Table:
         shown.append({"If": label, "People": "" if solved.scenario.n else size_text(size)})
         shown[-1] |= {capital(name): number(count, 0) for name, count in people.items()}
         for c in plan.criteria:
-            if c.name in followed and (level := other.level(c, planned)):
+            if c.name in solved.followed and (level := other.level(c, planned)):
                 data[-1] |= {c.measure: level.value, f"{c.measure}_mcse": level.mcse}
                 shown[-1][capital(c.label)] = _with_error(c, *level)
     title = "How the answer moves if the inputs are optimistic"

@@ -14,6 +14,7 @@ from recalsim.studies.design import tables
 from recalsim.studies.design.plan import Criterion, Unreachable
 from recalsim.studies.design.solving import Solved
 from recalsim.studies.design.tables import capital
+from recalsim.studies.study import wide
 
 _FEW_EVENTS = 20
 _SEARCH = (
@@ -177,14 +178,15 @@ def grid_report(
     names = dict.fromkeys(c.measure if given else f"n_{c.name}" for c in first.plan.criteria)
     rival = [f"n_{first.plan.rival.name}"] if first.plan.rival else []
     check = f"{leading.measure}_simulated" if leading.formula else leading.measure
-    wanted = [m for m in dict.fromkeys(("n", "events", *names, *rival, check)) if m not in keys]
-    wide = results.set_index([*keys, "measure"])["estimate"].unstack(sort=False)
-    wide = wide[[name for name in wanted if name in wide]].rename_axis(columns=None).reset_index()
-    table = Table("answers", "The answer in each setting", wide, "Empty where no n will do.")
+    answers = wide(results, keys)
+    answers = answers[
+        [m for m in dict.fromkeys((*keys, "n", "events", *names, *rival, check)) if m in answers]
+    ]
+    table = Table("answers", "The answer in each setting", answers, "Empty where no n will do.")
     exhibits: list[Table | Figure] = [table]
-    if (measure := leading.measure if given else "n") in wide and measure not in keys:
+    if (measure := leading.measure if given else "n") in answers and measure not in keys:
         label = capital(leading.label) if given else "People needed"
-        draw = drawing("planning", "answers", wide[[*keys, measure]], label)
+        draw = drawing("planning", "answers", answers[[*keys, measure]], label)
         exhibits.append(Figure("answers", f"{label}, by {listing(keys)}", draw))
     ends = sorted(solved, key=lambda one: one.answer.n.n)
     findings = [
@@ -201,7 +203,7 @@ def grid_report(
         _methods(solved),
         [f"The first setting assumes {first.plan.setting}.", *first.plan.notes],
         closing={f"For the protocol, with {_cell(first.labels)}": _protocol(first)},
-        headline=table if len(wide) <= 40 else None,
+        headline=table if len(answers) <= 40 else None,
     )
 
 
