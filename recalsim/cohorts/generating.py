@@ -275,14 +275,12 @@ class _Truth:
             return BinaryOutcome(_solve(lambda a: BinaryOutcome(a).risk(lp).mean() - rate))
         if (follow_up := population.follow_up or self.horizon) < self.horizon:
             raise InputError("follow-up ends before the horizon.", key=("follow_up",))
-        stated, times = (
-            population.baseline_survival or population.risk,
-            self.pilot.time if self.pilot else None,
-        )
+        stated = population.baseline_survival or population.risk or population.follow_up
+        times = self.pilot.time if self.pilot else None
         if not stated and times is not None and (longest := times.max()) < self.horizon:
             raise InputError(
                 f"the horizon {self.horizon:g} is past the file's longest follow-up, {longest:g}.",
-                'Choose an earlier horizon, in the same unit, or state the "risk" by then.',
+                'Choose an earlier horizon, in the same unit, or state "follow_up" to extrapolate.',
                 key=("like",),
             )
         outcome = TimedOutcome(self.horizon, follow_up, self.event, self.competing)
