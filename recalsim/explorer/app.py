@@ -41,7 +41,8 @@ def _():
 @app.cell
 def _(VIEWS, choice, mo, sliders):
     view = VIEWS[choice.value]
-    _row = mo.hstack(list(sliders[view.title].values()), widths="equal", wrap=True, gap=1.5)
+    _cells = [slider.style(min_width="10rem") for slider in sliders[view.title].values()]
+    _row = mo.hstack(_cells, widths="equal", wrap=True, gap=1.5)
     mo.output.replace(mo.vstack([mo.md(view.introduction), _row]))
     return (view,)
 

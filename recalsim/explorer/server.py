@@ -3,8 +3,9 @@
 import os
 import secrets
 import socket
+from contextlib import suppress
 from pathlib import Path
-from threading import Thread
+from typing import NoReturn
 
 import marimo
 import uvicorn
@@ -34,12 +35,13 @@ class Server:
         for view in VIEWS.values():  # loads the kernels, so that the first slider does not
             view.answer(view.scenario({}))
 
-    def serve(self) -> None:
-        """Until interrupted."""
+    def serve(self) -> NoReturn:
+        """Until Ctrl+C, which ends the process."""
         headers = [("Content-Security-Policy", _POLICY)]
-        server = uvicorn.Server(uvicorn.Config(self._app, log_level="warning", headers=headers))
-        # marimo's thread for each tab inherits `daemon`, without which Ctrl+C would wait for it.
-        thread = Thread(target=server.run, args=([self._socket],), daemon=True)
-        thread.start()
-        while thread.is_alive():
-            thread.join(0.5)  # on Windows, an endless wait cannot be interrupted
+        config = uvicorn.Config(
+            self._app, log_level="warning", headers=headers, timeout_graceful_shutdown=2
+        )
+        with suppress(KeyboardInterrupt):
+            uvicorn.Server(config).run([self._socket])
+        # marimo leaves a thread waiting on each tab, and a normal exit would wait for it forever.
+        os._exit(0)
