@@ -71,8 +71,13 @@ class Result:
         return _Figures(self.report.figures)
 
     def estimates(self, *measures: str) -> pd.DataFrame:
-        """A row for each set of labels, and a column for each of these measures, or for all."""
+        """A row for each set of labels, and a column for each of these measures, or for all.
+
+        Where nothing was estimated or simulated, the exact value stands in.
+        """
         results = self.results
+        if self._output.simulation is None:
+            results = results.assign(estimate=results["estimate"].fillna(results["exact"]))
         known = list(results["measure"].unique())
         for measure in measures:
             if measure not in known:
