@@ -49,8 +49,8 @@ class Refitting:
         """The rate, in the new score, of the sign of the change from the old one."""
         change = new.ranking.score - old.ranking.score
         # A window narrower than the noise in the change would give a useless marker no bound.
-        width = max(self.narrowing * _typical_size(change), self.fewest**-0.5)
-        return 2 * _bump(change, 0.0, 1.5 * width)
+        width = max(self.narrowing * _typical_size(change), 1.5 * self.fewest**-0.5)
+        return 2 * _bump(change, 0.0, width)
 
     def moving(self, prediction: Prediction, other: Floats, cuts: Sequence[float]) -> Floats:
         """The rate of "is in a higher category than `other`", less that of "in a lower"."""
