@@ -138,7 +138,7 @@ def pointwise(setting, replicates):
         for place, flag in zip(["1st centile", "middle", "99th centile"], inside, strict=True):
             covered[f"Band, {place}"].append(flag)
         for place, group in [("lowest", groups[0]), ("highest", groups[-1])]:
-            if group.followed:  # and without limits, which needs an event, it counts as a miss
+            if group.followed:  # a row without limits counts as a miss
                 flag = group.observed.lower <= group.mean_risk <= group.observed.upper
                 covered[f"Observed risk, {place} tenth"].append(flag)
     return {name: 100 * np.mean(flags) for name, flags in covered.items()}

@@ -116,6 +116,11 @@ def test_a_group_without_a_variance_is_merged_or_refused(last, reason):
         metrics.gnd_test(*four_groups(last), horizon=5, groups=4, min_events=0)
 
 
+def test_a_group_with_no_event_has_an_upper_limit():
+    row = metrics.calibration_table(*four_groups([(5, 0)] * 6), horizon=5, groups=4)[-1]
+    assert (row.observed.estimate, (1 - row.observed.upper) ** 6) == (0, approx(0.025))
+
+
 def test_what_was_estimated_costs_degrees_of_freedom():
     time, event, risk, _ = cohort("censored", 2000)
     tests = [metrics.gnd_test(time, event, risk, horizon=1, estimated=k) for k in range(3)]
@@ -292,10 +297,12 @@ def test_pooling_sites_of_equal_precision_is_a_t_interval():
     pooled = metrics.random_effects(np.exp(logs), 0.1 * np.exp(logs), scale="log")
     limits = stats.ttest_1samp(logs, 0).confidence_interval()
     tau2 = logs.var(ddof=1) - 0.01
-    reach = stats.t.ppf(0.975, 3) * np.sqrt(tau2 + logs.var(ddof=1) / 5)
     assert [pooled.mean.lower, pooled.mean.upper] == approx(np.exp(limits))
     assert [pooled.tau**2, pooled.i2] == approx([tau2, tau2 / (tau2 + 0.01)])
-    assert pooled.prediction_upper == approx(np.exp(logs.mean() + reach))
+    # Without sampling error, a new site has the textbook prediction interval.
+    exact = metrics.random_effects(logs, [1e-4] * 5)
+    reach = stats.t.ppf(0.975, 4) * logs.std(ddof=1) * np.sqrt(1 + 1 / 5)
+    assert exact.prediction_upper == approx(logs.mean() + reach, rel=1e-3)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -16,7 +16,9 @@ def accuracy():
 
 
 def outside(found, low, high):
-    return {name: value for name, value in found.items() if not low - SLACK <= value <= high + SLACK}
+    return {
+        name: value for name, value in found.items() if not low - SLACK <= value <= high + SLACK
+    }
 
 
 @pytest.mark.parametrize(("kind", "loss"), [("censored", 0.6), ("competing", 0.6), ("binary", 0)])

@@ -64,6 +64,9 @@ def group_table(groups: Groups, risk: Floats, outcome: Outcome) -> list[GroupRow
     for g, counts in enumerate(groups.counts.tolist()):
         first, last = groups.merged_into.searchsorted([g, g + 1]).tolist()
         observed = loglog_wald(float(groups.observed[g]), float(groups.se[g]))
+        if not counts[CASE] and counts[EVENT_FREE]:
+            # No log-log limits exist. These are exact, for those followed all the way.
+            observed.lower, observed.upper = 0.0, 1 - 0.025 ** (1 / counts[EVENT_FREE])
         sizes = sum(counts), counts[CASE], counts[EVENT_FREE]
         rows.append(GroupRow(first + 1, last, *sizes, not unknown[g], float(means[g]), observed))
     return rows

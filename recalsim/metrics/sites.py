@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import expit, logit, stdtrit
+from scipy.special import chdtrc, expit, logit, ndtr, stdtrit
 
 from recalsim.arrays import Floats, floats
 from recalsim.errors import EstimationError, InputError, suggest
@@ -71,8 +71,8 @@ def random_effects(
     # effect's, and even vanish. It is never allowed to.
     t = float(stdtrit(df, 0.975))
     se = max(math.sqrt(q / df / precision), Z / math.sqrt(fixed_precision) / t)
-    reach = stdtrit(sites - 2, 0.975) * math.sqrt(tau2 + 1 / precision)
-    mean, *limits = back(centre + np.array([0, -t * se, t * se, -reach, reach])).tolist()
+    reach = _prediction_limits(effects, variances) if sites > 2 else [math.nan] * 2
+    mean, *limits = back(np.array([centre, centre - t * se, centre + t * se, *reach])).tolist()
     pooled = Estimate(mean, se * float(derivative(mean)), limits[0], limits[1])
     i2 = 1 - df / fixed_q if fixed_q > df else 0.0
     return RandomEffects(pooled, limits[2], limits[3], math.sqrt(tau2), i2, sites)
@@ -98,3 +98,26 @@ def _paule_mandel(effects: Floats, variances: Floats) -> float:
     if excess(0.0) <= 0:
         return 0.0
     return float(brentq(excess, 0, 2 * effects.var(ddof=1), xtol=1e-15))
+
+
+def _prediction_limits(effects: Floats, variances: Floats) -> list[float]:
+    """Centiles of a new site's value, mixed over the confidence distribution of tau² from Q.
+
+    The usual interval, which takes tau² as known, covers too rarely when sites differ little.
+    """
+    from scipy.optimize import brentq
+
+    edges = np.geomspace(1e-4 * variances.min(), 1e4 * max(effects.var(), variances.max()), 1000)
+    weights = 1 / (variances + edges[:, None])
+    precision = weights.sum(axis=1)
+    centres = weights @ effects / precision
+    q = (weights * (effects - centres[:, None]) ** 2).sum(axis=1)
+    below = chdtrc(len(effects) - 1, q)
+    shares = np.diff((below[1:] + below[:-1]) / 2, prepend=0, append=1)
+    spreads = np.sqrt(edges + 1 / precision)
+
+    def excess(value: float, level: float) -> float:
+        return float(shares @ ndtr((value - centres) / spreads)) - level
+
+    ends = effects.min() - 3 * spreads[-1], effects.max() + 3 * spreads[-1]
+    return [float(brentq(excess, *ends, args=(level,))) for level in (0.025, 0.975)]
