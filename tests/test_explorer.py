@@ -65,6 +65,14 @@ def test_saved_marker_gives_the_numbers_shown(tmp_path):
     assert rates["DeLong, on ΔAUC"] == rate(results.loc["delong_reject"])
 
 
+def test_the_plot_shows_the_groups_that_were_tested():
+    scenario = CALIBRATION.scenario({"baseline": 0.03, "n": 500}) | {"replicates": 2}
+    groups = recalsim.run(scenario).tables["gnd_groups"].query("model == 'MODEL'")
+    (panel,) = CALIBRATION.answer(scenario).panels
+    assert panel.dots == list(zip(groups.expected, groups.observed, strict=True))
+    assert panel.x.place(0.3, 100) == 100 * 0.3 / panel.x.high
+
+
 def expected_risk(**moved):
     values = recalsim.replicate(CALIBRATION.scenario(moved), 1).values.set_index("model")
     return values.loc["MODEL", "mean_expected"], values.loc["MODEL", "mean_absolute_error"]
@@ -84,7 +92,9 @@ def test_every_corner_of_the_sliders_has_an_answer(view):
     ends = {slider.name: (slider.stops[0], slider.stops[-1]) for slider in view.sliders}
     for corner in itertools.product(*ends.values()):
         scenario = view.scenario(dict(zip(ends, corner, strict=True))) | {"replicates": 3}
-        tables = view.answer(scenario).tables
+        answer = view.answer(scenario)
+        assert "nan" not in answer.html()
+        tables = answer.tables
         assert all(cell for table in tables for row in table.rows.values() for cell in row), corner
 
 

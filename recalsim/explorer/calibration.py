@@ -2,13 +2,15 @@
 
 import pandas as pd
 
-from recalsim.api.loading import load
+from recalsim.documents import Document
 from recalsim.explorer import figures
 from recalsim.explorer.view import Answer, Keys, Numbers, Positions, Slider, View, rejections
 from recalsim.report.numbers import number, p_value
+from recalsim.scenario import Grid
 from recalsim.simulation import Runner
 from recalsim.studies.recalibration import describing, scoring
 from recalsim.studies.recalibration.planning import plans
+from recalsim.studies.recalibration.settings import Recalibration
 
 _MODEL = "MODEL"
 _PREDICTORS: Keys = {
@@ -37,8 +39,7 @@ def _keys(at: Positions) -> Keys:
 
 def _answer(scenario: Keys) -> Answer:
     # The steps of `run`, less the report, whose tables take longer than the simulation.
-    grid = load(scenario).grid
-    (plan,) = plans(grid)
+    (plan,) = plans(Grid.expand(Document(scenario), Recalibration))
     experiment = scoring.experiment(plan)
     simulation = Runner(workers=1).simulate([experiment], scenario["replicates"], scenario["seed"])
     results = simulation.results

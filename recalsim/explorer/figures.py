@@ -1,52 +1,63 @@
-"""The explorer's figures. Their margins and axes are fixed, so that only the data move."""
+"""The explorer's figures, for its page to draw. A matplotlib figure is too slow for a slider."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from threading import Lock
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
+from matplotlib.ticker import MaxNLocator
 
-from recalsim.report.style import COLOURS, GREY, GUIDE, Plot, percent_ticks, styled
+from recalsim.report.numbers import number, percent
 
-_DRAWING = Lock()  # each browser tab has a thread, and matplotlib's settings are global
-
-
-@contextmanager
-def _plot(width: float, height: float) -> Iterator[Plot]:
-    with _DRAWING, styled():
-        yield Plot(figsize=(width, height))
+Point = tuple[float, float]
 
 
-def _svg(plot: Plot) -> str:
-    text = plot.image("svg").decode()
-    return text[text.index("<svg") :]
+@dataclass(frozen=True)
+class Axis:
+    label: str
+    low: float
+    high: float
+    ticks: Mapping[float, str]
+
+    def place(self, value: float, length: float) -> float:
+        return round(length * (value - self.low) / (self.high - self.low), 1)
 
 
-def calibration(groups: pd.DataFrame) -> str:
-    with _plot(3.6, 3.3) as plot:
-        axes = plot.add_axes((0.16, 0.13, 0.78, 0.85))
-        top = 0.6 if groups[["expected", "observed"]].max().max() < 0.6 else 1
-        axes.plot([0, top], [0, top], **GUIDE)
-        axes.vlines(groups["expected"], groups["lower"], groups["upper"], linewidth=0.9)
-        axes.plot(groups["expected"], groups["observed"], "o")
-        axes.set(xlim=(0, top), ylim=(0, top), xlabel="Expected risk", ylabel="Observed risk")
-        axes.locator_params(nbins=5, steps=[2, 10])
-        percent_ticks(axes.xaxis, axes.yaxis)
-        return _svg(plot)
+@dataclass(frozen=True)
+class Panel:
+    """Panels are stacked, and share the x axis of the last."""
+
+    x: Axis
+    y: Axis
+    guide: tuple[Point, Point]
+    lines: Sequence[Sequence[Point]]
+    dots: Sequence[Point] = ()
+    dashes: Sequence[Point] = ()
 
 
-def gains(curves: pd.DataFrame, auc: float, studies: pd.DataFrame) -> str:
+def calibration(groups: pd.DataFrame) -> list[Panel]:
+    # Only two scales, so that it is the points that move and not the axes.
+    top = 0.6 if groups[["expected", "upper"]].max().max() < 0.6 else 1
+    ticks = {k / 5: percent(k / 5, 0) for k in range(6) if k / 5 <= top}
+    axes = Axis("Expected risk", 0, top, ticks), Axis("Observed risk", 0, top, ticks)
+    rows = groups.dropna().to_dict("records")
+    bars = [[(row["expected"], row[end]) for end in ("lower", "upper")] for row in rows]
+    dots = [(row["expected"], row["observed"]) for row in rows]
+    return [Panel(*axes, ((0, 0), (top, top)), bars, dots)]
+
+
+def gains(curves: pd.DataFrame, auc: float, studies: pd.DataFrame) -> list[Panel]:
     """Each gain's true curve over the baseline AUC, and the studies' estimates at one `auc`."""
-    with _plot(4.2, 3.5) as plot:
-        margins = {"left": 0.17, "right": 0.97, "bottom": 0.12, "top": 0.98}
-        panels = plot.subplots(studies.shape[1], gridspec_kw=margins)
-        for axes, (label, values) in zip(panels, studies.items(), strict=True):
-            axes.axhline(0, color=GREY, linewidth=0.6)
-            axes.plot(curves.index, curves[label])
-            axes.plot([auc] * len(values), values, "_", color=COLOURS[1], alpha=0.4, markersize=9)
-            axes.set_xticks([])
-            axes.locator_params(axis="y", nbins=3)
-            axes.set_ylabel(label)
-            axes.yaxis.set_label_coords(-0.15, 0.5)
-        panels[-1].set(xticks=[0.5, 0.6, 0.7, 0.8, 0.9], xlabel="AUC of the baseline model")
-        return _svg(plot)
+    x = Axis("AUC of the baseline model", 0.5, 1, {k / 10: number(k / 10, 1) for k in range(5, 11)})
+    panels = []
+    for label, curve in curves.items():
+        estimates = studies[label].dropna()
+        values = np.r_[0, curve, estimates]
+        low, high = values.min(), max(1.05 * values.max(), 0.001)
+        stops = MaxNLocator(4, steps=[1, 2, 5]).tick_values(low, high)
+        ticks = {stop: f"{stop:zg}".replace("-", "−") for stop in stops if low <= stop <= high}
+        y = Axis(str(label), low, high, ticks)
+        line = list(zip(curves.index, curve, strict=True))
+        dashes = [(auc, estimate) for estimate in estimates]
+        panels.append(Panel(x, y, ((0.5, 0), (1, 0)), [line], dashes=dashes))
+    return panels

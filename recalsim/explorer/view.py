@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jinja2
 import pandas as pd
 
 from recalsim.documents import yaml_text
+from recalsim.explorer.figures import Panel
 from recalsim.report.numbers import percent
 
 PRECISE_REPLICATES = 2000
@@ -49,7 +51,7 @@ class Numbers:
 
 @dataclass(frozen=True)
 class Answer:
-    svg: str
+    panels: Sequence[Panel]
     caption: str
     tables: Sequence[Numbers]
 
@@ -82,11 +84,12 @@ class View:
 def rejections(results: pd.DataFrame, tests: Mapping[str, str], cohorts: str) -> Numbers:
     """`results` are one model's, indexed by measure. `tests` names each rate."""
     rates = {label: results.loc[measure].to_dict() for measure, label in tests.items()}
-    rows = {
-        label: [percent(r["estimate"], 0), f"{percent(r['lower'], 0)} to {percent(r['upper'], 0)}"]
-        for label, r in rates.items()
-    }
     count, failures = results["estimate"]["replicates"], results["estimate"]["failures"]
+    shown = partial(percent, decimals=int(count > _MOST_QUICK_REPLICATES))
+    rows = {
+        label: [shown(rate["estimate"]), f"{shown(rate['lower'])} to {shown(rate['upper'])}"]
+        for label, rate in rates.items()
+    }
     title = f"In {count:,.0f} such {cohorts}"
     title += f", of which {failures:,.0f} lacked a result" if failures else ""
     bars = {label: rate["estimate"] for label, rate in rates.items()}
