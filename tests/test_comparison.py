@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import reference
 from scipy.special import expit, ndtr
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
@@ -173,3 +174,13 @@ def test_the_interval_of_a_mean_over_folds_covers_the_true_auc():
         area = folded.ranked("auc", "auc").wald()
         covered += area.lower < truth < area.upper
     assert covered / runs == pytest.approx(0.95, abs=3 * np.sqrt(0.05 * 0.95 / runs))
+
+
+@pytest.mark.slow
+def test_the_shipped_comparison_writes_its_report_at_a_smaller_size(tmp_path):
+    text = (reference.ROOT / "scenarios" / "ehr-comparison.yaml").read_text()
+    (tmp_path / "small.yaml").write_text(text.replace("n: 113973", "n: 8000") + "folds: 3\n")
+    result = recalsim.run(tmp_path / "small.yaml", out=tmp_path / "out", workers=1)
+    assert len(result.tables["by_fold"]) == 2 + 4 * 3
+    assert len(result.tables["reclassification"]) == 15
+    assert "synthetic" in (tmp_path / "out" / "report.html").read_text()
