@@ -17,6 +17,7 @@ from recalsim.fitting.logistic import LogisticLikelihood
 from recalsim.fitting.splines import spline_basis
 
 _RIDGE = 0.1  # on standardised straight lines: no shrinkage to speak of, but no separation
+_FLAG_SD = 2.5  # of the prior on a 0/1 column's log odds ratio: a rare flag may have no events
 _STIFFEST = 1e10
 _FEWEST_VALUES = 10
 
@@ -82,7 +83,8 @@ def fit_additive(x: Floats, cases: Floats, weights: Floats, knots: int = 8) -> A
     basis = _Basis.of(x, knots)
     likelihood = LogisticLikelihood(basis.columns(x), floats(cases), floats(weights), None)
     owners, rate = basis.owners, float(np.average(cases, weights=weights))
-    straight = np.append(np.full(x.shape[1], _RIDGE), 0.0)
+    flags = ((x == 0) | (x == 1)).all(axis=0) & np.isfinite(basis.spreads)
+    straight = np.append(np.where(flags, (_FLAG_SD * basis.spreads) ** -2, _RIDGE), 0.0)
     here, stiffness = np.zeros(len(likelihood.columns)), np.full(len(basis.curves), 10.0)
     here[x.shape[1]] = math.log(rate / (1 - rate))
     loglik, score, information = likelihood(here)

@@ -94,7 +94,8 @@ class People:
 def _refuse_outcome(source: Source, needs: Mapping[str, Need]) -> None:
     columns = ["time", "event"]
     if isinstance(source, CohortFile):
-        columns = [source.event.column, *filter(None, [source.time and source.time.column])]
+        timed = [source.time.column] if source.time and source.time.column else []
+        columns = [source.event.column, *timed]
     for name in needs:
         if level_key(name) in map(level_key, columns):
             raise InputError(
