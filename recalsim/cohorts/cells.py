@@ -230,6 +230,7 @@ class Cells:
         if not doubtful.any():
             return "."
         shown = {mark for texts in self._neighbours() for mark in spelling.decimal_marks(texts)}
+        shown.update(self.table.marks)
         if len(shown) == 1:
             return shown.pop()
         if self.table.point_is_usual and not shown:

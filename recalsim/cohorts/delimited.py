@@ -3,10 +3,11 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import count, islice
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -22,6 +23,10 @@ MAX_LINE = 1_000_000
 MAX_BLANK_LINES = 50_000
 _DELIMITERS = ",;\t| "
 _EMPTY = ["", "NA", ".", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL"]
+
+
+class _RaggedError(Exception):
+    """Some row has more or fewer cells than the header."""
 
 
 def read_delimited(content: Callable[[], bytes], request: Request) -> Table:
@@ -51,9 +56,13 @@ def _split(lines: Sequence[bytes], delimiter: str) -> list[Row]:
     return [_cells(line.decode(errors="ignore"), delimiter) for line in lines]
 
 
+def _reader(lines: Iterable[str], delimiter: str, *, strict: bool = False) -> Any:
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ", strict=strict)
+
+
 def _cells(line: str, delimiter: str) -> Row:
     try:
-        return next(csv.reader([line], delimiter=delimiter), [])
+        return list(next(_reader([line], delimiter), []))
     except csv.Error:  # under the wrong delimiter, a long line is one overlong cell
         return [line]
 
@@ -110,7 +119,7 @@ class _Text:
         rows = _split(head, delimiter)
         top = layout.find_header(rows, request)
         # A name may be wrapped over lines, inside quotation marks.
-        reader = csv.reader((x.decode(errors="ignore") for x in head[top:]), delimiter=delimiter)
+        reader = _reader((x.decode(errors="ignore") for x in head[top:]), delimiter)
         header: Row = next(reader)
         below = top + reader.line_num
         notes = []
@@ -133,14 +142,40 @@ class _Text:
         return cls(data, delimiter, header, sample, below + 1, start, end, notes)
 
     def read(self, request: Request) -> Table:
+        """pyarrow takes neither short rows, nor a space before a cell in quotation marks."""
+        if self.data.find(f'{self.delimiter} "'.encode(), self.start, self.start + MAX_LINE) < 0:
+            with suppress(_RaggedError):
+                return self._read(request)
+        return self._squared(request)._read(request)
+
+    def _squared(self, request: Request) -> "_Text":
+        """The same rows, each with all its cells."""
+        width, stream = len(self.header), io.StringIO()
+        lengths = ((line, len(row)) for line, row in self._rows())
+        notes = layout.check_lengths(lengths, self.header, request, may_omit=self.delimiter != " ")
+        csv.writer(stream, delimiter=self.delimiter).writerows(
+            [*row, *[""] * width][:width]
+            for row in _reader(self._lines(), self.delimiter, strict=True)
+        )
+        data = stream.getvalue().encode()
+        return replace(self, data=data, start=0, end=len(data), notes=[*self.notes, *notes])
+
+    def _read(self, request: Request) -> Table:
         wanted = request.selection(self.header)
         if self.start >= self.end:
             return Table(request.file, self.header, {})
-        mark = request.decimal or self._sampled_mark(request)
+        used = request.locate(self.header).values()
+        cells = pa.array([cell.strip() for i in used for cell in self._sampled(i)], pa.string())
+        mark = request.decimal or self._sampled_mark(cells)
         columns = self._plain(request, wanted, mark) or self._untidy(request, wanted)
         point_is_usual = mark == "." if mark else self.delimiter != ";"
         return Table(
-            request.file, self.header, columns, point_is_usual=point_is_usual, notes=self.notes
+            request.file,
+            self.header,
+            columns,
+            point_is_usual=point_is_usual,
+            marks=spelling.decimal_marks(cells),
+            notes=self.notes,
         )
 
     @property
@@ -151,10 +186,8 @@ class _Text:
     def _sampled(self, position: int) -> set[str]:
         return {row[position] for row in self.sample if len(row) > position}
 
-    def _sampled_mark(self, request: Request) -> str | None:
+    def _sampled_mark(self, cells: pa.Array) -> str | None:
         """The decimal mark, if the first rows leave no doubt of it."""
-        used = request.locate(self.header).values()
-        cells = pa.array([cell for i in used for cell in self._sampled(i)], pa.string())
         marks = list(spelling.decimal_marks(cells))
         if spelling.matches(cells, r"^[-+]?[\d.]*,\d+$").any() and marks != [","]:
             return None
@@ -205,12 +238,12 @@ class _Text:
     def _parse(
         self, request: Request, wanted: list[int], numeric: list[int], mark: str = "."
     ) -> dict[int, pa.ChunkedArray]:
-        ragged, blanks = [], count()
+        ragged, blanks = count(), count()
 
         def on_ragged(row: arrow_csv.InvalidRow) -> str:
             if not row.text.strip(self.delimiter + ' \t"\x1a'):
                 return "skip" if next(blanks) < MAX_BLANK_LINES else "error"
-            ragged.append(row)
+            next(ragged)
             return "error"
 
         quotes = self.data.find(b'"', self.start, self.end) >= 0
@@ -240,17 +273,9 @@ class _Text:
             if next(blanks) > MAX_BLANK_LINES:
                 cause = f"more than the limit of {MAX_BLANK_LINES:,} lines hold only spaces."
                 raise InputError(cause, "Remove them.", file=request.file) from None
-            if not ragged:
+            if not next(ragged):
                 raise
-            odd = (x for x in self._rows() if x[1] and len(x[1]) != len(self.header))
-            line, row = next(odd, (None, ragged[0].text.split(self.delimiter)))
-            raise InputError(
-                f"the header has {len(self.header)} cells, but this row has {len(row)}.",
-                "Put quotation marks, in pairs, around a cell that holds the separator. "
-                "If the file was cut short, save it again.",
-                file=request.file,
-                line=line,
-            ) from None
+            raise _RaggedError from None
         check_size(request.file, table.num_rows, table.num_columns)
         if quotes and table.num_rows < self._count_lines():
             self._refuse_swallowed_rows(request)
@@ -273,13 +298,15 @@ class _Text:
                     line=line,
                 )
 
+    def _lines(self) -> Iterable[str]:
+        return io.TextIOWrapper(io.BytesIO(self.data[self.start : self.end]), "utf-8")
+
     def _rows(self) -> Iterator[tuple[int, Row]]:
-        """Each row of data with its line. This is slow, and serves only to place an error."""
-        stream = io.TextIOWrapper(io.BytesIO(self.data[self.start : self.end]), "utf-8")
-        reader = csv.reader(stream, delimiter=self.delimiter)
-        line = self.first_line
+        """Each row of data with its line. This is slow, and serves only an untidy file."""
+        reader = _reader(self._lines(), self.delimiter)
+        line, nobody = self.first_line, ([], layout.filled(self.header))
         for row in reader:
-            if self._is_list or layout.filled(row) not in ([], layout.filled(self.header)):
+            if self._is_list or layout.filled(row) not in nobody:
                 yield line, row
             line = self.first_line + reader.line_num
 

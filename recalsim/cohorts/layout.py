@@ -1,9 +1,10 @@
 """Where the table lies in a text file or a sheet: below any title, and above any footer."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from recalsim.cohorts.table import MISSING, Request
+from recalsim.errors import InputError
 
 HEAD_ROWS = 200
 TAIL_ROWS = 50
@@ -52,6 +53,37 @@ def footer_notes(footer: Sequence[Row]) -> list[str]:
     count = sum(bool(filled(row)) for row in footer)
     rows = "The last row was" if count == 1 else f"The last {count} rows were"
     return [f"{rows} read as a footer, not as data."] if count else []
+
+
+def check_lengths(
+    lengths: Iterable[tuple[int, int]], header: Row, request: Request, *, may_omit: bool
+) -> list[str]:
+    """Notes on rows that leave out their last empty cells, given each one's line and length.
+
+    Excel and others do so by habit. A lone short row is likelier cut off, two that add up to one
+    are a broken line, and if no row is whole the header may be at fault: these are refused.
+    """
+    named = max(i for i, cell in enumerate(header, 1) if cell.strip() or i == 1)
+    first, short, broken, whole, previous = None, 0, 0, False, 0
+    for line, length in lengths:
+        if length > len(header):
+            raise _uneven(request, len(header), line, length)
+        if 0 < length < named:
+            first, short = first or (line, length), short + 1
+            broken += previous + length == named + 1
+        whole, previous = whole or length >= named, length if length < named else 0
+    if first and not (may_omit and whole and short - 2 * broken > 1):
+        raise _uneven(request, len(header), *first)
+    note = f"{short:,} rows have fewer cells than the header. Their last cells were read as empty."
+    return [note] if short else []
+
+
+def _uneven(request: Request, width: int, line: int, length: int) -> InputError:
+    remedy = "Put quotation marks, in pairs, around a cell that holds the separator."
+    if length < width:
+        remedy += " Give each empty cell its separator. If the file was cut short, save it again."
+    cause = f"the header has {width} cells, but this row has {length}."
+    return InputError(cause, remedy, file=request.file, line=line)
 
 
 def _is_footer(row: Row, label: str, seen: list[list[str]], width: int) -> bool:

@@ -88,6 +88,7 @@ class Table:
 
     `labels` holds the value labels of Stata and SPSS columns. `line` gives a row's line in the
     file, where there are lines. `point_is_usual` is false where 1.234 may well mean 1234.
+    `marks` are the decimal marks that the first rows showed before any became numbers.
     A dictionary column is a categorical, whose order was chosen, unless it is `undeclared`.
     """
 
@@ -97,6 +98,7 @@ class Table:
     labels: Labels = field(default_factory=dict)
     line: Callable[[int], int] | None = None
     point_is_usual: bool = True
+    marks: Collection[str] = ()
     notes: Sequence[str] = ()
     undeclared: Collection[int] = ()
 

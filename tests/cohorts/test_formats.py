@@ -119,6 +119,11 @@ SPELLINGS = {
     "row names": '"' + HEADER.replace(",", '","').replace("\n", '"\n')
     + "".join(f'"{i}",{line}' for i, line in enumerate(LINES)),
     "closing separator": HEADER + "".join(LINES).replace("\n", ",\n"),
+    "last empty cells left out": text(GBSG.assign(remark=["", "", "seen"] * 228 + ["", ""]))
+    .replace(",\n", "\n"),
+    "header padded past the rows": HEADER.replace("\n", ",,\n") + "".join(LINES),
+    "spaces before quoted cells": text(quoting=1).replace('","', '", "'),
+    "accounting format": text(GBSG.assign(pgr=GBSG.pgr.map(" {:,} ".format))),
     "cell over lines": text(GBSG.assign(remark="seen,\nthen lost to view")),
     "yes and no": text(words("event", "No", "YES").assign(meno=words("meno", "n", "Y").meno)),
     "true and false": text(GBSG.astype({"event": bool, "hormon": bool})),

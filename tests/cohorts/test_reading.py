@@ -109,6 +109,11 @@ def test_an_error_counts_titles_empty_rows_and_long_cells(saved):
         ("time,event,time\n1,1,2\n", '2 columns are called "time"'),
         ("time,event\n1,1\n2,5,0\n3,1\n", "line 3: .*this row has 3"),
         ("time,event,x\n1,1,2\n2,0,3\n3.2", "line 4: .*this row has 1"),
+        ("time,event,x\n1,1,2\n2,3\n3,1,4\n", "line 3: .*this row has 2"),
+        ("time,event,age, years\n1,1,50\n2,0,60\n", "line 2: .*this row has 3"),
+        ("x,time,event\na,1,1\nb\nc,2\nd,3,1\ne,4,1,\n", "line 6: .*this row has 4"),
+        ("time,event,x,y\n1,1,a,1\n2,0,b\n3,1\n4,1,c,1\n", "line 3: .*this row has 3"),
+        ('time,event,x,y\n1,1,a,1\n2,0\n2,0\n3,1,"b\n4,1\n', "quotation mark"),
         ('time,event,x\n1,1,a\n2,0,"b\n3,1,c\n4,1,d\n', "quotation mark"),
         ('time,event,x\n1,1,"a\n2,0,b\n3,1,"c\n4,1,d\n', "quotation mark"),
         ("time,event\n1,1\n-2,0\n", "line 3: .*negative"),
@@ -121,6 +126,15 @@ def test_an_error_counts_titles_empty_rows_and_long_cells(saved):
 def test_bad_files_name_their_cause(text, message, saved):
     with pytest.raises(InputError, match=message):
         load(saved(text))
+
+
+def test_rows_that_leave_out_their_last_cells_have_gaps_there(saved):
+    text = "time,event,x,y\n1,1,5,6\n2,0,7\n\n3,1,8,9\n4,0\n"
+    prepared = load(saved(text), {"y": Need(required=False)})
+    assert values(prepared.cohort.columns["y"]) == [6, None, 9, None]
+    assert prepared.notes[0].startswith("2 rows have fewer cells")
+    with pytest.raises(InputError, match=r"line 7: .*negative"):
+        load(saved(text + "-1,0\n"))
 
 
 def test_a_level_called_total_is_no_footer(saved):
