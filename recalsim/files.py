@@ -17,8 +17,7 @@ if TYPE_CHECKING:
 
 # A spreadsheet runs a cell that starts like this as a formula, unless the cell is a number.
 _FORMULA = r"^[=+\-@\t\r]"
-_NUMBER = r"^[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?$"
-_ROWS_AT_ONCE = 100_000
+_NUMBER = r"^[+-][\d., ]*([eE][+-]?\d+)?%?$"  # with either decimal mark, or a sign alone
 
 
 def decode(data: bytes, file: str) -> str:
@@ -29,7 +28,8 @@ def decode(data: bytes, file: str) -> str:
     # Valid UTF-8 is next to never an accident, however odd its characters look.
     match = min(matches, key=lambda found: found.encoding != "utf_8", default=None)
     if match is None:
-        raise InputError("the file is not text.", "Save it as UTF-8.", file=file)
+        cause = "the file is not text in UTF-8, UTF-16 or Windows-1252."
+        raise InputError(cause, "Save it as UTF-8.", file=file)
     return str(match)
 
 
@@ -78,20 +78,21 @@ def write_text(path: Path, text: str) -> None:
 
 
 def write_csv(path: Path, table: "pd.DataFrame") -> None:
-    """Full precision. Text that a spreadsheet would run as a formula gets a leading quote.
-
-    pandas' writer is several times slower on a large cohort, and pyarrow's quotes every text.
-    """
+    """Full precision. Text that a spreadsheet would run as a formula gets a leading quote."""
     import pandas as pd
-    import pyarrow.compute as pc
+    import pyarrow as pa
+    from pyarrow import csv
 
-    header = _cells(pd.Series(table.columns.map(str), dtype=object)).to_pylist()
-    with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as stream:
-        stream.write(",".join(header) + "\n")
-        for start in range(0, len(table) if header else 0, _ROWS_AT_ONCE):
-            rows = table.iloc[start : start + _ROWS_AT_ONCE]
-            lines = pc.binary_join_element_wise(*(_cells(cells) for _, cells in rows.items()), ",")
-            stream.write("\n".join(line or '""' for line in lines.to_pylist()) + "\n")
+    names = _cells(pd.Series(table.columns.map(str), dtype=object))
+    columns = [_cells(column) for _, column in table.items()]
+    # pyarrow quotes every text or none, and some programs never read "1.5" as a number.
+    rows, header = (
+        "needed" if any(_holds(cells, b',"\r\n') for cells in part) else "none"
+        for part in (columns, [names])
+    )
+    options = csv.WriteOptions(quoting_style=rows, quoting_header=header)
+    with replacing(path) as draft, draft.open("wb") as stream:
+        csv.write_csv(pa.table(columns, names.fill_null("").to_pylist()), stream, options)
 
 
 def _cells(column: "pd.Series") -> Any:
@@ -99,16 +100,27 @@ def _cells(column: "pd.Series") -> Any:
     import pyarrow as pa
     import pyarrow.compute as pc
 
+    if column.dtype.kind in "iuf":
+        numbers = pa.table({"": column})[0]
+        with suppress(pa.ArrowInvalid):
+            return numbers.cast(pa.int64())  # or a long identifier would get an exponent
+        return numbers
     if column.dtype == object:
         column = column.map(str, na_action="ignore")
-    text = pa.array(column.astype("string"), from_pandas=True).cast(pa.string()).fill_null("")
-    if pd.api.types.is_numeric_dtype(column):
-        return text
-    formula = pc.match_substring_regex(text, _FORMULA)
-    if pc.any(formula).as_py():
-        formula = pc.and_not(formula, pc.match_substring_regex(text, _NUMBER))
-        text = pc.if_else(formula, pc.binary_join_element_wise("'", text, ""), text)
-    if pc.any(special := pc.match_substring_regex(text, r'[,"\r\n]')).as_py():
-        quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
-        text = pc.if_else(special, quoted, text)
+    if column.dtype.kind != "U":
+        column = column.astype("string")
+    text = pa.table({"": column.astype(pd.ArrowDtype(pa.string()))})[0]
+    if _holds(text, b"=+-@\t\r"):
+        formula = pc.match_substring_regex(text, _FORMULA)
+        if pc.any(formula).as_py():
+            formula = pc.and_not(formula, pc.match_substring_regex(text, _NUMBER))
+            text = pc.if_else(formula, pc.binary_join_element_wise("'", text, ""), text)
     return text
+
+
+def _holds(cells: Any, signs: bytes) -> bool:
+    """Whether any text has one of these. A search of all its bytes at once takes no time."""
+    if cells.type != "string":
+        return False
+    data = b"".join(chunk.buffers()[2] or b"" for chunk in cells.chunks)
+    return any(sign in data for sign in signs)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from recalsim.cli.options import assignments, column_options, predictor_settings
-from recalsim.cli.running import PATH, execute, refuse_to_replace
+from recalsim.cli.running import PATH, execute, importing, refuse_to_replace
 from recalsim.errors import InputError
 
 if TYPE_CHECKING:
@@ -42,20 +42,28 @@ def predict(
 
     MODEL is a model file, or the name of a published model.
     """
-    from recalsim.cohorts import PredictorFile, load_predictors, model_needs
-    from recalsim.documents import Document
-    from recalsim.equations import model_path
-    from recalsim.files import write_csv
-    from recalsim.models import Model
+    with importing():
+        import pandas  # noqa: F401  reading would import it later, at a higher cost
 
-    for given in (cohort, model_path(source)):
-        if out.exists() and given.exists() and out.samefile(given):
+        from recalsim.cohorts import PredictorFile, load_predictors, model_needs
+        from recalsim.documents import Document
+        from recalsim.equations import model_path
+        from recalsim.files import write_csv
+        from recalsim.models import Model
+
+    for path in (cohort, model_path(source)):
+        if out.exists() and path.exists() and out.samefile(path):
             raise InputError(f'"{out}" is an input, and is never replaced.', "Choose another name.")
     if out.is_dir() or out.suffix.lower() != ".csv":
         raise InputError(f'"{out}" is not the name of a CSV file.', "Give one, such as risks.csv.")
     refuse_to_replace(out, overwrite=overwrite)
     model = Model.load(source)
     if model.horizons:
+        if horizon is None and len(model.horizons.only) != 1:
+            given = f"{model.horizons} {model.description.time_unit or ''}".rstrip()
+            raise InputError(
+                f"a horizon is needed: the model gives risks {given}.", "Choose one with --horizon."
+            )
         horizon = model.horizons.check(horizon)
     settings = Document(predictor_settings(cohort, **reading)).parse(PredictorFile)
     people = load_predictors(settings, model_needs(model, shares=True))

@@ -32,7 +32,8 @@ def read_predictors(settings: PredictorFile, needs: Mapping[str, Need], seed: in
     columns = _columns(source, needs, seed)
     if not isinstance(frame, pd.DataFrame):
         table = pa.table(list(source.table.columns.values()), list(map(str, source.table.columns)))
-        frame = table.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
+        kept = {kind: pd.ArrowDtype(kind) for kind in (pa.int64(), pa.string())}
+        frame = table.to_pandas(types_mapper=kept.get)
         frame.columns = pd.Index(source.table.header)
     return Predictors(frame, columns, source.notes)
 
