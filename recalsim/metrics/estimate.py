@@ -64,7 +64,7 @@ def two_sided_p(estimate: float, se: float) -> float:
     return math.erfc(abs(estimate / se) / math.sqrt(2))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Linearised:
     """An estimate with each person's influence on it, whose squares sum to its variance.
 
