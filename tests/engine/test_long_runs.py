@@ -123,7 +123,14 @@ def test_replicate_99_alone_equals_that_of_the_full_run():
 
 def start(folder, *arguments):
     command = [sys.executable, "-m", "recalsim", "run", "study.yaml", "--no-report", *arguments]
-    return subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+    # Tests started in the background ignore Ctrl-C, and a child would inherit that.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        return subprocess.Popen(
+            command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+        )
+    finally:
+        signal.signal(signal.SIGINT, before)
 
 
 def wait_for_checkpoints(folder, count):
