@@ -46,11 +46,12 @@ def execute(
     no_report: bool,
     **options: Any,
 ) -> None:
-    from rich import progress
+    with importing():
+        from rich import progress
 
-    from recalsim.api import folder, loading, run
+        from recalsim.api import folder, loading, run
 
-    loaded = loading.load(scenario, replicates=replicates, seed=seed)
+        loaded = loading.load(scenario, replicates=replicates, seed=seed)
     if out is None:
         # Shared, so that asking for more replicates finds the ones already run.
         options["checkpoints"] = Path("results", folder.CHECKPOINTS)
@@ -68,6 +69,8 @@ def execute(
         result = run(loaded, out=out, report=not no_report, progress=advance, **options)
     show(result.report)
     click.echo(f"Results: {out / 'results.csv'}")
+    if (out / "models").is_dir():
+        click.echo(f"Models:  {out / 'models'}")
     if not no_report:
         click.echo(f"Report:  {out / 'report.html'}")
 

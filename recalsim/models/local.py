@@ -1,8 +1,9 @@
 """People with outcomes, and the parts of a model that can be fitted to them again."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
@@ -22,6 +23,7 @@ Path = tuple[int | str, ...]
 """Where a linear predictor sits in a model: its strata, then `COMPETING` if it is that cause's."""
 
 COMPETING = "competing"
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,10 +147,33 @@ def assemble(like: Model, parts: Mapping[Path, RiskModel], path: Path = ()) -> M
     )
 
 
-def fit_parts(model: Model, local: Local) -> dict[Path, RiskModel]:
-    """Every part fitted afresh on its own terms. A competing cause takes the event's terms."""
-    parts, fits = parts_of(model), {}
+def part_name(model: Model, path: Path) -> str:
+    """Its strata and its cause, in words; empty for a model's only part."""
+    names = []
+    for step in path:
+        if isinstance(model, Stratified) and isinstance(step, int):
+            names.append(model.conditions[step].text)
+            model = model.models[step]
+        else:
+            names.append("the competing event")
+    return ", ".join(names)
+
+
+def by_part(model: Model, local: Local, learn: Callable[[RiskModel, Local], T]) -> dict[Path, T]:
+    """Learn from each part and its people. A competing cause with no part takes the event's."""
+    parts, learnt = parts_of(model), {}
     for path, people in people_of(model, local).items():
-        old = parts.get(path) or parts[path[:-1]]
-        fits[path] = people.fitted(old.terms).model
-    return fits
+        try:
+            learnt[path] = learn(parts.get(path) or parts[path[:-1]], people)
+        except EstimationError as error:
+            if not path:
+                raise
+            cause = f"for {part_name(model, path)}: {error.cause}"
+            remedy = "LOGISTIC and SPLINE update the model as a whole, from everyone."
+            raise EstimationError(cause, remedy) from None
+    return learnt
+
+
+def fit_parts(model: Model, local: Local) -> dict[Path, RiskModel]:
+    """Every part fitted afresh on its own terms."""
+    return by_part(model, local, lambda part, people: people.fitted(part.terms).model)

@@ -33,6 +33,7 @@ from recalsim.models.local import (
     COMPETING,
     Local,
     assemble,
+    by_part,
     fit_parts,
     has_parts,
     parts_of,
@@ -49,7 +50,8 @@ def update_baseline(model: Model, local: Local) -> Model:
     """Estimate the baseline again, with the linear predictor as an offset."""
     if not _matches(model, local):
         return _rescale(model, local, slope=False)
-    return _each_part(model, local, lambda part, people: _rebased(part, people, part.coefficients))
+    parts = by_part(model, local, lambda part, people: _rebased(part, people, part.coefficients))
+    return assemble(model, parts)
 
 
 def update_slope(model: Model, local: Local) -> Model:
@@ -60,7 +62,7 @@ def update_slope(model: Model, local: Local) -> Model:
     def update(part: RiskModel, people: Local) -> RiskModel:
         return _rebased(part, people, _slope_fit(part, people).coefficients[0] * part.coefficients)
 
-    return _each_part(model, local, update)
+    return assemble(model, by_part(model, local, update))
 
 
 def logistic_recalibration(model: Model, local: Local) -> Model:
@@ -93,7 +95,7 @@ def shrunk_refit(model: Model, local: Local) -> Model:
         return _rebased(part, people, updated + share * (full.coefficients - updated))
 
     _require_match(model, local)
-    return _each_part(model, local, shrink)
+    return assemble(model, by_part(model, local, shrink))
 
 
 _LADDER: Mapping[str, Callable[[Model, Local], Model]] = {
@@ -114,10 +116,10 @@ class ClosedTest:
 def closed_test(model: Model, local: Local) -> ClosedTest:
     """Vergouwe's procedure: the simplest update that the refit does not beat at the 5% level."""
     _require_match(model, local)
-    parts, people = parts_of(model), people_of(model, local)
-    gains = np.sum([_gains(parts[path], people[path]) for path in people], axis=0)
-    further = sum(len(parts[path].coefficients) - 1 for path in people)
-    freed = np.array([len(people), len(people), further], dtype=float)
+    parts, each = parts_of(model), by_part(model, local, _gains)
+    gains = np.sum(list(each.values()), axis=0)
+    further = sum(len(parts[path].coefficients) - 1 for path in each)
+    freed = np.array([len(each), len(each), further], dtype=float)
     step = 0
     while freed[step:].sum() and chdtrc(freed[step:].sum(), gains[step:].sum()) < LEVEL:
         step += 1
@@ -202,14 +204,10 @@ def _matches(model: Model, local: Local) -> bool:
 def _require_match(model: Model, local: Local) -> None:
     require_parts(model, binary=local.time is None)
     if not _matches(model, local):
-        raise EstimationError("only one of the model and the local people has competing events.")
-
-
-def _each_part(
-    model: Model, local: Local, update: Callable[[RiskModel, Local], RiskModel]
-) -> Model:
-    parts, people = parts_of(model), people_of(model, local)
-    return assemble(model, {path: update(parts[path], people[path]) for path in people})
+        raise EstimationError(
+            "only one of the model and the local people has competing events.",
+            "BASELINE, SLOPE and REFIT allow for that.",
+        )
 
 
 def _slope_fit(part: RiskModel, local: Local) -> Fit:

@@ -204,6 +204,12 @@ def test_the_closed_test_keeps_a_true_model_in_95_percent_of_samples(world):
     assert 0.935 < choices.count("original") / 3000 < 0.965
 
 
+def test_no_tolerance_is_stated_where_the_right_value_was_not_tried():
+    vary = {"variants.ALTS.shift": [0.05, 0.08, 0.1]}
+    result = recalsim.run(two_cohorts(variants=["ALTS"], vary=vary, replicates=2))
+    assert "tolerance" not in result.tables
+
+
 def test_a_tolerance_map_shows_the_ridge_and_states_the_limits():
     variant = {"OFF": {"baseline": "truth", "coefficients": "truth", "means": "truth"}}
     vary = {

@@ -134,6 +134,7 @@ def test_saved_models_give_the_risks_that_were_scored(result, tmp_path):
 def test_a_model_can_be_the_source(result):
     scenario = real(models={"rotterdam": result.models["rotterdam-gbsg-SCM"]})
     del scenario["cohorts"]["rotterdam"], scenario["terms"]
+    scenario["variants"] = ["SELF", "SCM", "CM", "C"]
     ours = estimates(recalsim.run(scenario), "model")
     for variant in ("SELF", "SCM", "CM", "C"):
         expected = R[f"variant.ext.{variant.lower()}.gnd.g10.chisq"]
@@ -181,6 +182,58 @@ def test_a_source_without_the_parts_is_refused_but_can_be_updated():
     assert ratio[0] == pytest.approx(sum(1 / hazard[frame["time"] >= t].sum() for t in deaths))
     with pytest.raises(InputError, match=r"variants\.0\.CM: this needs a model with a baseline"):
         recalsim.check(scenario | {"variants": ["CM"]})
+
+
+@pytest.mark.parametrize("name", ["framingham_2008_bmi", "framingham_1991_chd"])
+def test_a_published_score_is_recalibrated_by_default_and_the_table_says_how(name):
+    frame, scenario = published(name, None)
+    result = recalsim.run(scenario)
+    assert list(result.models) == ["m-here-SCM", "m-here-BASELINE", "m-here-SLOPE"]
+    links = {key: np.log(-np.log1p(-m.predict(frame, 10))) for key, m in result.models.items()}
+    updates = result.tables["updates"]
+    assert set(updates["model"]) == {"BASELINE", "SLOPE"}
+    for row in updates.itertuples():
+        people = frame.eval(row.part) if row.part else frame.index
+        line = row.intercept + row.slope * links["m-here-SCM"]
+        assert list(links[f"m-here-{row.model}"][people]) == pytest.approx(list(line[people]))
+
+
+def test_a_stratum_that_cannot_be_updated_is_named():
+    frame, scenario = published("framingham_2008_bmi", ["BASELINE"])
+    frame.loc[frame["sex"] == "female", "event"] = 0
+    with pytest.raises(InputError, match='for sex == "female": there are no events'):
+        recalsim.run(scenario)
+
+
+def test_the_findings_open_with_who_was_scored_and_left_out():
+    scenario = real(variants=["SCM"])
+    scenario["cohorts"]["gbsg"].loc[:9, "nodes"] = np.nan
+    result = recalsim.run(scenario)
+    assert "gbsg (676 people" in result.findings[0]
+    assert "10 more were left out" in result.findings[0]
+    removed = result.tables["flow"].groupby("cohort")["removed"].sum()
+    assert removed.to_dict() == {"gbsg": 10, "rotterdam": 0}
+
+
+def test_a_synthetic_source_can_be_updated_in_a_real_target():
+    scenario = two_cohorts(variants=["SCM", "BASELINE"], replicates=3, folds=3)
+    scenario["cohorts"]["south"] = recalsim.generate(scenario, "south")
+    result = recalsim.run(scenario)
+    assert "simulation: north is synthetic" in result.findings[0]
+    assert estimates(result, "model")["BASELINE", "oe_ratio"] == pytest.approx(1, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("values", "meant"),
+    [
+        ({"suoth": {"SCM": {"gnd_p": 0.2}}}, "south"),
+        ({"south": {"SMC": {"gnd_p": 0.2}}}, "SCM"),
+        ({"south": {"SCM": {"mean_expcted": 0.2}}}, "mean_expected"),
+    ],
+)
+def test_a_misspelt_published_value_is_refused_before_any_work(values, meant):
+    with pytest.raises(InputError, match=f'Did you mean "{meant}"'):
+        recalsim.check(two_cohorts(published=values))
 
 
 def test_imputations_are_pooled_by_rubins_rules():

@@ -37,6 +37,33 @@ def _range(shares: "pd.Series[float]") -> str:
     return low if low == high else f"{low} to {high}"
 
 
+def scope(view: View) -> str:
+    """Says first whether the people are real, how many there are, and what risk means."""
+    plan = view.plan
+    risk = "" if plan.binary else f" Risks are by time {plan.scenario.horizon:g}."
+    if view.simulated:
+        drawn = [name for name in plan.kinds if name not in plan.prepared]
+        return (
+            f"This is a simulation: {listing(drawn)} {'are' if drawn[1:] else 'is'} synthetic, "
+            f"and results are means over {_replicates(view)} replicates.{risk}"
+        )
+    said = []
+    for row in view.wide().drop_duplicates("cohort").to_dict("records"):
+        left_out = plan.prepared[row["cohort"]].flow["removed"].sum()
+        said.append(
+            f"{row['cohort']} ({row['n']:,.0f} people with {row['events']:,.0f} events"
+            + f"{' by the horizon' * (not plan.binary)}"
+            + f"; {left_out:,} more were left out" * bool(left_out)
+            + ")"
+        )
+    return f"The models are scored in {listing(said)}.{risk}"
+
+
+def _replicates(view: View) -> str:
+    counts = view.results.loc[view.results["measure"] == "replicates", "estimate"]
+    return " to ".join(f"{n:,.0f}" for n in sorted({counts.min(), counts.max()}))
+
+
 def findings(view: View, published: pd.DataFrame) -> Iterator[str]:
     table = view.wide()
     if "oe_ratio" not in table:
@@ -45,6 +72,7 @@ def findings(view: View, published: pd.DataFrame) -> Iterator[str]:
         yield from _route(view, route, _rows(rows))
     if len(view.routes) > _MOST_ROUTES:
         yield f"The tables give the other {len(view.routes) - _MOST_ROUTES} moves."
+    yield from _reading_remedies(view, table)
     yield from _control(view)
     yield from _published(view, table, published)
     yield from _discrimination(view, table)
@@ -88,7 +116,7 @@ def _verdict(row: Row, *, simulated: bool) -> tuple[str, str]:
 
 def _remedies(view: View, route: str, rows: dict[str, Row]) -> Iterator[str]:
     remedies = {task.name for task in view.tasks if isinstance(task.recipe, Update)}
-    if not remedies or not view.simulated:
+    if not remedies or not any("mean_absolute_error" in row for row in rows.values()):
         return
     free = ["local_n"] if "local_n" in view.numeric else []
     table = dict(view.by_route(view.wide(*free)))[route]
@@ -100,11 +128,11 @@ def _remedies(view: View, route: str, rows: dict[str, Row]) -> Iterator[str]:
         for row in best.sort_values(free or "model").to_dict("records")
     ]
     imported = rows.get("SCM", {}).get("mean_absolute_error")
-    against = f" The imported model is {number(100 * imported, 2)} out." if imported else ""
+    against = f" Unchanged, the model’s is {number(100 * imported, 2)}." if imported else ""
     if said:
         yield (
-            f"In {route}, these come nearest to people’s true risks, with the mean error in "
-            f"percentage points: {'; '.join(said)}.{against}"
+            f"Nearest to people’s true risks in {route}, by the mean error in percentage points: "
+            f"{'; '.join(said)}.{against}"
         )
     if (means := rows.get("LOCAL_MEANS")) and (update := rows.get("BASELINE")):
         yield (
@@ -113,6 +141,25 @@ def _remedies(view: View, route: str, rows: dict[str, Row]) -> Iterator[str]:
             f"{percent(update['mean_expected'])} from a baseline update and "
             f"{percent(means['observed'])} observed."
         )
+
+
+def _reading_remedies(view: View, table: pd.DataFrame) -> Iterator[str]:
+    if _learning(view, real=False) and "gnd_reject" in table:
+        yield (
+            "The test rightly detects the noise that a remedy learns from a sample, so even a "
+            "sound remedy is rejected in more than 5% of replicates."
+        )
+    if _learning(view, real=True):
+        saved = " Each is also learnt from everyone, and saved in models/ for recalsim predict."
+        yield (
+            "Remedies are scored by cross-validation, on people whom they did not learn from."
+        ) + saved * (not view.simulated)
+
+
+def _learning(view: View, *, real: bool) -> bool:
+    """Whether any remedy has a real target; or else, a synthetic one."""
+    targets = (task.route.target for task in view.tasks if isinstance(task.recipe, Update))
+    return any((target in view.plan.prepared) == real for target in targets)
 
 
 def _control(view: View) -> Iterator[str]:
@@ -196,20 +243,20 @@ def methods(view: View) -> Iterator[str]:
             "The findings use the log-log form, at the 5% level. Not rejecting a model does not "
             "show that it is right."
         )
-    if any(isinstance(task.recipe, Update) for task in view.tasks):
+    if _learning(view, real=False):
         size = f"{scenario.local_n:,}" if scenario.local_n else "as many"
         yield (
             f"Each remedy learns from {size} other people drawn from the target’s population, and "
-            "is scored on the target cohort. The test rightly detects the noise that a remedy "
-            "learns, so even a sound one is rejected in more than 5% of replicates."
-            if view.simulated
-            else f"Remedies are scored by {scenario.folds}-fold cross-validation, on the pooled "
-            "risks of the people left out. The saved models learn from everyone."
+            "is scored on the target cohort."
+        )
+    if _learning(view, real=True):
+        cut = f" Each fold learns from {scenario.local_n:,} people." if scenario.local_n else ""
+        yield (
+            f"On real people, remedies are scored by {scenario.folds}-fold cross-validation, on "
+            f"the pooled risks of those left out.{cut}"
         )
     if view.simulated:
-        counts = view.results.loc[view.results["measure"] == "replicates", "estimate"]
-        sizes = " to ".join(f"{n:,.0f}" for n in sorted({counts.min(), counts.max()}))
-        yield f"Estimates are means over {sizes} replicates, each with new cohorts and new fits."
+        yield f"Each of the {_replicates(view)} replicates has new cohorts and new fits."
 
 
 def assumptions(view: View) -> Iterator[str]:

@@ -15,8 +15,8 @@ from recalsim.errors import InputError, Key, quoted, suggest, under
 from recalsim.expressions import Expression
 from recalsim.metrics import MEASURES, Options, Outcome
 from recalsim.metrics.outcome import Kind
+from recalsim.metrics.truth import DECISION_NAMES
 from recalsim.models import LogisticBaseline, Model, RiskModel, Terms, WeibullBaseline
-from recalsim.models.local import has_parts
 from recalsim.scenario import Cell, Grid
 from recalsim.settings import fingerprint
 from recalsim.studies.recalibration.recipes import RecipeMaker, conditions
@@ -82,17 +82,28 @@ def plans(grid: Grid[Recalibration]) -> list[Plan]:
             _add(found[key], cell, key)
     if len({plan.simulated for plan in found.values()}) > 1:
         raise InputError("some cells are simulated and some are not.", key=("vary",))
+    with grid.cells[0].locating():
+        _check_published(grid.first, [row for plan in found.values() for row in plan.labels])
     return list(found.values())
+
+
+def _check_published(scenario: Recalibration, labels: Sequence[Mapping[str, Any]]) -> None:
+    known = {key: list(dict.fromkeys(row[key] for row in labels)) for key in ("cohort", "model")}
+    scores = [name for measure in SUITABLE for name in MEASURES[measure].names]
+    known["measure"] = ["n", "events", *scores, "mean_absolute_error", *DECISION_NAMES]
+    for cohort, models in scenario.published.items():
+        for model, values in models.items():
+            for path in ((cohort, model, measure) for measure in values):
+                for depth, (label, name) in enumerate(zip(known, path, strict=True), start=1):
+                    if name not in known[label]:
+                        cause, remedy = f"there is no such {label}.", suggest(name, known[label])
+                        raise InputError(cause, remedy, key=("published", *path[:depth]))
 
 
 def variants(scenario: Recalibration) -> Iterator[tuple[Key, str, Variant]]:
     """With the place of each in the file. ORACLE is always among them."""
-    swappable = all(
-        has_parts(source.model, binary=binary)
-        for source in scenario.models.values()
-        for binary in [source.model.link == "logit"]
-    )
-    standard = ("SELF", "SCM", "CM", "C") if swappable else ("SCM",)
+    # A given model is there to be put to use; its parts are swapped only on request.
+    standard = ("SCM", "BASELINE", "SLOPE") if scenario.models else ("SELF", "SCM", "CM", "C")
     listed = scenario.variants or [{name: Variant()} for name in standard]
     if not any("ORACLE" in item for item in listed):
         listed = [*listed, {"ORACLE": Variant()}]

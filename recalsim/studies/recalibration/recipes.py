@@ -275,9 +275,14 @@ def in_words(name: str, variant: Variant) -> str:
         f"{'everything' if len(parts) == 3 else ' and '.join(parts)} {phrase}"
         for phrase, parts in sources.items()
     ]
-    changes = {
-        "baseline survival shifted": variant.shift is not None,
-        "coefficients scaled": variant.scale is not None,
-        "competing events ignored": variant.ignore_competing,
-    }
-    return ", ".join([*phrases, *(words for words, made in changes.items() if made)])
+    if variant.shift is not None:
+        phrases.append(f"baseline survival shifted by {_amounts(variant.shift)}")
+    if variant.scale is not None:
+        phrases.append(f"coefficients multiplied by {variant.scale:g}")
+    return ", ".join(phrases) + ", competing events ignored" * variant.ignore_competing
+
+
+def _amounts(shift: float | Mapping[str, float]) -> str:
+    if isinstance(shift, Mapping):
+        return " and ".join(f"{_amounts(value)} in {name}" for name, value in shift.items())
+    return f"{shift:+g}".replace("-", "−") if shift else "0"

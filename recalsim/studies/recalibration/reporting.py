@@ -13,7 +13,9 @@ from recalsim.studies.recalibration.world import World
 _MOST_OVERLAID = 7
 
 
-def report(view: View, worlds: Sequence[World], lacking: Sequence[str] = ()) -> Report:
+def report(
+    view: View, worlds: Sequence[World], lacking: Sequence[str] = (), updates: Sequence[Table] = ()
+) -> Report:
     """`worlds` are the reference cell's: its first replicates, or its imputations."""
     published = tables.published(view)
     limits = tolerance.limits(view) if view.simulated else pd.DataFrame()
@@ -22,13 +24,13 @@ def report(view: View, worlds: Sequence[World], lacking: Sequence[str] = ()) -> 
     if len(limits):
         said[:0] = tolerance.findings(view, limits)
         exhibits.append(tolerance.table(view, limits))
-    exhibits += [*_cohorts(view, worlds), *_scores(view, worlds)]
+    exhibits += [*_cohorts(view, worlds), *_scores(view, worlds), *updates]
     if len(published):
         title = "Published values beside ours"
         exhibits.append(Table("published", title, published, view.held, appendix=True))
     return Report(
         "Recalibration",
-        said,
+        [findings.scope(view), *said],
         exhibits,
         list(findings.methods(view)),
         list(findings.assumptions(view)),
@@ -39,7 +41,7 @@ def report(view: View, worlds: Sequence[World], lacking: Sequence[str] = ()) -> 
 
 def _typical(view: View, worlds: Sequence[World]) -> str:
     if not view.simulated:
-        return view.held
+        return f"Over {len(worlds)} imputations. " * (len(worlds) > 1) + view.held
     return f"Synthetic: averaged over the first {len(worlds):,} replicates. {view.held}"
 
 
@@ -47,12 +49,14 @@ def _cohorts(view: View, worlds: Sequence[World]) -> Iterator[Table]:
     note = _typical(view, worlds)
     if view.simulated:
         note += " Intervals and p-values are those of one study with these values."
+    yield from tables.flow(view)
     yield tables.characteristics(describing.characteristics(worlds), note)
     if len(fits := describing.coefficients(view.plan, worlds)):
         yield tables.coefficients(fits, note, binary=view.plan.binary)
 
 
 def _scores(view: View, worlds: Sequence[World]) -> Iterator[Table | Figure]:
+    first_only = ", in the first imputation" * (len(worlds) > 1)
     first, *rest = tables.scores(view)
     yield first
     tested = pd.DataFrame(describing.groups(view.tasks, worlds[0], merged=True))
@@ -61,7 +65,11 @@ def _scores(view: View, worlds: Sequence[World]) -> Iterator[Table | Figure]:
         curves = dict(view.by_route(groups))
         overlaid = view.simulated and groups["model"].nunique() <= _MOST_OVERLAID
         note = "Points above the diagonal mean that risk is underestimated. "
-        note += _typical(view, worlds) if view.simulated else f"Bars are 95% intervals. {view.held}"
+        note += (
+            _typical(view, worlds)
+            if view.simulated
+            else f"Bars are 95% intervals{first_only}. {view.held}"
+        )
         yield Figure(
             "calibration",
             "Observed against expected risk, by group of expected risk",
@@ -79,7 +87,7 @@ def _scores(view: View, worlds: Sequence[World]) -> Iterator[Table | Figure]:
     )
     yield from rest[1:]
     if len(tested):
-        which = ", in the first replicate" if view.simulated else ""
+        which = ", in the first replicate" if view.simulated else first_only
         note = "A range, such as 1–2, marks groups that were merged."
         yield tables.groups(view, "gnd_groups", f"The groups of the GND test{which}", tested, note)
     if view.simulated and len(groups):

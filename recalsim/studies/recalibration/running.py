@@ -1,24 +1,19 @@
 """The recalibration study, from its grid to its output."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 
 import pandas as pd
 
 from recalsim.cohorts import Cohort
 from recalsim.cohorts.generating import Generator
 from recalsim.metrics import MEASURES
-from recalsim.models import Description, Model, RiskModel, describe_inputs
 from recalsim.scenario import Grid
 from recalsim.simulation import Experiment, random_stream
-from recalsim.studies.recalibration import describing, scoring
-from recalsim.studies.recalibration.planning import Plan, new_plan, plans, stream, variants
-from recalsim.studies.recalibration.recipes import in_words
+from recalsim.studies.recalibration import describing, scoring, updates
+from recalsim.studies.recalibration.planning import Plan, new_plan, plans, stream
 from recalsim.studies.recalibration.reporting import report
 from recalsim.studies.recalibration.settings import Recalibration
-from recalsim.studies.recalibration.variants import Oracle
 from recalsim.studies.recalibration.view import LABELS, View
-from recalsim.studies.recalibration.world import World
 from recalsim.studies.study import Context, Output, Study, results_table
 
 
@@ -43,8 +38,12 @@ def _run_real(grid: Grid[Recalibration], planned: list[Plan]) -> Output:
         rows += scored
         lacking += unscored
     view = View(grid, planned, results_table(rows, [*grid.keys, *LABELS]))
-    described = report(view, worlds[view.plan], list(dict.fromkeys(lacking)))
-    return Output(_as_asked(view), described, models=dict(_models(view, worlds[view.plan][0])))
+    world = worlds[view.plan][0]
+    learnt = updates.models(view, world)
+    changes = list(updates.table(view, world, learnt))
+    described = report(view, worlds[view.plan], list(dict.fromkeys(lacking)), changes)
+    models = {f"{t.route.source}-{t.route.target}-{t.name}": m for t, m in learnt.items()}
+    return Output(_as_asked(view), described, models=models)
 
 
 def _as_asked(view: View) -> pd.DataFrame:
@@ -52,27 +51,6 @@ def _as_asked(view: View) -> pd.DataFrame:
     if "oe" in (view.grid.first.measures or ["oe"]):
         return view.results
     return view.results[~view.results["measure"].isin(MEASURES["oe"].names)].reset_index(drop=True)
-
-
-def _models(view: View, world: World) -> Iterator[tuple[str, Model]]:
-    words = {name: in_words(name, v) for _, name, v in variants(view.reference.scenario)}
-    for task in view.tasks:
-        route = task.route
-        if isinstance(task.recipe, Oracle):
-            continue
-        model, source = task.recipe.model(world, route), route.like.description
-        inputs = dict(route.like.described_inputs)
-        if route.fitted and isinstance(route.like, RiskModel):
-            inputs = describe_inputs(route.like.terms, world.sites[route.target].cohort.columns)
-        description = Description(
-            title=f"{task.name}, from {route.source} to {route.target}",
-            outcome=source.outcome,
-            citation=source.citation and f"Adapted from: {source.citation}",
-            notes=(f"Recalibration: {words[task.name]}. {view.held}".strip(),),
-            time_unit=source.time_unit,
-            inputs=inputs,
-        )
-        yield f"{route.source}-{route.target}-{task.name}", replace(model, description=description)
 
 
 def experiments(grid: Grid[Recalibration]) -> Sequence[Experiment]:

@@ -161,7 +161,10 @@ class Recalibration(Scenario):
     transport: list[Transport] | None = Field(None, min_length=1, max_length=1000)
     """Left out, every model and cohort moves to every other cohort."""
     variants: list[NamedVariant] | None = Field(None, min_length=1, max_length=MAX_VARIANTS)
-    """Left out: SELF, SCM, CM and C. ORACLE joins them wherever the target is synthetic."""
+    """Left out: SELF, SCM, CM and C; with `models`, SCM, BASELINE and SLOPE.
+
+    ORACLE joins them wherever the target is synthetic.
+    """
     local_n: People | None = None
     """How many local people a remedy learns from. Left out, as many as the target has."""
     folds: Annotated[int, Field(ge=2, le=100)] = 10

@@ -7,7 +7,6 @@ from typing import Any
 
 import pandas as pd
 
-from recalsim.errors import InputError, Key, suggest
 from recalsim.metrics import Estimate
 from recalsim.report import Table
 from recalsim.report.numbers import interval, number, p_value, percent
@@ -154,21 +153,12 @@ def scores(view: View) -> Iterator[Table]:
 
 def published(view: View) -> pd.DataFrame:
     """Each value that the scenario quotes, beside ours."""
-    ours, rows = view.slice(), []
-    for cohort, models in view.reference.scenario.published.items():
-        for model, values in models.items():
-            for measure, value in values.items():
-                found, key = ours, Key(["published"])
-                for label, name in (("cohort", cohort), ("model", model), ("measure", measure)):
-                    key, known = (*key, name), list(found[label].unique())
-                    found = found[found[label] == name]
-                    if found.empty and label != "measure":
-                        raise InputError(
-                            f"there is no such {label}.", suggest(name, known), key=key
-                        )
-                for source, estimate in zip(found["source"], found["estimate"], strict=True):
-                    gap = math.nan if isinstance(value, str) else estimate - value
-                    rows.append((source, cohort, model, measure, value, estimate, gap))
+    quoted, rows = view.reference.scenario.published, []
+    ours = view.slice()[[*LABELS, "measure", "estimate"]].itertuples(index=False) if quoted else ()
+    for source, cohort, model, measure, estimate in ours:
+        if (value := quoted.get(cohort, {}).get(model, {}).get(measure)) is not None:
+            gap = math.nan if isinstance(value, str) else estimate - value
+            rows.append((source, cohort, model, measure, value, estimate, gap))
     return pd.DataFrame(rows, columns=[*LABELS, "measure", "published", "estimate", "difference"])
 
 
@@ -179,6 +169,13 @@ def _cohorts_across(cells: pd.DataFrame, p: str) -> pd.DataFrame:
         lines.setdefault(row, {"": row}).update({f"{cohort} ": cell, p: p_value(value)})
     table = pd.DataFrame(lines.values())
     return table[[*(c for c in table if c != p), *([p] if table[p].any() else [])]]
+
+
+def flow(view: View) -> Iterator[Table]:
+    flows = {name: people.flow for name, people in view.plan.prepared.items()}
+    if any(steps["removed"].any() for steps in flows.values()):
+        data = pd.concat(flows, names=["cohort"]).reset_index(0).reset_index(drop=True)
+        yield Table("flow", "Who was left out", data, "Each step applies to those who are left.")
 
 
 def characteristics(data: pd.DataFrame, note: str) -> Table:

@@ -93,6 +93,8 @@ def limits(view: View) -> pd.DataFrame:
     others = [key for key in view.grid.keys if key not in errors]
     rows: list[dict[str, Any]] = []
     for key in errors:
+        if not min(view.values[key]) <= NEUTRAL[setting_of(key)] <= max(view.values[key]):
+            continue
         table = _moved(view, view.wide(key, *others), key).sort_values(key, kind="stable")
         for labels, part in table.groupby([*others, *LABELS], sort=False):
             x = part[key].to_numpy(float)

@@ -1,0 +1,96 @@
+"""The models that a study of real data hands over, and what each remedy did to its source."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from recalsim.models import Description, Model, Rescaled, RiskModel, describe_inputs
+from recalsim.models.local import part_name, parts_of
+from recalsim.report import Table
+from recalsim.report.numbers import number
+from recalsim.studies.recalibration.planning import Task, variants
+from recalsim.studies.recalibration.recipes import in_words
+from recalsim.studies.recalibration.variants import Oracle, Update
+from recalsim.studies.recalibration.view import View
+from recalsim.studies.recalibration.world import World
+
+_NUMBERS = {
+    "intercept": ("Intercept", 3),
+    "slope": ("Slope", 3),
+    "source_survival": ("Baseline survival, source", 4),
+    "survival": ("Baseline survival, updated", 4),
+}
+
+
+def models(view: View, world: World) -> dict[Task, Model]:
+    words = {name: in_words(name, v) for _, name, v in variants(view.reference.scenario)}
+    found = {}
+    for task in view.tasks:
+        route = task.route
+        if isinstance(task.recipe, Oracle):
+            continue
+        model, source = task.recipe.model(world, route), route.like.description
+        inputs = dict(route.like.described_inputs)
+        if route.fitted and isinstance(route.like, RiskModel):
+            inputs = describe_inputs(route.like.terms, world.sites[route.target].cohort.columns)
+        description = Description(
+            title=f"{task.name}, from {route.source} to {route.target}",
+            outcome=source.outcome,
+            citation=source.citation and f"Adapted from: {source.citation}",
+            notes=(f"Recalibration: {words[task.name]}. {view.held}".strip(),),
+            time_unit=source.time_unit,
+            inputs=inputs,
+        )
+        found[task] = replace(model, description=description)
+    return found
+
+
+def table(view: View, world: World, learnt: Mapping[Task, Model]) -> Iterator[Table]:
+    """For the remedies that come down to an intercept and a slope."""
+    rows = [
+        {"source": task.route.source, "cohort": task.route.target, "model": task.name} | line
+        for task, model in learnt.items()
+        if isinstance(task.recipe, Update)
+        for line in _lines(task.route.model(world), model, world.setting.horizon)
+    ]
+
+    def layout(data: pd.DataFrame) -> pd.DataFrame:
+        routes = [view.routes[move] for move in zip(data["source"], data["cohort"], strict=True)]
+        shown = pd.DataFrame({"Cohort": routes, "Model": data["model"], "For": data["part"]})
+        for name, (heading, decimals) in _NUMBERS.items():
+            shown[heading] = [number(value, decimals) for value in data[name]]
+        return shown.loc[:, (shown != "").any()]
+
+    if rows:
+        scale = "log odds" if view.plan.binary else "log(−log(1 − risk))"
+        note = (
+            f"Updated {scale} = intercept + slope × the source’s, so 0 and 1 change nothing. A "
+            "logistic recalibration gives log odds. Learnt from everyone, as saved in models/, "
+            f"where the other variants are too. {view.held}"
+        )
+        data = pd.DataFrame(rows).reindex(columns=["source", "cohort", "model", "part", *_NUMBERS])
+        yield Table("updates", "What each remedy does to the source", data, note.strip(), layout)
+
+
+def _lines(source: Model, model: Model, horizon: float | None) -> Iterator[dict[str, Any]]:
+    if isinstance(model, Rescaled):
+        if not model.knots:
+            yield {"part": "", "intercept": model.intercept, "slope": model.coefficients[0]}
+        return
+    before = {part_name(source, path): part for path, part in parts_of(source).items()}
+    for path, new in parts_of(model).items():
+        old = before.get(name := part_name(model, path))
+        if old and old.coefficients.any() and np.array_equal(old.means, new.means):
+            slope = new.coefficients @ old.coefficients / (old.coefficients @ old.coefficients)
+            if np.allclose(new.coefficients, slope * old.coefficients, rtol=1e-9, atol=0):
+                was, now = (part.baseline.on_link(np.zeros(1), horizon)[0] for part in (old, new))
+                yield {
+                    "part": name,
+                    "intercept": now - slope * was,
+                    "slope": slope,
+                    "source_survival": old.baseline.survival(horizon),
+                    "survival": new.baseline.survival(horizon),
+                }
