@@ -1,18 +1,21 @@
 """Where the people of a simulated marker study come from."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import Literal, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
 import numpy as np
 from scipy.special import ndtri, sici
 
 from recalsim.arrays import Floats, floats, ints
 from recalsim.errors import InputError
-from recalsim.fitting.design import combine
 from recalsim.metrics.binormal import Binormal, effect_from_auc, joint_effect
-from recalsim.studies.marker.sample import Sample
+
+if TYPE_CHECKING:
+    # Imported where people are drawn, so that a closed-form plan does not wait for numba.
+    from recalsim.studies.marker.sample import Sample
 
 Distribution = Literal["normal", "lognormal", "binary"]
 
@@ -21,7 +24,7 @@ _DENSITY = np.exp(-(_GRID**2) / 2) / np.exp(-(_GRID**2) / 2).sum()
 
 
 class Population(Protocol):
-    def draw(self, rng: np.random.Generator, n: int) -> Sample: ...
+    def draw(self, rng: np.random.Generator, n: int) -> "Sample": ...
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,7 @@ class Marker:
 
     With a binary outcome `effect` is its standardised difference and `correlation`, with the
     baseline score, is within outcome groups. With a censored one they are its adjusted log hazard
-    ratio and its correlation in the population.
+    ratio and its correlation in the population; or `own_auc` is stated, and the effect follows.
     """
 
     effect: float
@@ -39,6 +42,7 @@ class Marker:
     log_sd: float = 1.0
     prevalence: float = 0.5
     reliability: float = 1.0
+    own_auc: float | None = None
 
     def is_positive(self, latent: Floats) -> Floats:
         return floats(latent > -ndtri(self.prevalence))
@@ -90,7 +94,10 @@ class _Gaussian:
         return all(marker.distribution == "normal" for marker in self.markers)
 
     def _latent(self, rng: np.random.Generator, n: int) -> Floats:
-        latent = rng.standard_normal((len(self._root), n))
+        from recalsim.compiled import normals
+        from recalsim.fitting.design import combine
+
+        latent = normals(rng, len(self._root), n)
         for j in range(len(latent) - 1, 0, -1):
             latent[j] = combine(latent[: j + 1], self._root[j, : j + 1], 0.0)
         return latent
@@ -128,7 +135,9 @@ class BinaryPopulation(_Gaussian):
     def event_share(self) -> float:
         return self.event_rate
 
-    def draw(self, rng: np.random.Generator, n: int) -> Sample:
+    def draw(self, rng: np.random.Generator, n: int) -> "Sample":
+        from recalsim.studies.marker.sample import Sample
+
         events = rng.binomial(n, self.event_rate)
         latent, event = self._latent(rng, n), np.zeros(n, np.int64)
         latent[:, :events] += self._shift[:, None]
@@ -146,6 +155,37 @@ class CensoredPopulation(_Gaussian):
 
     horizon: float
     dropout_rate: float = 0.0
+
+    def with_effects(self) -> "CensoredPopulation":
+        """Solve for the hazard ratios that give markers their `own_auc`. None may be binary."""
+        stated = list(dict.fromkeys(m for m in self.markers if m.own_auc is not None))
+        if not stated:
+            return self
+        self.check()
+        rows = [0, *(1 + self.markers.index(marker) for marker in stated)]
+        aucs = [self.baseline_auc, *(marker.own_auc for marker in stated)]
+
+        def effects(unknowns: Floats) -> list[float]:
+            found = dict(zip(stated, unknowns[2:].tolist(), strict=True))
+            return [found.get(marker, marker.effect) for marker in self.markers]
+
+        def misses(unknowns: Floats) -> Floats:
+            coefficients = floats([unknowns[1], *effects(unknowns)])
+            slopes = self.correlations @ coefficients
+            level, variance = unknowns[0], float(coefficients @ slopes)
+            risks = [_risks_along(level, slope, variance) for slope in slopes[rows]]
+            reached = ndtri([_DENSITY @ risks[0], *map(_area, risks)])
+            return floats(reached - ndtri([self.event_rate, *aucs]))
+
+        solved = _zero(misses, floats([math.log(self.event_rate), *np.zeros(len(rows))]))
+        if solved is None:
+            raise InputError(
+                "no constant hazards give the score and the markers these AUCs at once.",
+                "Lower one of them, or raise the correlation.",
+                key=("baseline_auc",),
+            )
+        pairs = zip(self.markers, effects(solved), strict=True)
+        return replace(self, markers=tuple(replace(m, effect=e, own_auc=None) for m, e in pairs))
 
     def _marker_effect(self, latent: Floats) -> Floats:
         effects = [
@@ -174,8 +214,6 @@ class CensoredPopulation(_Gaussian):
 
     @cached_property
     def _solution(self) -> tuple[float, float]:
-        from scipy.optimize import root
-
         def misses(unknowns: Floats) -> Floats:
             risk = -np.expm1(-self.horizon * self._hazards(*unknowns)) @ self._mixture[1]
             reached = ndtri([_DENSITY @ risk, _area(risk)])
@@ -185,14 +223,14 @@ class CensoredPopulation(_Gaussian):
         explained = float((_DENSITY * _GRID) @ self._mixture[0] @ self._mixture[1])
         rate = math.log(-math.log1p(-self.event_rate) / self.horizon) - distance**2 / 2
         with np.errstate(all="ignore"):
-            solved = root(misses, np.array([rate, distance - explained]))
-        if not np.abs(solved.fun).max() < 1e-6:
+            solved = _zero(misses, floats([rate, distance - explained]))
+        if solved is None:
             raise InputError(
                 "no constant hazards give this baseline AUC and risk beside such a marker.",
                 "Lower baseline_auc, or bring hazard_ratio closer to 1.",
                 key=("baseline_auc",),
             )
-        return float(solved.x[0]), float(solved.x[1])
+        return float(solved[0]), float(solved[1])
 
     @property
     def log_rate(self) -> float:
@@ -220,7 +258,9 @@ class CensoredPopulation(_Gaussian):
         hazards = np.exp((self.log_rate + spread * _GRID).clip(max=300))
         return _area(-np.expm1(-self.horizon * hazards))
 
-    def draw(self, rng: np.random.Generator, n: int) -> Sample:
+    def draw(self, rng: np.random.Generator, n: int) -> "Sample":
+        from recalsim.studies.marker.sample import Sample
+
         latent = self._latent(rng, n)
         lp = self.log_rate + self.score_coefficient * latent[0] + self._marker_effect(latent[1:])
         onset, end = rng.standard_exponential(n) * np.exp(-lp), np.full(n, float(self.horizon))
@@ -231,6 +271,26 @@ class CensoredPopulation(_Gaussian):
         columns = self._observe(rng, latent).take(order, axis=1)
         event = ints(onset <= end)[order]
         return Sample(columns, self.names, len(self.markers), event, time[order], self.horizon)
+
+
+def _zero(misses: Callable[[Floats], Floats], x: Floats) -> Floats | None:
+    """By Newton's method: importing scipy.optimize takes longer than a closed-form plan."""
+    for _ in range(60):
+        if np.abs(miss := misses(x)).max() < 1e-10:
+            return x
+        slopes = np.transpose([misses(x + step) - miss for step in 1e-6 * np.eye(len(x))]) / 1e-6
+        if not abs(np.linalg.det(slopes)) > 0:
+            return None
+        step = np.linalg.solve(slopes, miss)
+        x = x - step / max(1, np.abs(step / (1 + np.abs(x) / 2)).max())
+    return None
+
+
+def _risks_along(level: float, slope: float, variance: float) -> Floats:
+    """On the grid of one variable, if the log cumulative hazard is normal, with this slope."""
+    rest = math.sqrt(max(variance - slope**2, 0.0))
+    log_hazard = level + slope * _GRID[:, None] + rest * _GRID
+    return floats(-np.expm1(-np.exp(log_hazard.clip(max=300))) @ _DENSITY)
 
 
 def _area(risk: Floats) -> float:
