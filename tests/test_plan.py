@@ -13,6 +13,7 @@ from recalsim.studies.design.study import choose
 from scenarios import cli
 
 MARKER = {"plan": "marker", "baseline_auc": 0.75, "event_rate": 0.1, "effect_size": 0.5}
+CENSORED = MARKER | {"effect_size": None, "hazard_ratio": 1.6, "horizon": 10}
 VALIDATION = {"plan": "validation", "event_rate": 0.1, "c_statistic": 0.75}
 DEVELOPMENT = {"plan": "development", "event_rate": 0.2, "parameters": 5}
 RECALIBRATION = {"plan": "recalibration", "event_rate": 0.2, "c_statistic": 0.7, "parameters": 3}
@@ -45,13 +46,22 @@ def test_the_command_prints_the_answer_and_writes_nothing(tmp_path, monkeypatch)
     )
 
 
-def test_a_formula_loads_no_fitter():
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["plan", *OPTIONS],
+        ["plan", *OPTIONS[:-2], "--hazard-ratio", "1.5", "--horizon", "10"],
+        ["run", "plan-marker", "--no-report"],
+    ],
+)
+def test_a_formula_loads_no_fitter(arguments, tmp_path):
     code = (
         "import sys; from recalsim.cli import main;"
-        f"main({['plan', *OPTIONS]}, standalone_mode=False);"
+        f"main({arguments}, standalone_mode=False);"
         "sys.exit(', '.join({'numba', 'scipy.optimize', 'matplotlib'} & set(sys.modules)) or 0)"
     )
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True).stderr == b""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, cwd=tmp_path)
+    assert done.stderr == b""
 
 
 @pytest.mark.parametrize("kind", main.commands["plan"].commands)
@@ -105,6 +115,32 @@ def test_a_grid_keeps_the_cells_that_have_no_answer():
     assert sizes.fillna(0).tolist() == [391, 544, 0, 0]
     assert any("adds nothing" in finding for finding in result.findings)
     assert len(result.figures["answers"].axes[0].lines) == 2
+    curves = result.tables["curves"].groupby("series")
+    assert curves.n.max().to_dict() == {"0.5, 0.75": 3 * 391, "0.5, 0.9": 3 * 544}
+    assert result.figures["curves"].axes
+
+
+def test_every_design_is_costed_for_the_stated_targets():
+    costs = {"assay_cost": 50, "participant_cost": 5}
+    result = run(MARKER | costs, width_idi=0.02)
+    table = result.tables["costs"]
+    assert set(table.design) == {"cohort", "case_control", "matched"}
+    assert values(result)["cost"] == table.cost.min()
+    assert table.query("design == 'cohort'").n.item() == values(run(MARKER, width_idi=0.02))["n"]
+    stated = run(MARKER | costs, width_idi=0.02, design="cohort")
+    assert any("The cheapest is the matched" in finding for finding in stated.findings)
+
+
+def test_costs_choose_a_nested_design_for_a_censored_outcome():
+    found = values(run(CENSORED, assay_cost=50, participant_cost=0, controls_per_case=2))
+    assert found["n"] == pytest.approx(3 * found["events"])
+    assert found["participants"] == pytest.approx(10 * found["events"])
+    assert found["cost"] == 50 * found["n"] < 50 * values(run(CENSORED))["n"]
+
+
+def test_a_gain_that_rests_on_a_reversed_effect_is_pointed_out():
+    assert any("reverses" in text for text in run(MARKER, correlation=0.8).findings)
+    assert not any("reverses" in text for text in run(MARKER, correlation=0.2).findings)
 
 
 def test_a_grid_can_vary_n():
@@ -163,7 +199,8 @@ def test_distributions_that_disagree_with_the_inputs_are_pointed_out():
         (MARKER | {"horizon": 10}, "hazard_ratio"),
         (MARKER | {"assurance": 0.8}, "none is stated"),
         (MARKER | {"assay_cost": 5}, "both costs"),
-        (MARKER | {"controls_per_case": 20}, "no more controls"),
+        (MARKER | {"controls_per_case": 20}, "only 9 non-events"),
+        (CENSORED | {"design": "matched", "width_idi": 0.02}, "power alone"),
         (MARKER | {"effect_size": None, "n": 3}, "no marker is detectable"),
         (VALIDATION | {"power": 0.8}, "no miscalibration"),
         (VALIDATION | {"oe_ratio": 0.05}, "pass 100%"),

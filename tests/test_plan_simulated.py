@@ -107,6 +107,17 @@ def test_censored_marker_power(rng):
     meets([study() for _ in range(3000)], 0.8, found, 0)
 
 
+def matched(x, y, each, strata):
+    stratum = np.digitize(x[:, 0], np.quantile(x[y == 1, 0], np.arange(1, strata) / strata))
+    rows, offset = [], []
+    for k in range(strata):
+        cases, others = (np.flatnonzero((stratum == k) & (y == value)) for value in (1, 0))
+        if len(controls := others[: each * len(cases)]):
+            rows += [*cases, *controls]
+            offset += [math.log(len(others) / len(controls))] * (len(cases) + len(controls))
+    return x[rows], y[rows], np.array(offset) - np.mean(offset)
+
+
 @pytest.mark.parametrize("design", ["case_control", "matched"])
 def test_case_control_power(rng, design):
     settings = {"baseline_auc": 0.8, "event_rate": 0.05, "effect_size": 0.35}
@@ -115,16 +126,56 @@ def test_case_control_power(rng, design):
 
     def study():
         x, y = binormal(rng, size(found, "participants"), 0.05, [distance(0.8), 0.35])
-        stratum = np.digitize(x[:, 0], np.quantile(x[y == 1, 0], np.arange(1, strata) / strata))
-        rows, offset = [], []
-        for k in range(strata):
-            cases, others = (np.flatnonzero((stratum == k) & (y == value)) for value in (1, 0))
-            if len(controls := others[: 2 * len(cases)]):
-                rows += [*cases, *controls]
-                offset += [math.log(len(others) / len(controls))] * (len(cases) + len(controls))
-        return rejects(logistic, x[rows], y[rows], np.array(offset) - np.mean(offset))
+        return rejects(logistic, *matched(x, y, 2, strata))
 
     meets([study() for _ in range(2000)], 0.8, found, 0)
+
+
+@pytest.mark.parametrize("strata", [1, 10])
+def test_nested_case_control_power(rng, strata):
+    settings = {"baseline_auc": 0.75, "event_rate": 0.1, "horizon": 10, "dropout_rate": 0.03}
+    design = "matched" if strata > 1 else "case_control"
+    found = plan("marker", hazard_ratio=math.exp(0.5), design=design, **settings)
+
+    def paired(differences):
+        # With one control each, the conditional likelihood is a logistic one with no intercept.
+        both = np.vstack([differences, -differences])
+        return logistic(both, np.repeat([1, 0], len(differences)))[2] / 2
+
+    def study():
+        x = rng.standard_normal((size(found, "participants"), 2))
+        time, event = followed(rng, -5.0273 + x @ [0.9463, 0.5], 10, 0.03)
+        stratum = np.digitize(x[:, 0], np.quantile(x[event, 0], np.arange(1, strata) / strata))
+        at_risk = (time > time[event, None]) & (stratum == stratum[event, None])
+        control = (at_risk * rng.random(at_risk.shape, np.float32)).argmax(axis=1)
+        differences = (x[event] - x[control])[at_risk.any(axis=1)]
+        return 2 * (paired(differences) - paired(differences[:, :1])) > LIMIT
+
+    meets([study() for _ in range(2000)], 0.8, found, 0.4)
+
+
+@pytest.mark.parametrize("gain", ["delta_auc", "idi"])
+def test_matched_widths(gain):
+    settings = {"baseline_auc": 0.8, "event_rate": 0.1, "effect_size": 0.5, "design": "matched"}
+    settings[f"width_{gain}"] = 0.025
+    searched = plan("marker", method="simulation", **settings)
+    assert size(plan("marker", **settings)) == pytest.approx(size(searched), rel=0.06)
+
+
+def test_a_described_cohort_can_be_matched(rng):
+    predictors = {"a": {"mean": 0, "sd": 1, "odds_ratio": 2}}
+    predictors["b"] = {"mean": 0, "sd": 1, "odds_ratio": 1.5}
+    cohort = {"event_rate": 0.1, "predictors": predictors}
+    found = plan("marker", cohort=cohort, marker="b", design="matched", strata=4)
+    lp = rng.standard_normal((200_000, 2)) @ np.log([2, 1.5])
+    intercept = brentq(lambda a: expit(a + lp).mean() - 0.1, -9, 0)
+
+    def study():
+        x = rng.standard_normal((size(found, "participants"), 2))
+        y = (rng.random(len(x)) < expit(intercept + x @ np.log([2, 1.5]))) * 1
+        return rejects(logistic, *matched(x, y, 1, 4))
+
+    meets([study() for _ in range(2000)], 0.8, found, 0.4)
 
 
 def gains(x, y):

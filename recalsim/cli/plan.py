@@ -1,7 +1,6 @@
 """`recalsim plan`: each option is the scenario key of the same name."""
 
 from collections.abc import Callable
-from importlib import import_module
 from typing import Any
 
 import click
@@ -66,8 +65,6 @@ def _answer(kind: str, given: dict[str, Any]) -> None:
         from recalsim import api, studies
 
         studies.named("design")
-        if kind == "marker" and "horizon" in scenario:
-            import_module("recalsim.studies.marker.populations")
     if report or options["out"]:
         execute(scenario, **options)
         return

@@ -12,17 +12,18 @@ from recalsim.report.style import GREY, GUIDE, Plot, log_ticks, panels, percent_
 _MOST_LINES = 12
 
 
-def curves(points: pd.DataFrame, targets: pd.DataFrame, n: int) -> Plot:
+def curves(points: pd.DataFrame, targets: pd.DataFrame, n: int | None, key: str) -> Plot:
     """A panel for each criterion. `points` has panel, series, kind, n, formula, simulated, mcse."""
     count = points["panel"].nunique()
     columns = 3 if count in (3, 5, 6) else 2
     plot, axes = panels(count, columns, 3.2 if count == 1 else 2.6)
     entries: dict[str, Artist] = {}
+    names = points["series"].unique().tolist()
     for ax, (title, panel) in zip(axes, points.groupby("panel", sort=False), strict=True):
-        for position, (name, rows) in enumerate(panel.groupby("series", sort=False)):
-            drawn = _curve(ax, rows, position)
+        for name, rows in panel.groupby("series", sort=False):
+            drawn = _curve(ax, rows, names.index(name))
             if name:
-                entries[str(name).removeprefix("a ").capitalize()] = drawn
+                entries[str(name) if key else str(name).removeprefix("a ").capitalize()] = drawn
         for target in targets[targets["panel"] == title].to_dict("records"):
             ax.axhline(target["target"], **GUIDE)
             place, note = (1, target["target"]), target["note"]
@@ -30,7 +31,8 @@ def curves(points: pd.DataFrame, targets: pd.DataFrame, n: int) -> Plot:
             ax.annotate(
                 note, place, xycoords=("axes fraction", "data"), ha="right", color=GREY, **offset
             )
-        ax.axvline(n, **GUIDE)
+        if n:
+            ax.axvline(n, **GUIDE)
         ax.set(
             xscale="log",
             xlabel="People",
@@ -44,17 +46,18 @@ def curves(points: pd.DataFrame, targets: pd.DataFrame, n: int) -> Plot:
         elif kind != "slope":
             ax.set_ylim(bottom=0)
     if entries:
-        plot.key(entries)
+        plot.key(entries, key)
     return plot
 
 
 def _curve(ax: Axes, rows: pd.DataFrame, position: int) -> Artist:
     exact, seen = rows.dropna(subset="formula"), rows.dropna(subset="simulated")
-    ax.plot(exact["n"], exact["formula"], color=series(position)["color"])
-    style = series(position + 1 if len(exact) else position)
-    limits = 1.96 * seen["mcse"].fillna(0)
+    style, limits = series(position), 1.96 * seen["mcse"].fillna(0)
+    ax.plot(exact["n"], exact["formula"], color=style["color"])
     ax.errorbar(seen["n"], seen["simulated"], limits, linestyle="none", color=style["color"])
-    return ax.plot(seen["n"], seen["simulated"], linestyle=":", **style)[0]
+    return ax.plot(seen["n"], seen["simulated"], linestyle="none" if len(exact) else ":", **style)[
+        0
+    ]
 
 
 def _thin_labels(ax: Axes, most: int) -> None:

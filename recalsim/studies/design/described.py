@@ -15,6 +15,7 @@ from recalsim.metrics.measures import Options
 from recalsim.models import Model, ModelSource, Terms
 from recalsim.report.numbers import number, percent
 from recalsim.settings import shorthand
+from recalsim.simulation import random_stream
 from recalsim.simulation.performance import Summary
 from recalsim.studies.design import development, marker, trials, validation
 from recalsim.studies.design.plan import Plan
@@ -22,7 +23,8 @@ from recalsim.studies.design.recalibration import RecalibrationTargets
 from recalsim.studies.design.settings import AS_STATED, Design, Doubt, check_oe
 from recalsim.studies.design.worlds import World
 from recalsim.studies.marker.gains import Comparison
-from recalsim.studies.marker.nested import fit_nested
+from recalsim.studies.marker.nested import Nested, fit_nested
+from recalsim.studies.marker.sample import CaseControl
 
 _CLEAR = 0.001  # a p-value in the large sample that shows there is something to detect
 
@@ -139,7 +141,10 @@ class DescribedMarker(marker.MarkerTargets, Described):
         world = self.world(doubt)
         width = sum(block.width for block in world.terms.blocks[-len(self.marker) :])
         marked, people = trials.MarkedWorld(world, width), world.large_sample(self.seed)
+        share = world.generator.expected()[1]
+        self.check_controls(share)
         nested = fit_nested(marked.sample(people))
+        score, participants = nested.base.fit.coefficients, self._participants(nested, share)
         gains = Comparison(nested, Options()).estimates(["auc", "idi", "nri"])
         names, never = ("auc_baseline", "auc", "delta_auc", "idi", "nri_continuous"), None
         if nested.pvalue > _CLEAR:
@@ -151,8 +156,8 @@ class DescribedMarker(marker.MarkerTargets, Described):
             f"{self._setting(world)}, in which the marker raises the AUC from "
             f"{gains['auc_baseline'].estimate:.3f} to {gains['auc'].estimate:.3f}",
             self.criteria({}, never, "marker"),
-            world.generator.expected()[1],
-            partial(trials.Marking, marked, self.alpha),
+            share,
+            partial(self.trial, marked, participants, score),
             marker.METHOD,
             alpha=self.alpha,
             values={name: Summary(gains[name].estimate, gains[name].se) for name in names},
@@ -164,7 +169,23 @@ class DescribedMarker(marker.MarkerTargets, Described):
         self.compare_widths(plan, {name: gains[name].estimate for name in ("delta_auc", "idi")})
         if (people.event > 1).any():
             plan.notes.append("Competing events are censored: the marker predicts one cause.")
-        return self._finished(plan, world)
+        plan = self._finished(plan, world)
+        self.sample(plan, participants)
+        return plan
+
+    def _participants(self, large: Nested, share: float) -> float:
+        """For each person assayed. A stratum that runs short of controls gives fewer."""
+        if not self.controls:
+            return 1
+        if self.nested:
+            return 1 / (share * (1 + self.controls))
+        cohort, coefficients = large.sample, large.base.fit.coefficients
+        score = coefficients @ cohort.columns[: len(coefficients)]
+        design = CaseControl(len(cohort), self.controls, self.matching_strata)
+        return (
+            float(design.draw(random_stream(self.seed, "controls"), cohort, score).event.mean())
+            / share
+        )
 
 
 class DescribedValidation(validation.ValidationTargets, Importing):

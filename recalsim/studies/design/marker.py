@@ -1,23 +1,25 @@
 """People needed to show what a marker adds to a model, and the cheapest way to find them."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
+from recalsim.arrays import Floats, floats
 from recalsim.errors import InputError
 from recalsim.metrics import binormal
 from recalsim.metrics.binormal import Binormal
 from recalsim.metrics.estimate import Z
 from recalsim.report.numbers import number, percent
-from recalsim.settings import MAX_ROWS, Correlation
+from recalsim.settings import Correlation
 from recalsim.studies.design import formulas
 from recalsim.studies.design.plan import Criterion, Formulas, Plan, Rival, Trial
 from recalsim.studies.design.risks import Risks, normal_grid
+from recalsim.studies.design.sampling import Sampled
 from recalsim.studies.design.settings import (
     AS_STATED,
     DEFAULT_POWER,
@@ -31,7 +33,7 @@ from recalsim.studies.design.settings import (
 from recalsim.studies.design.variances import Assayed
 
 if TYPE_CHECKING:
-    from recalsim.studies.marker.populations import CensoredPopulation
+    from recalsim.studies.marker.populations import CensoredPopulation, Population
 
 _GAINS = {
     "delta_auc": "the gain in AUC",
@@ -41,7 +43,6 @@ _GAINS = {
 }
 _EFFECTS = ("effect_size", "odds_ratio", "marker_auc", "hazard_ratio")
 _LARGEST_EFFECT = 4.0
-_Cost = Annotated[float, Field(ge=0, le=1e12)]
 PURPOSE = "show what the marker adds"
 METHOD = (
     "Each simulated study fits the model with and without the marker, tests the marker by "
@@ -49,7 +50,7 @@ METHOD = (
 )
 
 
-class MarkerTargets(Tested):
+class MarkerTargets(Tested, Sampled):
     """Power is always a target, since a weak marker has narrow intervals in a tiny study."""
 
     plan: Literal["marker"]
@@ -74,14 +75,25 @@ class MarkerTargets(Tested):
         return "the marker's adjusted effect"
 
     def criteria(self, known: Formulas, never: str | None, key: str) -> list[Criterion]:
-        label = f"power at the two-sided {100 * self.alpha:g}% level"
+        if self.nested:
+            because = "a nested case-control study is sized for power alone."
+            self.refuse(*(f"width_{gain}" for gain in _GAINS), because=because)
+        label = f"power in a likelihood-ratio test at the {100 * self.alpha:g}% level"
         criteria = [Criterion("lr", "power", label, "power", self.wanted_power, key=key)]
-        for gain, label in _GAINS.items():
+        for gain, label in () if self.nested else _GAINS.items():
             name, label = f"width_{gain}", f"95% interval width for {label}"
             target = getattr(self, name)
             if target or (self.n and not never and (self.horizon or gain != "delta_c")):
                 criteria.append(Criterion(name, name, label, "width", target, key=name))
         return [replace(c, formula=known.get(c.measure), never=never) for c in criteria]
+
+    def trial(self, population: "Population", participants: float, coefficients: Floats) -> Trial:
+        """`coefficients` give the baseline score."""
+        from recalsim.studies.design.risk_sets import RiskSetSampling
+        from recalsim.studies.design.trials import Marking
+
+        sampling = participants, self.controls or 0, self.matching_strata, coefficients
+        return (RiskSetSampling if self.nested else Marking)(population, self.alpha, *sampling)
 
     def compare_widths(self, plan: Plan, gains: dict[str, float]) -> None:
         for gain, expected in gains.items():
@@ -109,48 +121,23 @@ class MarkerPlan(MarkerTargets, FollowUp):
     """With a horizon: per SD, adjusted for the baseline score."""
     correlation: Correlation = 0
     """With the baseline score: within outcome groups, or with a horizon in the population."""
-    design: Literal["cohort", "case_control", "matched"] | None = None
-    """Whose marker is measured. Left out, the cheapest if costs are given, and else `cohort`."""
-    controls_per_case: Annotated[int, Field(ge=1, le=100)] | None = None
-    """Left out, the cheapest number if costs are given, and else 1."""
-    strata: Annotated[int, Field(ge=2, le=100)] = 10
-    """For matching: strata of the baseline score, each with an equal share of the cases."""
-    assay_cost: _Cost | None = None
-    """Of measuring one person's marker."""
-    participant_cost: _Cost | None = None
-    """Of one member of the cohort, assayed or not. 0 for a cohort that exists."""
 
     @model_validator(mode="after")
     def _described(self) -> Self:
         if self.horizon:
             because = 'with a horizon the marker is given by its "hazard_ratio".'
             self.refuse(*_EFFECTS[:3], because=because)
-            if self.design not in (None, "cohort") or self.controls_per_case:
-                remedy = "Leave out the horizon, and give the share who become cases."
-                raise InputError("case-control plans are binary.", remedy, key=("horizon",))
         else:
             self.refuse("hazard_ratio", because='a hazard ratio needs a "horizon".')
-        self.one_of(*(_EFFECTS[3:] if self.horizon else _EFFECTS[:3]), required=not self.n)
-        if self.design == "cohort":
-            self.refuse("controls_per_case", because="a cohort has all its controls assayed.")
-        elif (self.design or self.controls_per_case) and not self._has(self.controls_per_case or 1):
-            cause = "at this event rate a cohort has no more controls per case than that."
-            raise InputError(cause, "Use the cohort design.", key=("controls_per_case",))
-        if self.assay_cost is not None or self.participant_cost is not None:
-            self.require("assay_cost", "participant_cost", remedy="Give both costs; one may be 0.")
+        effects = _EFFECTS[3:] if self.horizon else _EFFECTS[:3]
+        self.one_of(*effects, required=self.nested or not self.n)
         return self
-
-    def _has(self, controls_per_case: int) -> bool:
-        return controls_per_case < (1 - self.event_rate) / self.event_rate
 
     def build(self, doubt: Doubt = AS_STATED) -> Plan:
         rate, effect = self.event_rate * doubt.rate, self._effect * doubt.effect
         plan = self._censored(effect, rate) if self.horizon else self._binary(effect, rate)
-        if self.n and doubt == AS_STATED:
+        if self.n and doubt == AS_STATED and not self.nested:
             self._add_detectable(plan)
-        if self.assay_cost is not None and self.participant_cost is not None:
-            participants = plan.per_person.get("participants", 1)
-            plan.per_person["cost"] = self.assay_cost + self.participant_cost * participants
         return plan
 
     @property
@@ -177,59 +164,23 @@ class MarkerPlan(MarkerTargets, FollowUp):
         size = useless + effect * math.sqrt(1 - self.correlation**2)
         return Binormal(self.baseline_auc, size, self.correlation, rate)
 
-    def _sampled(self, model: Binormal, design: str | None, controls: int | None) -> Assayed:
-        if design == "cohort" or not (design or controls):
-            return Assayed(model)
-        return Assayed(model, controls or 1, self.strata if design == "matched" else 1)
+    def _assayed(self, effect: float, rate: float) -> Assayed:
+        self.check_controls(rate)
+        return Assayed(self._model(effect, rate), self.controls, self.matching_strata)
 
-    def _formulas(self, study: Assayed, gains: Iterable[str]) -> Formulas:
-        """The NRI's width is too narrow by about a tenth, so it serves only to compare designs."""
-        known: Formulas = {"power": self._power(study.noncentrality)}
-        for gain in gains if study.strata == 1 else ():
-            variance = getattr(study, f"{gain}_variance")
-            known[f"width_{gain}"] = partial(formulas.width, variance=variance, z=Z)
-        return known
+    def _formulas(self, study: Assayed) -> Formulas:
+        return {
+            "power": self._power(study.noncentrality),
+            "width_delta_auc": lambda n: formulas.width(n, study.delta_auc_variance, Z),
+            "width_idi": lambda n: formulas.width(n, study.idi_variance, Z),
+        }
 
     def _power(self, noncentrality: float) -> Callable[[float], float]:
         return partial(formulas.power, noncentrality=noncentrality, alpha=self.alpha)
 
-    @cached_property
-    def _costs(self) -> list[dict[str, Any]]:
-        """Each design that formulas can size, the cheapest first."""
-        if self.assay_cost is None or self.participant_cost is None or self.n:
-            return []
-        rows = []
-        for design, controls in self._designs():
-            study = self._sampled(self._model(self._effect, self.event_rate), design, controls)
-            known = self._formulas(study, ("delta_auc", "idi", "nri"))
-            sizes = [criterion.size() for criterion in self.criteria(known, None, "")]
-            if all(sizes):
-                n = max(filter(None, sizes))
-                participants = n * study.participants
-                cost = n * self.assay_cost + participants * self.participant_cost
-                people = {"n": n, "cases": n * study.case_share, "participants": participants}
-                rows.append(
-                    {"design": design, "controls_per_case": controls, **people, "cost": cost}
-                )
-        return sorted(rows, key=lambda row: row["cost"])
-
-    def _designs(self) -> Iterator[tuple[str, int | None]]:
-        yield "cohort", None
-        for controls in sorted({1, 2, 3, 4, 5, 7, 10, self.controls_per_case or 1}):
-            if self._has(controls):
-                yield from (("case_control", controls), ("matched", controls))
-
-    @cached_property
-    def _chosen(self) -> tuple[str | None, int | None]:
-        for row in self._costs:
-            design, controls = row["design"], row["controls_per_case"]
-            if self.design in (None, design) and self.controls_per_case in (None, controls):
-                return design, controls
-        return self.design, self.controls_per_case
-
     def _binary(self, effect: float, rate: float) -> Plan:
-        model = self._model(effect, rate)
-        study, never = self._sampled(model, *self._chosen), None
+        study = self._assayed(effect, rate)
+        model, never = study.model, None
         if abs(effect) < 1e-9:
             never = "the marker adds nothing, so no number of people can show that it does."
             never += " Its correlation with the score explains its effect." * bool(self.correlation)
@@ -238,10 +189,11 @@ class MarkerPlan(MarkerTargets, FollowUp):
         plan = Plan(
             PURPOSE,
             f"{self.outcome_text(rate)}, a baseline AUC of {self.baseline_auc:g}, a normal marker "
-            f"that differs by {number(model.effect_size)} SD between events and non-events, and a "
-            f"correlation of {self.correlation:g} with the baseline score{_design_text(study)}",
-            self.criteria(self._formulas(study, ("delta_auc", "idi")), never, self._key),
-            study.case_share,
+            f"that differs by {number(model.effect_size)} SD between events and non-events (an "
+            f"adjusted odds ratio of {number(math.exp(model.marker_coefficient))} per SD), and a "
+            f"correlation of {self.correlation:g} with the baseline score within those groups",
+            self.criteria(self._formulas(study), never, self._key),
+            rate,
             partial(self._binary_trial, study),
             METHOD,
             "large-sample theory for logistic models of normal predictors",
@@ -257,12 +209,14 @@ class MarkerPlan(MarkerTargets, FollowUp):
                 f"The marker should raise the AUC by {number(model.delta_auc)}, with an IDI of "
                 f"{number(gains['idi'])} and a continuous NRI of {number(gains['nri'])}."
             ],
-            effort=study.participants,
-            costs=self._costs,
         )
-        if study.controls_per_case:
-            plan.per_person["participants"] = study.participants
-            plan.values["controls_per_case"] = study.controls_per_case
+        self.sample(plan, study.participants)
+        if not never and effect * model.effect_size <= 0:
+            plan.cautions.append(
+                f"The correlation alone would give the marker a difference of "
+                f"{number(model.useless_effect)} SD. The gain rests on its having less than that, "
+                "so that adjustment reverses its effect."
+            )
         if study.strata == 1:
             plan.rival = Rival("hsieh", "Hsieh's formula", self._hsieh(study))
         self.compare_widths(plan, gains)
@@ -275,15 +229,12 @@ class MarkerPlan(MarkerTargets, FollowUp):
         return lambda n: formulas.hsieh_normal(n, model.event_rate, log_odds_ratio, r2, self.alpha)
 
     def _binary_trial(self, study: Assayed) -> Trial:
-        from recalsim.studies.design.trials import Marking
         from recalsim.studies.marker.populations import BinaryPopulation, Marker
-        from recalsim.studies.marker.sample import CaseControl
 
-        model, controls = study.model, study.controls_per_case
+        model = study.model
         marker = Marker(model.effect_size, model.correlation)
         population = BinaryPopulation(model.baseline_auc, model.event_rate, (marker,))
-        design = CaseControl(MAX_ROWS, controls, study.strata) if controls else None
-        return Marking(population, self.alpha, design, study.participants)
+        return self.trial(population, study.participants, floats([1]))
 
     def _population(self, effect: float, rate: float) -> "CensoredPopulation":
         from recalsim.studies.marker.populations import CensoredPopulation, Marker
@@ -306,7 +257,9 @@ class MarkerPlan(MarkerTargets, FollowUp):
     def _censored(self, effect: float, rate: float) -> Plan:
         population = self._population(effect, rate)
         share, auc = population.event_share, population.extended_auc or math.nan
-        known: Formulas = {"power": self._power(self._cox_noncentrality(population))}
+        self.check_controls(share)
+        participants = 1 / (share * (1 + self.controls)) if self.controls else 1
+        known = {} if self.nested else {"power": self._power(self._cox_noncentrality(population))}
         never = None if effect else "a marker with a hazard ratio of 1 adds nothing to detect."
         r2, gain = self.correlation**2, auc - self.baseline_auc
         plan = Plan(
@@ -316,9 +269,9 @@ class MarkerPlan(MarkerTargets, FollowUp):
             f"and a correlation of {self.correlation:g} with the baseline score",
             self.criteria(known, never, self._key),
             share,
-            partial(self._censored_trial, population),
+            partial(self.trial, population, participants, floats([1])),
             METHOD,
-            "large-sample theory for Cox models of normal predictors",
+            "" if self.nested else "large-sample theory for Cox models of normal predictors",
             self.alpha,
             {"auc": auc, "delta_auc": gain},
             findings=[f"The marker should raise the AUC at the horizon by {number(gain)}."],
@@ -328,13 +281,9 @@ class MarkerPlan(MarkerTargets, FollowUp):
                 lambda n: formulas.hsieh_lavori(n, share, effect, r2, self.alpha),
             ),
         )
+        self.sample(plan, participants)
         self.compare_widths(plan, {"delta_auc": gain})
         return plan
-
-    def _censored_trial(self, population: "CensoredPopulation") -> Trial:
-        from recalsim.studies.design.trials import Marking
-
-        return Marking(population, self.alpha)
 
     @cached_property
     def _detectable(self) -> float | None:
@@ -345,8 +294,7 @@ class MarkerPlan(MarkerTargets, FollowUp):
             if self.horizon:
                 each = self._cox_noncentrality(self._population(effect, self.event_rate))
             else:
-                study = self._sampled(self._model(effect, self.event_rate), *self._chosen)
-                each = study.noncentrality
+                each = self._assayed(effect, self.event_rate).noncentrality
             return self._power(each)(self.n)
 
         wanted = self.power or DEFAULT_POWER
@@ -375,13 +323,3 @@ class MarkerPlan(MarkerTargets, FollowUp):
             )
         chance = percent(self.power or DEFAULT_POWER, 0)
         plan.cautions.append(f"The smallest effect detectable with {chance} power is {text}.")
-
-
-def _design_text(study: Assayed) -> str:
-    if not (controls := study.controls_per_case):
-        return ""
-    matched = f", matched in {study.strata} strata of that score" if study.strata > 1 else ""
-    return (
-        f". The marker is measured in all the cases of a cohort and in {controls} "
-        f"control{'s' * (controls > 1)} for each{matched}; offsets and weights undo the sampling"
-    )

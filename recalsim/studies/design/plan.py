@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -77,6 +77,8 @@ class Criterion:
 
     def text(self, value: float) -> str:
         if self.kind == "power":
+            if value >= 0.9995:
+                return "over 99.9%"
             return percent(value, 0 if math.isclose(value, round(value, 2)) else 1)
         return f"{value:g}" if value == round(value, 3) else number(value)
 
@@ -134,7 +136,5 @@ class Plan:
     notes: list[str] = field(default_factory=list)
     """Further assumptions."""
     rival: Rival | None = None
-    costs: list[dict[str, Any]] = field(default_factory=list)
-    """Rows that compare designs, the cheapest first."""
     effort: float = 1.0
     """The work of simulating each of the n people. It scales the replicates and the largest n."""

@@ -218,6 +218,13 @@ class Solved:
     curve: list[Observed] = field(default_factory=list)
     doubts: "dict[str, Solved | str]" = field(default_factory=dict)
     """The plan under less hopeful inputs, or why it then has no answer."""
+    compared: "list[Solved]" = field(default_factory=list)
+    """The designs that meet the targets, the cheapest first."""
+
+    @property
+    def cost(self) -> float | None:
+        each = self.plan.per_person.get("cost")
+        return None if each is None else each * self.answer.n.n
 
     @property
     def leading(self) -> Criterion:

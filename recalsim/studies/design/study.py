@@ -1,6 +1,6 @@
 """Runs each cell's plan, and checks it as far as the report needs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,9 +10,10 @@ from recalsim.errors import InputError, suggest
 from recalsim.scenario import Grid
 from recalsim.simulation import Experiment, Runner, Simulation
 from recalsim.studies.design import tables, wording
+from recalsim.studies.design.costs import cheapest
 from recalsim.studies.design.development import DevelopmentPlan
 from recalsim.studies.design.marker import MarkerPlan
-from recalsim.studies.design.plan import Unreachable
+from recalsim.studies.design.plan import Criterion, Unreachable
 from recalsim.studies.design.predictor import PredictorPlan
 from recalsim.studies.design.recalibration import RecalibrationPlan
 from recalsim.studies.design.settings import Design, Doubt
@@ -69,7 +70,7 @@ def run(grid: Grid[Design], context: Context) -> Output:
         solver = Solver(cell.scenario, context.runner, cell.labels)
         try:
             with cell.locating():
-                solved.append(_solve(solver, thorough=thorough, alone=not grid.keys))
+                solved.append(_solve(solver, grid, thorough=thorough))
             rows += tables.results(solved[-1])
         except Unreachable as error:
             refused.append((cell.labels, error))
@@ -88,26 +89,30 @@ def run(grid: Grid[Design], context: Context) -> Output:
 
 def experiments(grid: Grid[Design]) -> list[Experiment]:
     """The studies that check each answer, which has to be found again first."""
-    solvers = [Solver(cell.scenario, Runner(), cell.labels) for cell in grid]
+    solvers = [cheapest(Solver(cell.scenario, Runner(), cell.labels)).solver for cell in grid]
     return [s.experiment(s.answer().n.n, s.plan.criteria, "check") for s in solvers]
 
 
-def _solve(solver: Solver, *, thorough: bool, alone: bool) -> Solved:
+def _solve(solver: Solver, grid: Grid[Design], *, thorough: bool) -> Solved:
+    solver, compared = cheapest(solver)
     answer, criteria = solver.answer(advisory=thorough), solver.plan.criteria
     solved, n = Solved(solver.labels, solver.scenario, solver.plan, answer), answer.n.n
+    solved.compared = compared
     asked = [c for c in criteria if c.governs and (c.target or c.kind == "power")]
     needed = solver.scenario.n and any(c.searched for c in asked or criteria[:1])
     if needed or (thorough and n <= solver.most):
         solved.observed = solver.observe(n)
-    if thorough and alone:
-        solved.curve = _curve(replace(solver, rough=True), solved)
+    if thorough and not grid.keys:
+        solved.curve = _curve(replace(solver, rough=True), solved, criteria)
         solved.doubts = dict(_doubts(solver, solved))
+    elif thorough and tables.has_curves(len(grid), grid.keys):
+        solved.curve = _curve(replace(solver, rough=True), solved, [solved.leading])
     return solved
 
 
-def _curve(solver: Solver, solved: Solved) -> list[Observed]:
+def _curve(solver: Solver, solved: Solved, criteria: Sequence[Criterion]) -> list[Observed]:
     """Simulated studies of other sizes, where no formula gives the curve."""
-    unknown = [c for c in solved.plan.criteria if c.formula is None]
+    unknown = [c for c in criteria if c.formula is None]
     if not unknown:
         return []
     found = [solved.answer.n.n, *(size.n for size in solved.answer.sizes.values())]

@@ -1,7 +1,7 @@
 """A solved plan as rows of results.csv, and as the report's tables."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,11 +12,12 @@ from recalsim.report import Table
 from recalsim.report.numbers import number, percent
 from recalsim.simulation.performance import Summary
 from recalsim.studies.design.plan import Criterion
+from recalsim.studies.design.sampling import Sampled
 from recalsim.studies.design.search import Size
 from recalsim.studies.design.solving import Solved
 
 Row = dict[str, Any]
-DESIGNS = {"cohort": "cohort", "case_control": "case-control", "matched": "matched case-control"}
+_MOST_CURVES = 8
 
 
 def _row(measure: str, value: float, mcse: float = math.nan, *, exact: bool = True) -> Row:
@@ -72,7 +73,7 @@ def _with_error(criterion: Criterion, value: float, mcse: float) -> str:
     if math.isnan(value):
         return ""
     if math.isnan(mcse):
-        return percent(value) if criterion.kind == "power" else number(value)
+        return criterion.text(value) if criterion.kind == "power" else number(value)
     if criterion.kind == "power":
         return f"{percent(value)} ± {percent(mcse)}"
     decimals = min(8, max(0, 2 - math.floor(math.log10(abs(value) or 1))))
@@ -122,21 +123,37 @@ def criteria(solved: Solved) -> Table:
 
 def curves(solved: Solved) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Each measure against n, and the targets, by panel."""
-    points, targets, n = list[Row](), list[Row](), solved.answer.n.n
-    for c in {c.measure: c for c in reversed(solved.plan.criteria)}.values():
-        size = solved.answer.sizes.get(c.name, solved.answer.n).n
-        common = {"panel": _panel(c), "series": c.route, "kind": c.kind}
-        if c.formula:
-            sizes = np.geomspace(max(min(size, n) / 4, 2), max(size, n) * 3, 60).round()
-            points[:0] = [common | {"n": k, "formula": c.formula(k)} for k in np.unique(sizes)]
-        seen = [o for o in (*solved.curve, solved.observed) if o and c.name in o.levels]
-        points[:0] = [
-            common | {"n": o.n} | dict(zip(("simulated", "mcse"), o.levels[c.name], strict=True))
-            for o in sorted(seen, key=lambda o: o.n)
-        ]
-    for c in solved.plan.criteria:
-        if c.target is not None:
-            targets.append({"panel": _panel(c), "target": c.target, "note": c.target_note})
+    criteria = solved.plan.criteria
+    distinct = {c.measure: c for c in criteria}.values()
+    return _curves([row for c in distinct for row in _points(solved, c, c.route)], criteria)
+
+
+def has_curves(cells: int, keys: Sequence[str]) -> bool:
+    """Whether a grid's curves can be told apart. One that varies n is a curve already."""
+    return cells <= _MOST_CURVES and "n" not in keys
+
+
+def grid_curves(cells: Sequence[Solved]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Likewise for the criterion that sets each cell's answer."""
+    names = [", ".join(map(str, one.labels.values())) for one in cells]
+    points = [_points(one, one.leading, name) for one, name in zip(cells, names, strict=True)]
+    return _curves([row for rows in points for row in rows], [one.leading for one in cells])
+
+
+def _points(solved: Solved, criterion: Criterion, series: str) -> Iterator[Row]:
+    n, name = solved.answer.n.n, criterion.name
+    common = {"panel": _panel(criterion), "series": series, "kind": criterion.kind}
+    for seen in sorted(filter(None, (*solved.curve, solved.observed)), key=lambda o: o.n):
+        if level := seen.levels.get(name):
+            yield common | {"n": seen.n, "simulated": level.value, "mcse": level.mcse}
+    if criterion.formula:
+        size = solved.answer.sizes.get(name, solved.answer.n).n
+        for k in np.unique(np.geomspace(max(min(size, n) / 4, 2), max(size, n) * 3, 60).round()):
+            yield common | {"n": k, "formula": criterion.formula(k)}
+
+
+def _curves(points: list[Row], criteria: Sequence[Criterion]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    targets = [(_panel(c), c.target, c.target_note) for c in criteria if c.target is not None]
     columns = ["panel", "series", "kind", "n", "formula", "simulated", "mcse"]
     return (
         pd.DataFrame(points, columns=columns),
@@ -171,15 +188,36 @@ def doubts(solved: Solved) -> Table:
     return Table("sensitivity", title, pd.DataFrame(data), note, lambda _: _without_empty(shown))
 
 
-def costs(solved: Solved) -> Table:
-    def layout(table: pd.DataFrame) -> pd.DataFrame:
-        names = {"n": "Assayed", "participants": "Cohort", "controls_per_case": "Controls per case"}
-        table = table.assign(design=table["design"].map(DESIGNS)).round()
-        return table.rename(columns=lambda name: names.get(name, capital(name)))
+def design_text(solved: Solved) -> str:
+    design = solved.scenario
+    assert isinstance(design, Sampled)
+    controls = design.controls
+    each = f" with {controls} control{'s' * (controls > 1)} per case" if controls else ""
+    return f"the {design.design_name} design{each}"
 
-    note = (
-        "By formula. Every case in the cohort is assayed. Matched designs have no formula for a "
-        "width, so they are compared only when power is the one target."
-    )
+
+def costs(solved: Solved) -> Table:
+    data, shown = list[Row](), list[Row]()
+    for one in solved.compared:
+        design, size, plan = one.scenario, one.answer.n, one.plan
+        assert isinstance(design, Sampled)
+        cases, cohort = size.n * plan.event_share, size.n * plan.per_person.get("participants", 1)
+        data.append(
+            {"design": design.design, "controls_per_case": design.controls, "n": size.n}
+            | {"n_mcse": size.mcse, "cases": cases, "participants": cohort, "cost": one.cost}
+        )
+        shown.append(
+            {
+                "Design": capital(design.design_name),
+                "Controls per case": str(design.controls or ""),
+                "Assayed": size_text(size),
+                "Cases": number(cases, 0),
+                "Cohort": number(cohort, 0),
+                "Cost": number(one.cost or 0, 0),
+            }
+        )
+    note = "Every case in the cohort is assayed."
+    if any(one.leading.searched for one in solved.compared):
+        note += " ± is the error of a short search: designs within two of them may change places."
     title = "Designs that meet the targets, the cheapest first"
-    return Table("costs", title, pd.DataFrame(solved.plan.costs), note, layout)
+    return Table("costs", title, pd.DataFrame(data), note, lambda _: _without_empty(shown))

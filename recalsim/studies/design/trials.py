@@ -202,13 +202,24 @@ class Recalibrating:
 class Marking:
     population: Population
     alpha: float
-    design: CaseControl | None = None
     participants: float = 1.0
     """In the cohort, for each person whose marker is measured."""
+    controls_per_case: int = 0
+    """0 measures it in everyone."""
+    strata: int = 1
+    coefficients: Floats | None = None
+    """Of the baseline score, on which controls are matched."""
+
+    def assayed(self, rng: np.random.Generator, cohort: Sample) -> Sample:
+        if not self.controls_per_case or self.coefficients is None:
+            return cohort
+        score = self.coefficients @ cohort.columns[: len(self.coefficients)]
+        design = CaseControl(len(cohort), self.controls_per_case, self.strata)
+        return design.draw(rng, cohort, score)
 
     def __call__(self, rng: np.random.Generator, n: int) -> Analysis:
-        sample = self.population.draw(rng, round(n * self.participants))
-        nested = fit_nested(self.design.draw(rng, sample) if self.design else sample)
+        cohort = self.population.draw(rng, round(n * self.participants))
+        nested = fit_nested(self.assayed(rng, cohort))
         comparison = cache(lambda: Comparison(nested, Options()))
 
         def analyse(measure: str) -> float:

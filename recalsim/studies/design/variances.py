@@ -1,17 +1,19 @@
 """Large-sample power and variances when a normal marker is added to a binormal score."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
-from scipy.special import expit, logit, ndtr, ndtri
+from scipy.special import expit, ndtr, ndtri
 
-from recalsim.arrays import Floats
-from recalsim.metrics.binormal import Binormal, NormalModel, bivariate_normal_cdf
+from recalsim.arrays import Floats, floats
+from recalsim.metrics.binormal import Binormal, NormalModel
 from recalsim.studies.design.risks import normal_grid
 
-_NODES, _DENSITY = normal_grid(65)
-_WEIGHTS = np.outer(_DENSITY, _DENSITY)
+_MARKER, _DENSITY = normal_grid(65)
+_CASE = np.array([0.0, 1.0])[:, None, None, None]
+_SIGN = 2 * _CASE - 1
+_legendre = cache(np.polynomial.legendre.leggauss)
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,8 @@ class Assayed:
     """Whose marker is measured: all of a cohort, or all its cases and some controls for each.
 
     Controls are matched within `strata` of the score, each with an equal share of the cases.
-    Every quantity is per person assayed.
+    Public quantities are per person assayed. Arrays run over controls and cases, strata, nodes
+    of the score, and nodes of the marker; a cell is one stratum's controls or cases.
     """
 
     model: Binormal
@@ -27,85 +30,107 @@ class Assayed:
     strata: int = 1
 
     @cached_property
-    def _controls(self) -> tuple[Floats, Floats]:
-        """Per member of the cohort and by stratum: the controls assayed, and all there are."""
-        rate, cuts = self.model.event_rate, ndtri(np.linspace(0, 1, self.strata + 1))
-        available = (1 - rate) * np.diff(ndtr(cuts + self.model.base.distance))
-        wanted = (self.controls_per_case or np.inf) * rate / self.strata
-        return np.minimum(wanted, available), available
+    def _cuts(self) -> Floats:
+        return floats(ndtri(np.linspace(0, 1, self.strata + 1)) + self.model.base.distance)
+
+    @property
+    def _groups(self) -> Floats:
+        return floats(np.where(_CASE, self.model.event_rate, 1 - self.model.event_rate))
+
+    @cached_property
+    def _cohort(self) -> Floats:
+        """The share of the cohort in each cell."""
+        below = ndtr(self._cuts[:, None, None] - _CASE * self.model.base.distance)
+        return floats(self._groups * np.diff(below, axis=1))
+
+    @cached_property
+    def _sampled(self) -> Floats:
+        """The share of each cell that is assayed."""
+        wanted = (self.controls_per_case or np.inf) * self._cohort[1]
+        return np.minimum(wanted / self._cohort, 1)
 
     @property
     def participants(self) -> float:
-        return 1 / (self.model.event_rate + float(self._controls[0].sum()))
+        return 1 / float((self._cohort * self._sampled).sum())
 
     @property
     def case_share(self) -> float:
         return self.model.event_rate * self.participants
 
     @cached_property
+    def _grid(self) -> tuple[Floats, Floats]:
+        """The score at each node, and the node's weight within its cell."""
+        distance = self.model.base.distance
+        cuts = self._cuts.clip(-8, distance + 8)[:, None, None]
+        roots, spans = _legendre(max(24, 96 // self.strata))
+        score = cuts[:-1] + np.diff(cuts, axis=0) * (roots[:, None] + 1) / 2
+        weights = spans[:, None] * np.exp(-((score - _CASE * distance) ** 2) / 2) * _DENSITY
+        return score, weights / weights.sum(axis=(2, 3), keepdims=True)
+
+    @property
+    def _marker(self) -> Floats:
+        """What the score leaves unexplained of it."""
+        return floats(_MARKER + _CASE * abs(self.model.adjusted_effect))
+
+    @cached_property
+    def _models(self) -> list[tuple[NormalModel, Floats]]:
+        """Without the marker and with it, each with a score that is N(0, 1) among controls."""
+        old, new, effect = self.model.base, self.model.extended, abs(self.model.adjusted_effect)
+        score, marker = np.broadcast_arrays(self._grid[0], self._marker)
+        return [(old, score), (new, (old.distance * score + effect * marker) / (new.distance or 1))]
+
+    def _in_cells(self, values: Floats) -> Floats:
+        return floats((values * self._grid[1]).sum(axis=(-2, -1), keepdims=True))
+
+    def _total(self, values: Floats, shares: Floats) -> Floats:
+        """Over cells that have these shares."""
+        return floats((shares * self._in_cells(values)).sum(axis=(-4, -3, -2, -1)))
+
+    def _log_odds(self, model: NormalModel, score: Floats) -> Floats:
+        """Of being a case, among those assayed."""
+        return floats(
+            model.mean_log_odds(False) + model.distance * score - np.log(self._sampled[0])
+        )
+
+    @cached_property
     def noncentrality(self) -> float:
         if self.strata == 1:
             return replace(self.model, event_rate=self.case_share).noncentrality
-        # At each value of the score, the marker alone tells the cases from the sampled controls.
-        model, points = self.model, 40 * self.strata
-        score = ndtri((np.arange(points) + 0.5) / points) + model.base.distance
-        taken, available = self._controls
-        log_odds = model.base.mean_log_odds(False) + model.base.distance * score
-        log_odds -= np.repeat(np.log(taken / available), 40)
-        gain, effect = np.zeros(points), abs(model.adjusted_effect)
-        for sign, share in ((1, np.ones(points)), (-1, np.exp(-log_odds))):
-            after = sign * log_odds[:, None] + effect**2 / 2 + effect * _NODES
-            loss = np.logaddexp(0, -sign * log_odds) - np.logaddexp(0, -after) @ _DENSITY
-            gain += share * loss
-        return max(0.0, 2 * self.case_share * float(gain.mean()))
+        old, new = (np.logaddexp(0, -_SIGN * self._log_odds(*each)) for each in self._models)
+        gain = float(self._total(old - new, self._cohort * self._sampled))
+        return max(0.0, 2 * gain * self.participants)
 
-    @property
-    def _both_groups(self) -> float:
-        return 1 / (self.case_share * (1 - self.case_share))
-
-    # The true model has the best AUC and NRI, so errors of fitting move neither to first order.
-    @property
+    @cached_property
     def delta_auc_variance(self) -> float:
-        old, new = self.model.base.distance, self.model.extended.distance
-        a, b = old / 2**0.5, new / 2**0.5
-        placements = bivariate_normal_cdf(a, a, 0.5) + bivariate_normal_cdf(b, b, 0.5)
-        placements -= 2 * bivariate_normal_cdf(a, b, old / (2 * new) if new else 0.5)
-        return max(0.0, placements - self.model.delta_auc**2) * self._both_groups
+        # The true model has the best AUC, so errors of fitting do not move it to first order.
+        old, new = (ndtr(np.where(_CASE, x, model.distance - x)) for model, x in self._models)
+        return self._variance(self._mean_influence(new - old))
 
-    @property
-    def nri_variance(self) -> float:
-        return (1 - self.model.nri_continuous.events**2) * self._both_groups
-
-    @property
+    @cached_property
     def idi_variance(self) -> float:
-        """Within cases and within controls, allowing for fitting; then from the event rate."""
-        model, rate = self.model, self.model.event_rate
-        old, new = model.base, model.extended
-        if not model.adjusted_effect:
-            return 0.0
-        score = _NODES[:, None] + 0 * _NODES
-        joint = (old.distance * score + abs(model.adjusted_effect) * _NODES) / new.distance
-        gains = self._slope_influence(new, joint) - self._slope_influence(old, score)
-        means = (gains * _WEIGHTS).sum(axis=(1, 2), keepdims=True)
-        within = ((gains - means) ** 2 * _WEIGHTS).sum(axis=(1, 2)) @ self._shares
-        step = 1e-3 * rate * (1 - rate)
-        low, high = (replace(model, event_rate=rate + side * step).idi.total for side in (-1, 1))
-        between = ((high - low) / (2 * step)) ** 2 * rate * (1 - rate) / self.participants
-        return float(within + between)
+        base, extended = self._models
+        old = self._slope_influence(*base, base[1])
+        new = self._slope_influence(*extended, base[1], self._marker)
+        return self._variance(new - old)
 
-    @property
-    def _shares(self) -> Floats:
-        return np.array([1 - self.case_share, self.case_share])
+    def _variance(self, influence: Floats) -> float:
+        """From drawing the cohort, and then a fixed number from each of its cells."""
+        means, sampled = self._in_cells(influence), self._sampled
+        squares = sampled * (influence - means) ** 2 + (sampled * means) ** 2
+        return float(self._total(squares, self._cohort)) / self.participants
 
-    def _slope_influence(self, model: NormalModel, z: Floats) -> Floats:
-        """On a model's discrimination slope, of controls and then of cases at these z-scores."""
-        case = np.array([0.0, 1.0])[:, None, None]
-        x = z + case * model.distance
-        lp = model.mean_log_odds(False) + model.distance * x
-        risk, fitted = expit(lp), expit(lp + logit(self.case_share) - logit(model.event_rate))
-        columns, sign = np.array([np.ones_like(x), x]), 2 * case - 1
-        shares = self._shares[:, None, None]
-        gradient = (columns * sign * risk * (1 - risk) * _WEIGHTS).sum(axis=(1, 2, 3))
-        spread = (columns * np.sqrt(shares * fitted * (1 - fitted) * _WEIGHTS)).reshape(2, -1)
-        through_fit = np.tensordot(np.linalg.solve(spread @ spread.T, gradient), columns, 1)
-        return np.asarray(sign * risk / shares + through_fit * (case - fitted))
+    def _mean_influence(self, values: Floats) -> Floats:
+        """Of a person assayed, on the sum of the means among controls and among cases."""
+        means = (self._cohort * self._in_cells(values)).sum(axis=1, keepdims=True) / self._groups
+        return floats((values - means) / (self._groups * self._sampled))
+
+    def _slope_influence(self, model: NormalModel, score: Floats, *terms: Floats) -> Floats:
+        """On a model's discrimination slope: directly, and through fitting these terms."""
+        risk = expit(model.mean_log_odds(False) + model.distance * score)
+        fitted = expit(self._log_odds(model, score))
+        columns = np.array([*np.broadcast_arrays(1.0, *terms)])
+        gradient = self._total(columns * _SIGN * risk * (1 - risk), self._cohort / self._groups)
+        products = columns[:, None] * columns * fitted * (1 - fitted)
+        information = self._total(products, self._cohort * self._sampled)
+        through_fit = np.tensordot(np.linalg.solve(information, gradient), columns, 1)
+        return floats(self._mean_influence(_SIGN * risk) + through_fit * (_CASE - fitted))

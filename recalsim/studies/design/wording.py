@@ -28,18 +28,10 @@ _SEARCH = (
 def report(solved: Solved) -> Report:
     plan, criteria = solved.plan, tables.criteria(solved)
     exhibits: list[Table | Figure] = [criteria]
-    points, targets = tables.curves(solved)
-    if len(points):
-        note = (
-            "Solid lines are formulas, and points are simulated, with 95% Monte Carlo limits. "
-            "Dashed lines mark the targets and n."
-        )
-        draw = drawing("planning", "curves", points, targets, solved.answer.n.n)
-        exhibits.append(Figure("curves", "What a study of each size achieves", draw, note))
-        exhibits.append(Table("curves", "The curves' values", points, appendix=True))
+    exhibits += _curves(*tables.curves(solved), n=solved.answer.n.n)
     if solved.doubts:
         exhibits.append(tables.doubts(solved))
-    if plan.costs:
+    if solved.compared:
         exhibits.append(tables.costs(solved))
     return Report(
         f"People needed to {plan.purpose}",
@@ -50,6 +42,19 @@ def report(solved: Solved) -> Report:
         closing={"For the protocol": _protocol(solved)},
         headline=criteria,
     )
+
+
+def _curves(
+    points: pd.DataFrame, targets: pd.DataFrame, n: int | None = None, key: str = ""
+) -> Iterator[Table | Figure]:
+    if len(points):
+        note = "Solid lines are formulas. " * bool(points["formula"].notna().any())
+        if points["simulated"].notna().any():
+            note += "Points are simulated, with 95% Monte Carlo limits. "
+        note += f"Dashed lines mark any target{', and n' * bool(n)}."
+        draw = drawing("planning", "curves", points, targets, n, key)
+        yield Figure("curves", "What a study of each size achieves", draw, note)
+        yield Table("curves", "The curves' values", points, appendix=True)
 
 
 def _people(solved: Solved) -> str:
@@ -86,24 +91,26 @@ def _answer(solved: Solved) -> Iterator[str]:
             yield f"Power governs: the widths alone would ask for only {most:,} people."
     yield from map(capital, dict.fromkeys(answer.missed.values()))
     if plan.rival and (rival := solved.rival):
-        ours = f", not {answer.sizes['lr'].n:,}" if "lr" in answer.sizes else ""
         yield (
-            f"For power, {plan.rival.title} gives {rival.n:,} people{ours}. "
-            f"So many have {percent(rival.power, 0)} power."
+            f"{plan.rival.title} gives {rival.n:,} people, who would have "
+            f"{percent(rival.power, 0)} power."
         )
-    if plan.costs:
-        yield _cheapest(solved)
+    if solved.cost is not None:
+        yield _cost(solved)
     if answer.n.n * plan.event_share < _FEW_EVENTS and not solved.leading.searched:
         yield f"Under {_FEW_EVENTS} events a formula is rough: the simulation method is safer."
 
 
-def _cheapest(solved: Solved) -> str:
-    best, cost = solved.plan.costs[0], solved.answer.n.n * solved.plan.per_person["cost"]
-    controls = best["controls_per_case"]
-    each = f" with {controls} control{'s' * (controls > 1)} per case" if controls else ""
-    ours = "" if math.isclose(cost, best["cost"]) else f" This plan costs {cost:,.0f}."
-    design = tables.DESIGNS[best["design"]]
-    return f"The cheapest by formula is the {design} design{each}, at {best['cost']:,.0f}.{ours}"
+def _cost(solved: Solved) -> str:
+    cost = f"The study costs {solved.cost:,.0f}"
+    if not solved.compared:
+        return f"{cost}."
+    ours, best = tables.design_text(solved), solved.compared[0]
+    if ours != (cheapest := tables.design_text(best)):
+        return f"{cost}. The cheapest is {cheapest}, at {best.cost:,.0f}."
+    if len(solved.compared) == 1:
+        return f"{cost} by {ours}, the only one that can be sized for these targets."
+    return f"{cost} by {ours}, the cheapest of the {len(solved.compared)} compared."
 
 
 def _aims(solved: Solved) -> list[Criterion]:
@@ -179,15 +186,17 @@ def grid_report(
     rival = [f"n_{first.plan.rival.name}"] if first.plan.rival else []
     check = f"{leading.measure}_simulated" if leading.formula else leading.measure
     answers = wide(results, keys)
-    answers = answers[
-        [m for m in dict.fromkeys((*keys, "n", "events", *names, *rival, check)) if m in answers]
-    ]
+    design = "participants", "controls_per_case", "matching_strata", "cost"
+    columns = dict.fromkeys((*keys, "n", "events", *design, *names, *rival, check))
+    answers = answers[[name for name in columns if name in answers]]
     table = Table("answers", "The answer in each setting", answers, "Empty where no n will do.")
     exhibits: list[Table | Figure] = [table]
     if (measure := leading.measure if given else "n") in answers and measure not in keys:
         label = capital(leading.label) if given else "People needed"
         draw = drawing("planning", "answers", answers[[*keys, measure]], label)
         exhibits.append(Figure("answers", f"{label}, by {listing(keys)}", draw))
+    if tables.has_curves(len(solved) + len(refused), keys):
+        exhibits += _curves(*tables.grid_curves(solved), key=", ".join(keys))
     ends = sorted(solved, key=lambda one: one.answer.n.n)
     findings = [
         f"With {_cell(one.labels)}: {next(_answer(one))}" for one in ends[:: len(ends) - 1 or 1]
