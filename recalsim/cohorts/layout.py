@@ -32,6 +32,8 @@ def starts_with_units(rows: Sequence[Row]) -> bool:
     """Whether the first row has no number, but words above two or more columns of numbers."""
     if len(rows) < 3 or any(map(_NUMBER.fullmatch, filled(rows[0]))):
         return False
+    if _shares_a_level(rows[0], rows[1:]):
+        return False
     worded = [i for i, cell in enumerate(rows[0]) if _words([cell])]
     return sum(_is_numeric(_column(rows[1:], i)) for i in worded) >= 2
 
@@ -43,7 +45,10 @@ def count_footer(tail: Sequence[Row], head: Sequence[Row], header: Row) -> int:
         if filled(row):
             column, label = next((i, cell.strip()) for i, cell in enumerate(row) if cell.strip())
             seen = [_column(rows, column) for rows in (head, tail)]
-            if not _is_footer(row, label, seen, len(filled(header))):
+            others = [other for other in head if filled(other)[:1] != [label]]
+            if not _is_footer(row, label, seen, len(filled(header))) or _shares_a_level(
+                row, others
+            ):
                 break
         count += 1
     return count
@@ -102,6 +107,12 @@ def _is_footer(row: Row, label: str, seen: list[list[str]], width: int) -> bool:
     # A name or an identifier such as P007, with little beside it, is a person.
     is_sentence = label.count(" ") > max(cell.count(" ") for cell in ["", *seen[0][:3]])
     return (is_sentence or len(row) < width) and not any(map(_NUMBER.fullmatch, cells))
+
+
+def _shares_a_level(row: Row, others: Sequence[Row]) -> bool:
+    """Someone called Count is a person all the same, if their sex is spelt like others'."""
+    worded = (i for i, cell in enumerate(row) if _words([cell]) and any(map(str.isalnum, cell)))
+    return any(row[i].strip().casefold() in _column(others, i) for i in worded)
 
 
 def _column(rows: Sequence[Row], column: int) -> list[str]:

@@ -137,6 +137,13 @@ def test_rows_that_leave_out_their_last_cells_have_gaps_there(saved):
         load(saved(text + "-1,0\n"))
 
 
+def test_people_at_either_end_are_not_taken_for_units_or_totals(saved):
+    rows = ["Ann,F,unknown,unknown", "Bo,M,1,1", "Cy,F,2,0", "Sum-Yin,F,3,1"]
+    path = saved("\n".join(["name,sex,time,event", *rows, "Total,,6,2"]))
+    prepared = load(path, missing_codes=["unknown"])
+    assert prepared.flow["remaining"].tolist() == [4, 3]
+
+
 def test_a_level_called_total_is_no_footer(saved):
     path = saved("surgery,time,event\ntotal,1,1\npartial,2,0\ntotal,3,1\n")
     assert len(load(path, ["surgery"]).cohort) == 3
