@@ -1,6 +1,9 @@
 """Options that say how to read the columns of a cohort file."""
 
-from collections.abc import Iterable
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +34,33 @@ def column_options(command: F) -> F:
     for option in reversed(_OPTIONS):
         command = option(command)
     return command
+
+
+# A scenario's setting, as a remedy writes it, and the option that does the same.
+_OPTION_FOR: dict[str, Any] = {
+    r'"columns: \{(.+?): \{levels: \{(.+?)\}\}\}"': lambda found: (
+        "--levels " + shlex.quote(f"{found[1]}={found[2].replace(': ', ':').replace(', ', ',')}")
+    ),
+    r'"columns: \{(.+?): NAME\}"': r"--column \1=NAME",
+    r"'decimal: (\S+)'": r"--decimal \1",
+    r'"sheet: (.+)"': r'--sheet "\1"',
+    r'"missing_codes"': "--missing-code",
+    r'(?<=under )"assume"': "--assume",
+    r"State the column's unit": "State the column's unit with --unit INPUT=UNIT,",
+}
+
+
+@contextmanager
+def naming_options(whole: Mapping[str, str] | None = None) -> Iterator[None]:
+    """Remedies name options, as there is no scenario. `whole` replaces those that hold its keys."""
+    try:
+        yield
+    except InputError as error:
+        for setting, option in _OPTION_FOR.items():
+            error.remedy = re.sub(setting, option, error.remedy)
+        remedies = (text for setting, text in (whole or {}).items() if setting in error.remedy)
+        error.remedy = next(remedies, error.remedy)
+        raise
 
 
 def assignments(given: Iterable[str], option: str) -> dict[str, str]:

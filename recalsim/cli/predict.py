@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from recalsim.cli.options import assignments, column_options, predictor_settings
+from recalsim.cli.options import assignments, column_options, naming_options, predictor_settings
 from recalsim.cli.running import PATH, execute, importing, refuse_to_replace
 from recalsim.errors import InputError
 
@@ -28,6 +28,7 @@ _horizon = click.option(
 @click.option("--vascular-age", is_flag=True, help="Add each person's vascular age too.")
 @column_options
 @click.option("--overwrite", is_flag=True, help="Replace the output if it exists.")
+@naming_options()
 def predict(
     source: str,
     cohort: Path,
@@ -109,6 +110,7 @@ def _vascular_ages(model: "Model", columns: "Columns", horizon: float | None) ->
 @click.option("--reference", multiple=True, metavar="INPUT=VALUE", help="A healthy value.")
 @column_options
 @click.option("--overwrite", is_flag=True, help="Replace files that recalsim wrote in DIR.")
+@naming_options()
 def package(
     source: str,
     horizon: float | None,

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from recalsim.cli.options import column_options, predictor_settings
+from recalsim.cli.options import column_options, naming_options, predictor_settings
 from recalsim.cli.running import PATH, execute, run_options
 from recalsim.errors import InputError
 
@@ -61,12 +61,8 @@ def validate(cohort: Path, **given: Any) -> None:
         "measures": list(given["measure"]) or None,
     }
     running = ("out", "replicates", "seed", "workers", "no_report", "overwrite", "cluster")
-    try:
+    with naming_options(_OPTION_FOR):
         execute(scenario, **{name: given[name] for name in running})
-    except InputError as error:
-        options = (text for setting, text in _OPTION_FOR.items() if setting in error.remedy)
-        error.remedy = next(options, error.remedy)
-        raise
 
 
 def _cohort(file: Path, given: dict[str, Any]) -> dict[str, Any]:

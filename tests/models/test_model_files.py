@@ -224,3 +224,23 @@ def test_names_units_and_codes(tmp_path):
     assert "exists already" in predict(*common, "--out", out).stderr
     assert "never replaced" in predict(*common, "--out", people, "--overwrite").stderr
     assert people.read_text() == text
+
+
+@pytest.mark.parametrize(
+    ("row", "remedy"),
+    [
+        ("1,50,140,5,0,0,0", "--levels sex=female:CODE,male:CODE"),
+        ("M,50,140,5,0,2,0", "--levels diabetes=0:CODE,1:CODE"),
+        ("M,old,140,5,0,0,0", "under --missing-code"),
+        ("M,50,18,5,0,0,0", "--unit INPUT=UNIT"),
+        ('M,50,140,"5,125",0,0,0', '--decimal ","'),
+        ("M,50,140,5,0,0,0", "from 4 to 12 years.\nChoose one with --horizon"),
+    ],
+)
+def test_remedies_name_the_options(row, remedy, tmp_path):
+    people = tmp_path / "people.csv"
+    people.write_text(f"sex,age,sbp,tc_hdl_ratio,smoker,diabetes,ecg_lvh\n{row}\n")
+    extra = [] if "--horizon" in remedy else ["--horizon", 10]
+    result = predict("framingham_1991_chd", people, "--out", tmp_path / "r.csv", *extra)
+    assert result.exit_code == 2
+    assert remedy in result.stderr
