@@ -4,7 +4,7 @@ It walks a tree of arithmetic on floats. It cannot call Python, and no power can
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import pairwise
 from typing import Any
@@ -184,6 +184,22 @@ def band_names(cuts: tuple[float, ...]) -> tuple[str, ...]:
     return (f"<{texts[0]}", *(f"{a} to <{b}" for a, b in pairwise(texts)), f">={texts[-1]}")
 
 
+def chosen_levels(node: Node) -> tuple[str, ...]:
+    """The levels in quotes among which an `ifelse` chooses, in order of appearance."""
+    if node.op != "ifelse":
+        return (level_of(node),) if node.op == "text" else ()
+    return tuple(dict.fromkeys(level for arg in node.args[1:] for level in chosen_levels(arg)))
+
+
+def as_codes(node: Node, levels: tuple[str, ...]) -> Node:
+    """The same choice, among the levels' positions."""
+    if node.op == "ifelse":
+        return replace(node, args=(node.args[0], *(as_codes(x, levels) for x in node.args[1:])))
+    if node.op != "text":
+        raise InputError(f"ifelse chooses between levels and {node.text}.", "Quote all, or none.")
+    return replace(node, op="number", value=float(levels.index(level_of(node))))
+
+
 def _column(name: str, columns: Columns) -> Column:
     try:
         return columns[name]
@@ -218,6 +234,11 @@ def _value(node: Node, columns: Columns) -> Any:
         case "factor", (subject, *order):
             factor = as_factor(_per_row(subject, columns), subject.text)
             return _reordered(factor, order[0], subject.text) if order else factor
+        case "ifelse", _ if levels := chosen_levels(node):
+            codes = _value(as_codes(node, levels), columns)
+            if np.ndim(codes) == 0:
+                raise InputError(f"{node.text} is the same for everyone.", "Name a column.")
+            return Factor(ints(np.nan_to_num(codes, nan=-1)), levels)
         case "text", _:
             remedy = f"Compare a column with it, or write a column as `{node.value}`."
             raise InputError(f"{node.text} is a level, where a number is needed.", remedy)

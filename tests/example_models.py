@@ -27,6 +27,7 @@ CURVED = [
     "fp(nodes + 1, -0.5, -0.5)",
     "cut(pgr, [10, 100])",
     "factor(grade3)",
+    "factor(ifelse(hormon, 'treated', ifelse(er > 50, 'rich', 'poor')))",
     "size:(age - 50)",
     "ifelse(size in ['>50'] and not meno, min(er, 100), 0) / 100",
 ]

@@ -47,6 +47,7 @@ def value(text, columns=COLUMNS):
         ("not x > 1", [1, 0, NAN, 0]),
         ("min(x, 3, 5) + max(x, 3)", [4, 5, NAN, 7]),
         ("ifelse(lambda, x, 9)", [9, 2, 9, 4]),
+        ("ifelse(x > 1, ifelse(x > 2, 'c', 'b'), 'a') in ['a', 'c']", [1, 0, NAN, 1]),
         ("smoking == ' ex  SMOKER'", [0, 0, 1, NAN]),
         ('smoking not in ["never", "current"]', [0, 0, 1, NAN]),
         ('sex = "male"', [0, 1, 1, 0]),
@@ -62,6 +63,7 @@ def test_worked_by_hand(text, expected):
     [
         ('smoking == "curent"', 'Did you mean "current"'),
         ("lambda == current", "needs quotes"),
+        ("ifelse(lambda, 'a', x)", "Quote all"),
         ("smoking + 1", "holds text"),
         ("log(lambda)", "lambda is 0"),
         ("sqrt(-x)", "no finite value"),

@@ -13,7 +13,7 @@ import numpy as np
 
 from recalsim.arrays import Factor, Floats, ints
 from recalsim.errors import quoted
-from recalsim.expressions import Expression, band_names, level_of, rising
+from recalsim.expressions import Expression, as_codes, band_names, chosen_levels, level_of, rising
 from recalsim.levels import as_numbers, has_level
 from recalsim.models.baselines import AndersonBaseline, Baseline
 from recalsim.models.competing import Competing
@@ -123,6 +123,8 @@ def _compile(node: Node, levels: Levels) -> _Value:
             cuts = rising(listed, "the cut points")
             tree = ["cut", _compile(subject, levels).number, list(cuts)]
             return _Value(tree, node.text, band_names(cuts))
+        case "ifelse", _ if chosen := chosen_levels(node):
+            return _Value(_compile(as_codes(node, chosen), levels).tree, node.text, chosen)
         case "missing", (subject,):
             tree = ["missing", _compile(subject, levels).tree]
         case "in", (subject, listed):
