@@ -23,7 +23,7 @@ from recalsim.models.program import program
 from recalsim.models.vascular import VascularAge
 from recalsim.report import Figure, Report, Table
 from recalsim.report.figures import drawing
-from recalsim.report.numbers import listing, percent
+from recalsim.report.numbers import percent
 from recalsim.studies.packaging.points import add_points
 from recalsim.studies.packaging.settings import Packaging
 from recalsim.studies.study import Output
@@ -63,7 +63,7 @@ def add_package(
     with _unless_unsuited(report, "vascular age"):
         ages = VascularAge.of(shown.model, horizon, settings.age)
         shown.add_vascular_age(ages)
-    equation = f"{shown.label}\n\n{shown.inputs_text()}\n{equation_text(model, horizon)}"
+    equation = "\n".join([shown.label, "", *shown.meanings(), "", equation_text(model, horizon)])
     output.files["equation.txt"] = partial(write_text, text=equation)
     with _unless_unsuited(report, "calculator"):
         output.files["calculator.html"] = partial(write_text, text=shown.calculator(ages))
@@ -129,13 +129,11 @@ class _Presentation:
             return f"{self.horizon:g}-{unit.removesuffix('s')} risk"
         return f"Risk by time {self.horizon:g}"
 
-    def inputs_text(self) -> str:
-        lines = []
+    def meanings(self) -> Iterator[str]:
         for name, axis in self.axes.items():
-            coding = "1 for yes, 0 for no" if axis.binary else listing(axis.levels, most=40)
+            coding = "1 for yes, 0 for no" if axis.binary else ", ".join(axis.levels)
             meaning = "; ".join(filter(None, [axis.title * (axis.title != name), coding]))
-            lines.append(f"{name}: {meaning or 'a number'}\n")
-        return "".join(lines)
+            yield f"{name}: {meaning or 'a number'}"
 
     def add_equation(self) -> None:
         lines = statements(self.model, self.horizon)
@@ -144,6 +142,7 @@ class _Presentation:
             columns=["condition", "formula"],
         )
         note = "Work down the lines. Logarithms are natural, and a comparison is 1 if true, else 0."
+        note += "".join(f" {meaning}." for meaning in self.meanings())
         self.report.exhibits.append(
             Table("equation", "The equation", table, note, _equation_layout)
         )
@@ -218,7 +217,7 @@ def _definition(found: VascularAge) -> str:
     kept = [axis.label for axis in found.axes.values() if axis.groups and len(axis.levels) > 1]
     return (
         "Vascular age is the age at which a reference person has the same risk."
-        + f" That person shares {listing(kept)} with the one assessed." * bool(kept)
+        + f" That person is like the one assessed in: {'; '.join(kept)}." * bool(kept)
         + f" Their other values are: {_values_text(found.reference)}." * bool(found.reference)
     )
 
