@@ -1,5 +1,6 @@
 """Plans as users meet them: the command line, grids, pilot data, reports and bad input."""
 
+import re
 import subprocess
 import sys
 
@@ -82,6 +83,16 @@ def test_shipped_plans_report_one_size_with_its_check(kind):
     assert result.figures["curves"].axes
 
 
+def test_the_protocol_states_the_threshold():
+    assert "risk of 15%" in run(VALIDATION, threshold=0.15).report.closing["For the protocol"]
+
+
+def test_a_check_that_refutes_the_formula_says_so():
+    few = run(MARKER, report=True, effect_size=2.5, event_rate=0.02, replicates=300)
+    assert any("misses the target" in text for text in few.findings)
+    assert not any("misses" in text for text in run(MARKER, report=True).findings)
+
+
 def test_the_report_changes_no_answer():
     brief, full = values(run(VALIDATION)), values(run(VALIDATION, report=True))
     assert full[brief.index].equals(brief)
@@ -160,7 +171,8 @@ def test_a_searched_size_has_an_error_and_a_replicate_can_be_repeated():
 
 def test_pilot_data():
     terms = ["age", "log(nodes)"]
-    found = values(run(PILOT, plan="marker", terms=terms, marker="log(pgr + 1)", replicates=400))
+    result = run(PILOT, plan="marker", terms=terms, marker="log(pgr + 1)", replicates=400)
+    found = values(result)
     # The pilot's own likelihood-ratio statistic is what its 686 people are worth.
     pilot = pd.read_csv(DATA / "gbsg.csv").eval("nodes = log(nodes)").eval("pgr = log(pgr + 1)")
     fits = [
@@ -168,6 +180,16 @@ def test_pilot_data():
         for columns in (["age", "nodes"], ["age", "nodes", "pgr"])
     ]
     assert found["n"] == pytest.approx(7.849 * len(pilot) / (2 * (fits[1] - fits[0])), rel=0.25)
+    least = (1 + 1.96 / (2 * (fits[1] - fits[0])) ** 0.5) ** -2
+    said = re.search(r"from about ([\d.]+) to", " ".join(result.findings))
+    assert float(said[1]) == pytest.approx(least, abs=0.05)
+
+
+def test_a_pilot_too_small_to_show_the_marker_is_pointed_out(tmp_path):
+    pd.read_csv(DATA / "gbsg.csv")[::4].to_csv(file := tmp_path / "pilot.csv")
+    cohort = PILOT["cohort"] | {"file": str(file)}
+    small = run(PILOT, cohort=cohort, plan="marker", terms=["log(nodes)"], marker="size", n=200)
+    assert any("172 people are too few" in text for text in small.findings)
 
 
 def test_a_described_cohort_agrees_with_the_formula():
@@ -177,7 +199,9 @@ def test_a_described_cohort_agrees_with_the_formula():
 
 
 def test_an_imported_model_has_the_stated_faults():
-    found = values(run(RECALIBRATION, oe_ratio=0.8, remedies=["baseline"]))
+    result = run(RECALIBRATION, oe_ratio=0.8, remedies=["baseline"])
+    found = values(result)
+    assert f"a baseline update from about {found['events']:.0f} events" in " ".join(result.findings)
     assert found["error_imported"] == pytest.approx(0.2 / 0.8 - 0.2, rel=0.01)
     assert found["least_error_baseline"] < 0.003
 

@@ -2,11 +2,13 @@
 
 import math
 
+import numpy as np
 import pytest
 from reference import shared_table
 
 import recalsim
 from recalsim.metrics.binormal import Binormal
+from recalsim.studies.design.risk_sets import conditional_loglik
 from recalsim.studies.design.risks import Risks
 from recalsim.studies.design.variances import Assayed
 
@@ -145,6 +147,20 @@ def test_matching_on_a_useless_score_changes_nothing():
     model = Binormal(0.5, 0.5, 0, 0.1)
     matched, unmatched = Assayed(model, 2, 10), Assayed(model, 2)
     assert matched.noncentrality == pytest.approx(unmatched.noncentrality)
+
+
+def test_matching_on_a_useless_score_leaves_the_idi_as_precise():
+    model = Binormal(0.5, 0.5, 0, 0.1)
+    assert Assayed(model, 2, 10).idi_variance == pytest.approx(Assayed(model, 2).idi_variance)
+
+
+def test_the_conditional_likelihood_equals_statsmodels():
+    from statsmodels.discrete.conditional_models import ConditionalLogit
+
+    x = np.random.default_rng(1).standard_normal((2, 30, 3)) + np.array([0.7, 0, 0])
+    sets, case = np.repeat(np.arange(30), 3), np.tile([1, 0, 0], 30)
+    fit = ConditionalLogit(case, x.reshape(2, -1).T, groups=sets).fit(method="newton")
+    assert conditional_loglik(x) == pytest.approx(fit.llf)
 
 
 def test_the_smallest_detectable_effect_needs_the_n_that_it_was_found_for():

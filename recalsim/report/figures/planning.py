@@ -36,7 +36,7 @@ def curves(points: pd.DataFrame, targets: pd.DataFrame, n: int | None, key: str)
         ax.set(
             xscale="log",
             xlabel="People",
-            title=textwrap.fill(str(title), 28 if columns == 3 else 44),
+            title=textwrap.fill(str(title), 28 if columns == 3 else 44 if count > 1 else 80),
         )
         log_ticks(ax.xaxis)
         _thin_labels(ax, 4 if columns == 3 else 6)

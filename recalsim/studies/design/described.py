@@ -1,5 +1,6 @@
 """The same plans for a described cohort, or one like pilot data. All of them simulate."""
 
+import math
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Annotated, Any, Self
@@ -11,9 +12,10 @@ from recalsim.cohorts.needs import expression_needs, merge_needs, model_needs
 from recalsim.cohorts.population import Population
 from recalsim.errors import InputError, suggest, under
 from recalsim.expressions import Expression
+from recalsim.metrics.estimate import Z
 from recalsim.metrics.measures import Options
 from recalsim.models import Model, ModelSource, Terms
-from recalsim.report.numbers import number, percent
+from recalsim.report.numbers import listing, number, percent
 from recalsim.settings import shorthand
 from recalsim.simulation import random_stream
 from recalsim.simulation.performance import Summary
@@ -80,7 +82,8 @@ class Described(Design):
                 raise InputError(cause, suggest(name, columns), key=key)
         stated = stated or [Expression.column(name) for name in columns if name not in taken]
         if not stated:
-            raise InputError("the model has no terms.", "List them.", key=("terms",))
+            remedy = "List the predictors of the model, without any marker: terms: [age, sex]"
+            raise InputError("the model has no terms.", remedy, key=("terms",))
         with under(place):
             return World(generator, Terms.learn(stated + added, columns), self.horizon)
 
@@ -89,9 +92,10 @@ class Described(Design):
 
     def _setting(self, world: World) -> str:
         risk = percent(world.generator.expected()[0])
-        kind = "resampled from the pilot data" if self.cohort.like else "as described"
+        kind = " resampled from the pilot data," if self.cohort.like else ""
+        terms = listing(block.text for block in world.terms.blocks)
         by = f" by time {self.horizon:g}" if self.horizon else ""
-        return f"a synthetic population {kind}, with a mean risk of {risk}{by}"
+        return f"a synthetic population{kind} with a mean risk of {risk}{by} (terms: {terms})"
 
     def _finished(self, plan: Plan, world: World) -> Plan:
         plan.notes += world.generator.notes
@@ -153,7 +157,8 @@ class DescribedMarker(marker.MarkerTargets, Described):
             )
         plan = Plan(
             marker.PURPOSE,
-            f"{self._setting(world)}, in which the marker raises the AUC from "
+            f"{self._setting(world)}, in which adding "
+            f"{listing(term.text for term in self.marker)} raises the AUC from "
             f"{gains['auc_baseline'].estimate:.3f} to {gains['auc'].estimate:.3f}",
             self.criteria({}, never, "marker"),
             share,
@@ -167,6 +172,9 @@ class DescribedMarker(marker.MarkerTargets, Described):
             ],
         )
         self.compare_widths(plan, {name: gains[name].estimate for name in ("delta_auc", "idi")})
+        if self.cohort.model_fields_set == {"like"} and not never:
+            pilot = len(next(iter(world.generator.reference().values())))
+            plan.cautions.append(_pilot_luck(pilot, nested.statistic / len(people)))
         if (people.event > 1).any():
             plan.notes.append("Competing events are censored: the marker predicts one cause.")
         plan = self._finished(plan, world)
@@ -186,6 +194,21 @@ class DescribedMarker(marker.MarkerTargets, Described):
             float(design.draw(random_stream(self.seed, "controls"), cohort, score).event.mean())
             / share
         )
+
+
+def _pilot_luck(pilot: int, noncentrality: float) -> str:
+    """n goes with the inverse square of the effect, whose relative error is 1/z."""
+    error = Z / math.sqrt(pilot * noncentrality)
+    if error >= 1:
+        return (
+            f"The pilot's {pilot:,} people are too few to show that the marker adds anything, so "
+            "the size that rests on its effect may be far too small."
+        )
+    return (
+        f"The pilot's {pilot:,} people give the marker's effect only roughly: within its 95% "
+        f"limits, power needs from about {(1 + error) ** -2:.2g} to "
+        f"{number((1 - error) ** -2, 1)} times as many people."
+    )
 
 
 class DescribedValidation(validation.ValidationTargets, Importing):
@@ -219,7 +242,7 @@ class DescribedValidation(validation.ValidationTargets, Importing):
             validation.check_threshold(float((risks >= self.threshold).mean()))
         plan = Plan(
             validation.PURPOSE,
-            f"{self._setting(world)}, and {model}",
+            f"{self._setting(world)}, and {model}{self.threshold_text}",
             self.criteria({}, wrong),
             share,
             lambda: trial,

@@ -154,7 +154,10 @@ class DevelopmentPlan(DevelopmentTargets):
     def _outcome_text(self) -> str:
         if not self.rate:
             return f"a binary outcome in {percent(self._share)} of people"
-        return f"an event rate of {self.rate:g} over a mean follow-up of {self.mean_followup:g}"
+        return (
+            f"an event rate of {self.rate:g} over a mean follow-up of {self.mean_followup:g}, "
+            f"risks predicted at time {self.horizon:g}"
+        )
 
     def _riley(self, r2: float, most: float, share: float) -> list[Criterion]:
         margin = partial(formulas.risk_margin_binary, event_rate=share)

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from scipy.special import chdtrc
 
-from recalsim.arrays import Floats, Ints
+from recalsim.arrays import Floats, Ints, ints
 from recalsim.errors import EstimationError
 from recalsim.fitting.newton import maximise
 from recalsim.studies.design.plan import Analysis
@@ -46,7 +46,7 @@ class RiskSetSampling:
         if not len(cases):
             raise EstimationError("no case has anyone at risk in its stratum.")
         controls = rng.integers(cases + 1, ends, (len(cases), self.controls_per_case))
-        return order[np.hstack([cases, controls])]
+        return ints(order[np.hstack([cases, controls])])
 
 
 def conditional_loglik(x: Floats) -> float:

@@ -1,7 +1,8 @@
 """A solved plan as rows of results.csv, and as the report's tables."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -84,9 +85,14 @@ def capital(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
-def _without_empty(rows: list[Row]) -> pd.DataFrame:
+def _without_empty(rows: Sequence[Mapping[Any, Any]]) -> pd.DataFrame:
     table = pd.DataFrame(rows).fillna("")
     return table.loc[:, (table != "").any()]
+
+
+def _target_text(criterion: Criterion) -> str:
+    note = f" ({criterion.target_note})" if criterion.target_note else ""
+    return "" if criterion.target is None else criterion.text(criterion.target) + note
 
 
 def criteria(solved: Solved) -> Table:
@@ -107,8 +113,8 @@ def criteria(solved: Solved) -> Table:
         missed = "out of reach" if c.name in answer.missed else ""
         shown.append(
             {
-                "Criterion": capital(c.label) + (" *" if c is answer.governing else ""),
-                "Target": "" if c.target is None else c.text(c.target),
+                "Criterion": capital(c.label) + "*" * (c is answer.governing),
+                "Target": _target_text(c),
                 "People": size_text(size) if size else missed,
                 "Events": number(n * share, 0),
                 "Formula at n": _with_error(c, formula, math.nan),
@@ -119,6 +125,15 @@ def criteria(solved: Solved) -> Table:
     note = "* sets the answer. " * bool(answer.governing) + "± is one Monte Carlo error."
     title = f"What each criterion needs, and what n = {answer.n.n:,} achieves"
     return Table("criteria", title, pd.DataFrame(data), note, lambda _: _without_empty(shown))
+
+
+def headline(criteria: Table) -> Table:
+    """Narrow enough for a terminal: what n achieves stands once, by formula if there is one."""
+    shown, columns = criteria.shown, ["Formula at n", "Simulated at n"]
+    formula, simulated = (shown.reindex(columns=columns, fill_value="")[name] for name in columns)
+    narrow = shown.filter(["Criterion", "Target", "People", "Events"])
+    narrow["At n"] = formula.where(formula != "", simulated)
+    return replace(criteria, layout=lambda _: _without_empty(narrow.to_dict("records")))
 
 
 def curves(solved: Solved) -> tuple[pd.DataFrame, pd.DataFrame]:

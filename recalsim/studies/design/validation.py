@@ -135,6 +135,12 @@ class ValidationTargets(Tested):
         stated = {"oe": self.oe_ratio, "slope": self.calibration_slope}
         return [name for name, value in stated.items() if value != 1]
 
+    @property
+    def threshold_text(self) -> str:
+        if not self.threshold:
+            return ""
+        return f". Net benefit is that of treating at a risk of {100 * self.threshold:g}%"
+
     def calibration_text(self) -> str:
         if not self.stated_wrong:
             return "a calibrated model"
@@ -193,7 +199,8 @@ class ValidationPlan(ValidationTargets, FollowUp):
         plan = Plan(
             PURPOSE,
             f"{self.outcome_text(self.event_rate)}, a C statistic of "
-            f"{number(self.c_statistic or c)}, {self._spread_text()} and {self.calibration_text()}",
+            f"{number(self.c_statistic or c)}, {self._spread_text()}, and {self.calibration_text()}"
+            + self.threshold_text,
             self.criteria(known, self.stated_wrong),
             share,
             partial(self._trial, truth, doubt),

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -35,12 +36,12 @@ def report(solved: Solved) -> Report:
         exhibits.append(tables.costs(solved))
     return Report(
         f"People needed to {plan.purpose}",
-        [*_answer(solved), *plan.cautions, *plan.findings, *_checks(solved)],
+        [*_answer(solved), *plan.cautions, *_advice(solved), *plan.findings, *_checks(solved)],
         exhibits,
         _methods([solved]),
         [f"The plan assumes {plan.setting}.", *plan.notes],
         closing={"For the protocol": _protocol(solved)},
-        headline=criteria,
+        headline=tables.headline(criteria),
     )
 
 
@@ -89,6 +90,13 @@ def _answer(solved: Solved) -> Iterator[str]:
         if widths and governing.kind == "power":
             most = max(answer.sizes[c.name].n for c in widths)
             yield f"Power governs: the widths alone would ask for only {most:,} people."
+    beating = [
+        f"{c.route} from about {number(answer.sizes[c.name].n * plan.event_share, 0)} events"
+        for c in plan.criteria
+        if c.target_note and c.name in answer.sizes
+    ]
+    if beating:
+        yield f"On average, the imported model is beaten by {listing(beating)}."
     yield from map(capital, dict.fromkeys(answer.missed.values()))
     if plan.rival and (rival := solved.rival):
         yield (
@@ -116,7 +124,11 @@ def _cost(solved: Solved) -> str:
 def _aims(solved: Solved) -> list[Criterion]:
     """The targets that the answer was chosen to meet."""
     route = solved.leading.route
-    return [c for c in solved.plan.criteria if c.target and c.governs and c.route == route]
+    aims = [c for c in solved.plan.criteria if c.target and c.governs and c.route == route]
+    # Only errors can have two targets, of which the lower implies the other.
+    return [
+        c for c in aims if c.target == min(o.target or 0 for o in aims if o.measure == c.measure)
+    ]
 
 
 def _checks(solved: Solved) -> Iterator[str]:
@@ -126,7 +138,6 @@ def _checks(solved: Solved) -> Iterator[str]:
         if met := observed.assurances.get(answer.governing.name):
             more = "" if answer.governing.assurance else " To plan for more, give an assurance."
             yield f"{percent(met.value, 0)} of them met that target.{more}"
-    yield from _advice(solved)
     sizes = {why: s.answer.n.n for why, s in solved.doubts.items() if isinstance(s, Solved)}
     if sizes and sizes[worst := max(sizes, key=sizes.__getitem__)] > answer.n.n:
         yield f"If {worst}, the study needs {sizes[worst]:,} people."
@@ -136,6 +147,13 @@ def _confirmed(solved: Solved) -> Iterator[str]:
     observed, governing = solved.observed, solved.answer.governing
     if observed and governing and (level := observed.levels.get(governing.name)):
         found, count = governing.phrase(governing.text(level.value)), observed.replicates.count
+        found += " on average" * (governing.kind != "power")
+        # A formula may be 2% out without harm.
+        slack = 3 * level.mcse + 0.02 * level.value
+        if not governing.searched and not governing.met(
+            level.value + slack * (1 if governing.rising else -1)
+        ):
+            found += ", which misses the target: set the method to simulation"
         yield f"A check in {count:,} fresh simulated studies of this size gave {found}."
 
 
@@ -182,14 +200,18 @@ def grid_report(
 ) -> Report:
     first = solved[0]
     given, leading = bool(first.scenario.n), first.leading
-    names = dict.fromkeys(c.measure if given else f"n_{c.name}" for c in first.plan.criteria)
+    names = [c.measure if given else f"n_{c.name}" for c in first.plan.criteria]
+    names = names if given or len(names) > 1 else []
     rival = [f"n_{first.plan.rival.name}"] if first.plan.rival else []
     check = f"{leading.measure}_simulated" if leading.formula else leading.measure
     answers = wide(results, keys)
     design = "participants", "controls_per_case", "matching_strata", "cost"
     columns = dict.fromkeys((*keys, "n", "events", *design, *names, *rival, check))
     answers = answers[[name for name in columns if name in answers]]
-    table = Table("answers", "The answer in each setting", answers, "Empty where no n will do.")
+    note = "Empty where no n will do." * any([refused, *(one.answer.missed for one in solved)])
+    table = Table("answers", "The answer in each setting", answers, note)
+    brief = [*keys, *(names[:3] if given else ("n", "events", "participants", "cost"))]
+    headline = replace(table, data=answers.filter(brief))
     exhibits: list[Table | Figure] = [table]
     if (measure := leading.measure if given else "n") in answers and measure not in keys:
         label = capital(leading.label) if given else "People needed"
@@ -212,7 +234,7 @@ def grid_report(
         _methods(solved),
         [f"The first setting assumes {first.plan.setting}.", *first.plan.notes],
         closing={f"For the protocol, with {_cell(first.labels)}": _protocol(first)},
-        headline=table if len(answers) <= 40 else None,
+        headline=headline if len(answers) <= 40 else None,
     )
 
 
