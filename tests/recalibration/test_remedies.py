@@ -204,6 +204,27 @@ def test_the_closed_test_keeps_a_true_model_in_95_percent_of_samples(world):
     assert 0.935 < choices.count("original") / 3000 < 0.965
 
 
+@pytest.mark.slow
+def test_the_loglog_test_holds_its_level_on_cross_validated_updates():
+    from recalsim.cohorts.generating import Generator
+    from recalsim.cohorts.population import Population
+    from recalsim.metrics import MEASURES, Options
+    from recalsim.studies.recalibration.recipes import REMEDIES
+    from recalsim.studies.recalibration.variants import Route, Update
+    from recalsim.studies.recalibration.world import Setting
+
+    generator = Generator.of(Population.model_validate(WORLDS["censored"]["south"]), 10)
+    rng, route = np.random.default_rng(1), Route("truth", "a", generator.oracle, fitted=False)
+
+    def rejected(remedy):
+        world = Setting({"a": generator.draw(rng, 2000)}, 10, "efron").draw(rng)
+        prediction, _ = Update(remedy.update, remedy.frees, None, 10).predict(world, route)
+        return float(MEASURES["gnd"].score(prediction, Options())["gnd_loglog_reject"])
+
+    for name in ("baseline", "slope"):
+        assert 0.035 < np.mean([rejected(REMEDIES[name]) for _ in range(2000)]) < 0.065
+
+
 def test_no_tolerance_is_stated_where_the_right_value_was_not_tried():
     vary = {"variants.ALTS.shift": [0.05, 0.08, 0.1]}
     result = recalsim.run(two_cohorts(variants=["ALTS"], vary=vary, replicates=2))

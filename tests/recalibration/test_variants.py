@@ -190,6 +190,7 @@ def test_a_published_score_is_recalibrated_by_default_and_the_table_says_how(nam
     result = recalsim.run(scenario)
     assert list(result.models) == ["m-here-SCM", "m-here-BASELINE", "m-here-SLOPE"]
     links = {key: np.log(-np.log1p(-m.predict(frame, 10))) for key, m in result.models.items()}
+    assert recalsim.RiskModel.load(name).description.citation in " ".join(result.report.assumptions)
     updates = result.tables["updates"]
     assert set(updates["model"]) == {"BASELINE", "SLOPE"}
     for row in updates.itertuples():

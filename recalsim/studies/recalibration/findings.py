@@ -29,7 +29,7 @@ def _rows(table: pd.DataFrame) -> dict[str, Row]:
 def _size(row: Row) -> str:
     """O/E, and the slope where it is far enough from 1 to matter."""
     slope = row.get("calibration_slope", 1)
-    return f"O/E {row['oe_ratio']:.2f}" + f", slope {slope:.2f}" * (abs(slope - 1) >= 0.1)
+    return f"O/E {row['oe_ratio']:.2f}" + f", slope {slope:.2f}" * bool(abs(slope - 1) >= 0.1)
 
 
 def _range(shares: "pd.Series[float]") -> str:
@@ -209,6 +209,9 @@ def _discrimination(view: View, table: pd.DataFrame) -> Iterator[str]:
 def glossary(view: View) -> dict[str, str]:
     used = {task.name for task in view.tasks}
     models = {n: in_words(n, v) for _, n, v in variants(view.reference.scenario) if n in used}
+    for name in models:
+        if any(key.startswith(f"variants.{name}.") for key in view.grid.keys):
+            models[name] += " in the tables; this varies"
     return models | {
         "Source, target": "; ".join(f"{source} to {target}" for source, target in view.routes),
         "O/E": "observed over expected risk; above 1, risk is underestimated",
@@ -265,6 +268,13 @@ def assumptions(view: View) -> Iterator[str]:
         generator = plan.setting.cohorts[name]
         if isinstance(source, Population) and isinstance(generator, Generator):
             yield f"{name} is synthetic: {'; '.join(_population(source, generator))}."
+    for name, given in scenario.models.items():
+        about = given.model.description
+        outcome = about.outcome and f"The cohorts’ event should be its outcome ({about.outcome})."
+        if said := [
+            text for text in (about.title and f"{about.title}.", outcome, about.citation) if text
+        ]:
+            yield f"{name}: {' '.join(said)}"
     yield from plan.notes
     if not plan.binary:
         yield "The analysis assumes proportional hazards and independent censoring."

@@ -83,7 +83,7 @@ def _scores(view: View, worlds: Sequence[World]) -> Iterator[Table | Figure]:
         "Each verdict beside the size of the error",
         drawing("recalibration", "verdicts", scores, view.simulated),
         f"Bars are 95% {'Monte Carlo limits' if view.simulated else 'intervals'}. Dashed lines "
-        f"mark a correct model. {view.held}",
+        f"mark the test’s 5% level, and the O/E and slope of a correct model. {view.held}",
     )
     yield from rest[1:]
     if len(tested):

@@ -44,7 +44,13 @@ _TRUTH = {
     "misclassified": "Wrong side of the threshold",
     "net_benefit_lost": "Net benefit lost",
 }
-_OTHERS = ("calibration_slope", "ici", "harrell_c", "uno_c", "auc", "royston_d", "brier", "ipa")
+_OTHERS = {
+    "performance": (
+        "Slope and accuracy",
+        ("calibration_slope", "ici", "brier", "ipa", "net_benefit"),
+    ),
+    "discrimination": ("Discrimination", ("harrell_c", "uno_c", "auc", "royston_d")),
+}
 _HEADLINE = {"mean_expected": "Expected", "observed": "Observed", "oe_ratio": "O/E"}
 _SHARES = ("risk_lowest_group", "risk_highest_group", "misclassified")
 _DECIMALS = {"risk_ratio_groups": 1, "gnd_chi2": 1, "gnd_loglog_chi2": 1, "net_benefit_lost": 4}
@@ -138,8 +144,8 @@ def scores(view: View) -> Iterator[Table]:
         else:
             note = "Verdicts rest on the log-log form."
             yield from _table(view, "tests", "The GND test in its two forms", _TESTS, note)
-    others = {name: names.label(name) for name in (*_OTHERS, "net_benefit")}
-    yield from _table(view, "performance", "Slope, discrimination and accuracy", others, what)
+    for name, (title, measures) in _OTHERS.items():
+        yield from _table(view, name, title, {m: names.label(m) for m in measures}, what)
     if simulated:
         threshold = view.reference.scenario.threshold
         note = "The error is the gap between predicted and true risk, in percentage points."
@@ -189,7 +195,7 @@ def characteristics(data: pd.DataFrame, note: str) -> Table:
         cells = table.assign(cell=list(map(cell, table["kind"], table["mean"], table["sd"])))
         return _cohorts_across(cells[["characteristic", "cohort", "cell", "p"]], "p, difference")
 
-    note = f"Mean (SD), or share of people. {note}"
+    note = f"Mean (SD), or share of people. Events are over all follow-up. {note}"
     return Table("characteristics", "The cohorts", data, note, layout)
 
 

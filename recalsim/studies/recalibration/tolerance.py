@@ -168,6 +168,7 @@ def findings(view: View, data: pd.DataFrame) -> Iterator[str]:
             for key, lower, upper in rows[["error", "lower", "upper"]].itertuples(index=False)
         ]
         where = f"{model} in {view.routes[source, cohort]}"
+        where += "; one error at a time" * (len(musts) > 1)
         yield f"{_CRITERIA[str(criterion)]}{size}, {', and '.join(musts)} ({where})."
     yield from _ridge(view)
 

@@ -169,15 +169,23 @@ class Update:
             sample = world.sample(route.target, self.local_n or site.generator.n)
             model, choice = self.learn(source, sample)
             return site.predict(model), _shares([choice])
-        local = site.local
+        if (self, route) not in world.validated:
+            world.validated[self, route] = self._cross_validate(source, world, route.target)
+        risk, shares = world.validated[self, route]
+        estimated = 0 if self.local_n else self.frees
+        return Prediction(Ranking(site.local.outcome, risk), risk, None, estimated), shares
+
+    def _cross_validate(
+        self, source: Model, world: World, target: str
+    ) -> tuple[Floats, dict[str, float]]:
+        local = world.sites[target].local
         risk, choices = np.empty(len(local.event)), []
-        for taught, scored in self._folds(local, world.stream(route.target, self.local_n or 0)):
+        for taught, scored in self._folds(local, world.stream(target, self.local_n or 0)):
             model, choice = self.learn(source, local.take(taught))
             score = model.score(local.take(scored).columns, local.horizon)
             risk[scored] = risk_from(model.link, score)
             choices.append(choice)
-        estimated = 0 if self.local_n else self.frees
-        return Prediction(Ranking(local.outcome, risk), risk, None, estimated), _shares(choices)
+        return risk, _shares(choices)
 
     def _folds(self, local: Local, rng: np.random.Generator) -> Iterator[tuple[Ints, Ints]]:
         """Each fold has its share of the events."""

@@ -105,6 +105,8 @@ class World:
     sites: Mapping[str, Site]
     seed: int
     samples: dict[tuple[str, int], Site] = field(default_factory=dict)
+    validated: dict[object, tuple[Floats, dict[str, float]]] = field(default_factory=dict)
+    """Each remedy's cross-validated risks and choices, which the report needs a second time."""
 
     def stream(self, target: str, n: int) -> np.random.Generator:
         """One for each local sample, so that no sample depends on which others are drawn."""
