@@ -56,14 +56,20 @@ def one_score(folder):
     def optimism():
         runner = Runner(workers=1)
         (replicates,) = runner.simulate([whole.experiment({})], 200, seed=1).parts
-        rows = corrected(score.Development(whole).apparent.scores, replicates)
-        return next(row["estimate"] for row in rows if row["evaluation"] == "corrected")
+        work = score.Development(whole)
+        rows = corrected(work.prediction, work.apparent.scores, replicates)
+        return next(row["estimate"] for row in rows if row["evaluation"] == "harrell_corrected")
 
     searched, validated = ((cpu_seconds(work, 5), work()) for work in (subsets, optimism))
     return [
         row("128 subsets; best AIC", "coxph", searched, r["coxph"]),
         row("128 subsets; best AIC", "coxph.fit", searched, r["coxph.fit"]),
-        row("200 bootstrap refits; corrected C", "rms::validate", validated, r["validate"]),
+        row(
+            "200 bootstrap refits; C by Harrell's correction",
+            "rms::validate",
+            validated,
+            r["validate"],
+        ),
     ]
 
 

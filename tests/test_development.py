@@ -10,8 +10,10 @@ import recalsim
 from recalsim.cli import main
 from recalsim.cohorts.imputation import Chained
 from recalsim.errors import InputError
-from recalsim.metrics import harrell_c
+from recalsim.metrics import Outcome, harrell_c
+from recalsim.studies.development.bootstrap import by_chance, plus_632
 from recalsim.studies.development.recipe import Recipe
+from recalsim.studies.development.scoring import predicted
 
 R = reference.values("rotterdam_gbsg")
 TERMS = ["age", "meno", "size", "grade3", "log1p(nodes)", "log1p(pgr)"]
@@ -158,7 +160,59 @@ def test_optimism_is_the_mean_gap_between_resample_and_cohort():
     gaps = result.replicates["harrell_c_optimism"]
     assert gaps[2] == pytest.approx(own.estimate - original.estimate)
     wanted = value(result, "apparent", "harrell_c") - gaps.mean()
+    assert value(result, "harrell_corrected", "harrell_c") == pytest.approx(wanted)
+
+    seen = people.merge(drawn.drop_duplicates(), how="left", indicator=True)["_merge"] == "both"
+    rest = people[~seen.to_numpy()]
+    out_of_bag = result.replicates["harrell_c_out_of_bag"]
+    unseen = harrell_c(rest.time, rest.event, model.predict(rest, 5), horizon=5)
+    assert out_of_bag[2] == pytest.approx(unseen.estimate)
+    wanted = plus_632(value(result, "apparent", "harrell_c"), out_of_bag.mean(), 0.5)
     assert value(result, "corrected", "harrell_c") == pytest.approx(wanted)
+
+
+@pytest.mark.parametrize(
+    ("apparent", "out_of_bag", "chance", "wanted"),
+    [
+        (0.0, 0.5, 0.5, 0.5),  # the error of a nearest neighbour on noise, which .632 puts at 0.316
+        (0.7, 0.6, 0.5, 0.7 - 0.1 * 0.632 / 0.816),
+        (0.7, 0.71, 0.5, 0.70632),
+        (0.6, 0.47, 0.5, 0.47),
+        (0.5, 0.49, 0.5, 0.49),
+    ],
+)
+def test_the_632_plus_rule_by_hand(apparent, out_of_bag, chance, wanted):
+    assert plus_632(apparent, out_of_bag, chance) == pytest.approx(wanted)
+
+
+def test_the_brier_score_by_chance_pairs_every_risk_with_every_outcome():
+    event, score = np.array([1, 0, 0, 1, 0]), np.array([1.0, -1, 0, 0.5, -2])
+    prediction = predicted(Outcome(None, event, None), score, "logit")
+    wanted = np.mean((event[:, None] - prediction.risk) ** 2)
+    assert by_chance(prediction, "brier") == pytest.approx(wanted)
+    assert by_chance(prediction, "ipa") == pytest.approx(1 - wanted / event.var())
+
+
+def test_going_forward_a_kept_product_brings_its_own_terms():
+    people = noise(np.random.default_rng(7), columns=3)
+    selection = {"method": "stepwise", "direction": "forward", "level": 1e-6}
+    keys = {"terms": ["x0", "x1", "x2", "x0 * x1"], "keep": ["x0 * x1"], "selection": selection}
+    assert develop(people, **keys).tables["coefficients"]["term"].tolist()[:2] == ["x0", "x1"]
+
+
+def test_a_forward_score_is_tested_though_the_full_model_cannot_be_fitted():
+    people = reference.cohort("gbsg")
+    keys = {"terms": ["nodes", "age", "age / 10"], "test": people}
+    selection = {"method": "stepwise", "direction": "forward", "level": 1e-4}
+    assert value(develop(people, selection=selection, **keys), "test", "harrell_c") > 0.6
+
+
+def test_multiple_imputation_is_refused_as_a_leak():
+    people = noise(np.random.default_rng(8), gaps=0.2)
+    missing = {"method": "chained", "imputations": 5}
+    cohort = {"data": people, "time": "time", "event": "event", "missing": missing}
+    with pytest.raises(InputError, match=r"cohort.missing.imputations: .* would leak"):
+        develop(cohort, terms=predictors(people))
 
 
 def test_imputation_and_selection_see_only_the_rows_that_are_fitted(monkeypatch):
@@ -276,5 +330,4 @@ def test_noise_scores_one_half_once_corrected(selection):
     print(selection, apparent, corrected, held_out, errors)
     assert held_out == pytest.approx(0.5, abs=3 * errors[2])
     assert apparent > 0.5 + 2 * errors[0]
-    # Harrell's correction leaves part of the optimism of noise, but less than one cohort's error.
-    assert corrected == pytest.approx(0.5, abs=0.03)
+    assert corrected == pytest.approx(0.5, abs=3 * errors[1])

@@ -93,7 +93,8 @@ class Search:
 
         A step must lower the AIC or, with `level`, pass the likelihood-ratio test at that level.
         """
-        start = self.kept if forward else self.everything
+        least = self.kept.union(*(self.requires.get(term, ()) for term in self.kept))
+        start = least if forward else self.everything
         first = self.fit(start)
         known = {start: _trial(start, first)}
 

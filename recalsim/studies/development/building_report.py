@@ -21,6 +21,8 @@ from recalsim.studies.development.scoring import Row
 from recalsim.studies.names import p_text
 
 LEVEL = 0.05
+_HEADINGS = {name: name.title() for name in ("term", "column", "coefficient", "mean", "step")}
+_HEADINGS |= {"se": "SE", "chi2": "χ²", "aic": "AIC"}
 
 
 def _ratio(work: Development) -> str:
@@ -154,7 +156,7 @@ def _add_steps(report: Report, work: Development) -> str:
 
 
 def _steps_layout(table: pd.DataFrame) -> pd.DataFrame:
-    return table.assign(aic=[number(aic, 1) for aic in table["aic"]])
+    return table.assign(aic=[number(aic, 1) for aic in table["aic"]]).rename(columns=_HEADINGS)
 
 
 def _add_lasso(report: Report, work: Development) -> str:
@@ -224,7 +226,8 @@ def add_coefficients(report: Report, work: Development) -> None:
     def layout(table: pd.DataFrame) -> pd.DataFrame:
         ratios = [interval(*row) for row in table[["ratio", "lower", "upper"]].to_numpy()]
         shown = table[["term", "coefficient", "se"]].assign(**{_ratio(work): ratios})
-        return shown.assign(p=table["p"], mean=table["mean"]).dropna(axis=1, how="all")
+        shown = shown.assign(p=table["p"], mean=table["mean"])
+        return shown.dropna(axis=1, how="all").rename(columns=_HEADINGS)
 
     table = pd.DataFrame(coefficient_rows(work))
     report.exhibits.append(Table("coefficients", "The score", table, note, layout))
@@ -256,7 +259,9 @@ def _add_hazards(report: Report, work: Development) -> None:
     rows = assumptions.proportional_hazards(work.cohort, terms, scenario.ties, scenario.time_scale)
     note = "Exact score tests in an unpenalised Cox model of the chosen terms, over all follow-up."
     title = "Tests of proportional hazards"
-    report.exhibits.append(Table("proportional_hazards", title, pd.DataFrame(rows), note))
+    report.exhibits.append(
+        Table("proportional_hazards", title, pd.DataFrame(rows), note, _hazards_layout)
+    )
     *each, overall = (row for row in rows if not row["column"])
     if overall["p"] < LEVEL:
         drifting = listing(row["term"] for row in each if row["p"] < LEVEL)
@@ -266,6 +271,11 @@ def _add_hazards(report: Report, work: Development) -> None:
             + ". Each hazard ratio is then an average over follow-up, so judge the score by its "
             "calibration at the horizon."
         )
+
+
+def _hazards_layout(table: pd.DataFrame) -> pd.DataFrame:
+    shown = table if any(table["column"]) else table.drop(columns="column")
+    return shown.rename(columns=_HEADINGS)
 
 
 def _add_interactions(report: Report, work: Development) -> None:

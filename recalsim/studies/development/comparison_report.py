@@ -19,12 +19,18 @@ _LABELS = ("evaluation", "predictors", "model", "reference_predictors", "referen
 _MAIN = ("auc", "oe_ratio", "calibration_slope")
 _DECISIONS = ("high_risk_share", "sensitivity", "specificity", "ppv", "net_benefit")
 _DIFFERENCES = ("delta_auc", "delta_brier", "idi", "nri_category")
+_GLOSSARY = {
+    "AUC": "how often someone with the event is given the higher risk; 0.5 is chance",
+    "O/E": "observed over expected risk; below 1, risk is overstated",
+    "Slope": "below 1, the highest risks are too high and the lowest too low",
+    "GND test": "Greenwood-Nam-D’Agostino: do observed and predicted risks agree, group by group?",
+}
 
 
 def comparison_output(contest: Contest) -> Output:
     results = results_table(contest.rows, _LABELS)
     alone = results["reference"].isna()
-    report = Report("Comparison of methods", list(_findings(contest)))
+    report = Report("Comparison of methods", list(_findings(contest)), glossary=dict(_GLOSSARY))
     report.headline = Table("headline", "", _by_entry(contest, _MAIN, limits=False))
     note = "95% limits are in brackets. The AUC is a mean over folds; the rest pool held-out risks."
     title = "Cross-validated discrimination and calibration"

@@ -38,8 +38,10 @@ class People:
         with under(key):
             if not isinstance(source, Population) and source.missing.imputations > 1:
                 raise InputError(
-                    "a score is developed on one imputation, which never sees the outcome.",
-                    "Leave this out. The imputation is repeated in every resample and fold.",
+                    "multiple imputation uses the outcome, which would leak into the predictors of "
+                    "those held out.",
+                    "Leave this out. One imputation, without the outcome, is learnt again in every "
+                    "resample and fold.",
                     key=("missing", "imputations"),
                 )
             _refuse_outcome(source, needs)

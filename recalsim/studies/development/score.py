@@ -1,6 +1,7 @@
 """From a cohort to one score, and how well that score does."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 
 from recalsim.arrays import Floats
 from recalsim.cohorts import COMPETING, Cohort
-from recalsim.errors import InputError, under
+from recalsim.errors import EstimationError, InputError, under
 from recalsim.expressions import Expression, walk
 from recalsim.fitting.fractional import positive_shift
 from recalsim.fitting.subsets import Trial
@@ -207,7 +208,9 @@ class Development:
         if self.scenario.selection.method != "all_subsets":
             few = len(built.terms.blocks) <= MOST_SIZED_TERMS
             unpenalised = self.scenario.selection.method != "lasso"
-            trials = built.search.all_subsets() if few and unpenalised else []
+            trials = []
+            with suppress(EstimationError):  # going forward, the full model need not exist
+                trials = built.search.all_subsets() if few and unpenalised else []
         best = {len(trial.terms): trial for trial in reversed(trials) if trial.terms}
         return [
             (t, recipe.model(self.cohort, built.terms, t.terms, built.search.fit(t.terms)))
@@ -227,7 +230,7 @@ class Development:
         """Of results.csv."""
         rows = self.apparent.rows({"evaluation": "apparent"})
         if self.replicates:
-            rows += bootstrap.corrected(self.apparent.scores, self.replicates)
+            rows += bootstrap.corrected(self.prediction, self.apparent.scores, self.replicates)
         if self.held_out:
             lost = {"measure": "failures", "estimate": self.held_out.causes[0].total()}
             averaged = [*scoring.over_repeats(self.cross_validated), lost]

@@ -16,15 +16,28 @@ from recalsim.studies.development.curves import Curves, Exhibits
 from recalsim.studies.development.recipe import RIVAL_EVENTS
 from recalsim.studies.development.score import Development, Tested
 from recalsim.studies.development.scoring import failed_folds, measure
-from recalsim.studies.names import KNOWN, label, shown
+from recalsim.studies.names import label, risk_text, shown
 from recalsim.studies.packaging import add_package
 from recalsim.studies.study import Output, results_table
 
 _HEADINGS = {
     "apparent": "Apparent",
-    "corrected": "Bootstrap-corrected",
+    "corrected": "Bootstrap",
     "cross_validated": "Cross-validated",
     "test": "Test cohort",
+}
+_BOOTSTRAP = {
+    "apparent": "Apparent",
+    "out_of_bag": "Out of bag",
+    "corrected": "Corrected, .632+",
+    "optimism": "Harrell’s optimism",
+    "harrell_corrected": "Apparent less that",
+}
+_GLOSSARY = {
+    "C, AUC": "how often someone with the event is given the higher risk; 0.5 is chance",
+    "Apparent": "measured on the people who were fitted, which flatters the score",
+    "Calibration slope": "below 1, the highest risks are too high and the lowest too low",
+    "O/E": "observed over expected risk; below 1, risk is overstated",
 }
 _BRIEF = ("harrell_c", "auc", "calibration_slope", "oe_ratio", "brier")
 _FULL = (
@@ -34,7 +47,7 @@ _FULL = (
 
 
 def score_output(work: Development) -> Output:
-    report = Report("Development of a risk score")
+    report = Report("Development of a risk score", glossary=dict(_GLOSSARY))
     results = results_table(work.rows, ["evaluation"])
     building.add_shapes(report, work)
     building.add_selection(report, work)
@@ -42,13 +55,8 @@ def score_output(work: Development) -> Output:
     building.add_checks(report, work)
     found = _by_evaluation(results)
     report.findings[1:1] = _findings(work, found)
-    note = (
-        "Apparent values are from the people who were fitted, and flatter the score. 95% limits "
-        "are in brackets; bootstrap-corrected ones are the apparent limits, moved by the optimism."
-    )
-    table = Table("performance", "Performance", results, note, lambda _: _layout(found, _FULL))
-    report.exhibits.insert(0, table)
-    report.headline = Table("headline", "", _layout(found, _BRIEF, limits=False))
+    report.exhibits[:0] = _performance_tables(work, results, found)
+    report.headline = Table("headline", "", _layout(found, _HEADINGS, _BRIEF, limits=False))
     report.exhibits += _evaluation_figures(work)
     _add_methods(report, work)
     work.plan.people.describe(report, "cohort")
@@ -63,6 +71,26 @@ def score_output(work: Development) -> Output:
         rows = [{"evaluation": "apparent", "measure": k, "estimate": v} for k, v in errors.items()]
         output.results = results_table([*work.rows, *rows], ["evaluation"])
     return output
+
+
+def _performance_tables(
+    work: Development, results: pd.DataFrame, found: Mapping[str, Scores]
+) -> Iterator[Table]:
+    threshold = work.scenario.threshold
+    note = (
+        "95% limits are in brackets. The bootstrap’s values are corrected by the .632+ rule, and "
+        "their limits are the apparent ones, moved. Decisions are at a threshold of "
+        + (f"{risk_text(threshold)}." if threshold else "each cohort’s observed risk.")
+    )
+    layout = _layout(found, _HEADINGS, _FULL)
+    yield Table("performance", "Performance", results, note, lambda _: layout)
+    if names := tuple(name for name in _FULL if name in found.get("optimism", ())):
+        note = (
+            "Out of bag, each sample’s score is tried on the people it lacks. Harrell’s correction "
+            "tries it on the whole cohort, most of whom it has seen, and so flatters a weak score."
+        )
+        both = _layout(found, _BOOTSTRAP, names, limits=False)
+        yield Table("bootstrap", "The bootstrap’s two corrections", both, note, appendix=True)
 
 
 def _evaluation_figures(work: Development) -> Exhibits:
@@ -118,9 +146,13 @@ def _by_evaluation(results: pd.DataFrame) -> dict[str, Scores]:
 
 
 def _layout(
-    found: Mapping[str, Scores], wanted: tuple[str, ...], *, limits: bool = True
+    found: Mapping[str, Scores],
+    headings: Mapping[str, str],
+    wanted: tuple[str, ...],
+    *,
+    limits: bool = True,
 ) -> pd.DataFrame:
-    columns = {title: found[key] for key, title in _HEADINGS.items() if key in found}
+    columns = {title: found[key] for key, title in headings.items() if key in found}
     rows = [
         [
             label(name),
@@ -142,30 +174,29 @@ def _findings(work: Development, found: Mapping[str, Scores]) -> Iterator[str]:
 
     ranking = next((name for name in ("harrell_c", "auc") if name in found["apparent"]), "")
     ways = {"cross_validated": "by cross-validation", "corrected": "by the bootstrap"}
+
+    def in_new_people(name: str) -> str:
+        each = ((value(key, name, limits=True), how) for key, how in ways.items())
+        return " and ".join(f"{text} {how}" for text, how in each if text)
+
     if ranking:
-        honest = [f"{text} {how}" for key, how in ways.items() if (text := value(key, ranking))]
-        after = f"Corrected for optimism, it is {' and '.join(honest)}."
+        honest = in_new_people(ranking)
         yield f"The apparent {label(ranking)} is {value('apparent', ranking)}. " + (
-            after if honest else "It is not corrected for optimism, and flatters the score."
+            f"Corrected for optimism, it is {honest}."
+            if honest
+            else "It is not corrected for optimism, and flatters the score."
         )
-        if (held_out := found.get("cross_validated", {}).get(ranking)) and held_out.lower <= 0.5:
-            yield (
-                "Cross-validation does not show the score to be better than chance. Where there is "
-                "little signal the bootstrap removes only part of the optimism."
-            )
-    slopes = [
-        f"{text} {how}" for key, how in ways.items() if (text := value(key, "calibration_slope"))
-    ]
-    if slopes and work.built.chosen:
-        yield (
-            f"The calibration slope to expect in new people is {' and '.join(slopes)}. "
-            "Below 1, the highest risks are too high and the lowest too low."
-        )
+        if any(found[way][ranking].lower <= 0.5 for way in ways if value(way, ranking)):
+            yield "The score is not shown to be better than chance."
+    if work.built.chosen and (slopes := in_new_people("calibration_slope")):
+        yield f"The calibration slope to expect in new people is {slopes}."
     if test := work.plan.test:
-        names = [
-            name for name in (ranking, "oe_ratio", "calibration_slope") if name in found["test"]
-        ]
-        values = "; ".join(f"{KNOWN[n][0]} {value('test', n, limits=True)}" for n in names)
+        words = {"oe_ratio": "O/E", "calibration_slope": "calibration slope"}
+        values = "; ".join(
+            f"{words.get(name) or label(name)} {value('test', name, limits=True)}"
+            for name in (ranking, *words)
+            if name in found["test"]
+        )
         yield f"In the test cohort of {test.size}: {values or 'see the table'}."
         if (ratio := found["test"].get("oe_ratio")) and not ratio.lower <= 1 <= ratio.upper:
             way = "over" if ratio.estimate < 1 else "under"
@@ -178,8 +209,9 @@ def _add_methods(report: Report, work: Development) -> None:
     scenario, steps = work.scenario, "imputation, knots, powers, selection and fitting"
     if work.replicates:
         report.methods.append(
-            f"Each of {work.replicates.count:,} bootstrap samples repeats the {steps}. Optimism is "
-            "the mean of a sample's score on itself less its score on the cohort. Choices made by "
+            f"Each of {work.replicates.count:,} bootstrap samples repeats the {steps}. Efron and "
+            "Tibshirani’s .632+ rule averages the apparent value with that among the people left "
+            "out of each sample, who weigh more the more the score is overfitted. Choices made by "
             "looking at this report are not repeated, and so not corrected for."
         )
     if work.held_out:

@@ -70,6 +70,7 @@ def _merged(grid: Grid[Either], outputs: list[Output], context: Context) -> Outp
             replace(exhibit, name=f"{exhibit.name}-{stem}", title=f"{exhibit.title}, with {name}")
             for exhibit in own.exhibits
         ]
+        report.glossary |= own.glossary
         report.methods += [text for text in own.methods if text not in report.methods]
         report.assumptions += [text for text in own.assumptions if text not in report.assumptions]
         if output.models:
