@@ -63,8 +63,8 @@ methods:
   Recalibrated: {score: {published: framingham_1991_cvd_death}, recalibrate: true}
   Logistic: logistic
   GAM: gam
-  Forest: {method: forest, trees: 50}
-  Boosting: boosting
+  Forest: {method: forest, trees: 50}                  # both lighter than the defaults, for a
+  Boosting: {method: boosting, learning_rate: 0.3}     # quick run at a small cost in AUC
 
 terms:                          # each set adds to those before it
   traditional: [age, sex, log(sbp), tc_hdl_ratio, diabetes]

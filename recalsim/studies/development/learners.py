@@ -100,7 +100,7 @@ def _logistic(training: Training, names: Sequence[str]) -> LogOdds:
 
 def _estimator(method: Method, training: Training) -> Any:
     from sklearn.base import clone
-    from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+    from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestRegressor
 
     if method.method is None:
         return clone(method.estimator, safe=False)
@@ -108,8 +108,10 @@ def _estimator(method: Method, training: Training) -> Any:
     # A leaf that expects a few of the rarer outcome gives a risk, where a smaller one gives a vote.
     leaf = math.ceil(2 * n / min(events, n - events))
     if method.method == "forest":
-        return RandomForestClassifier(
+        # Squared error on 0 and 1 grows the trees that Gini does, without coding classes for each.
+        return RandomForestRegressor(
             method.trees or FOREST_TREES,
+            max_features="sqrt",
             max_depth=method.depth,
             min_samples_leaf=max(10, leaf),
             max_samples=min(n, FOREST_SAMPLE),
@@ -159,7 +161,7 @@ def _fitted(estimator: Any, training: Training, rng: np.random.Generator) -> Log
             raise EstimationError(f"{type(estimator).__name__}: {error}") from error
 
     def log_odds(x: Floats) -> Floats:
-        risk = floats(attempt(estimator.predict_proba, x))
+        risk = floats(attempt(getattr(estimator, "predict_proba", None) or estimator.predict, x))
         risk = risk[:, -1] if risk.ndim == 2 else risk
         if risk.shape != (len(x),) or not ((risk >= 0) & (risk <= 1)).all():
             raise EstimationError("predict_proba did not give each person a probability.")
