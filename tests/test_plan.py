@@ -143,8 +143,10 @@ def test_every_design_is_costed_for_the_stated_targets():
 
 
 def test_costs_choose_a_nested_design_for_a_censored_outcome():
-    found = values(run(CENSORED, assay_cost=50, participant_cost=0, controls_per_case=2))
-    assert found["n"] == pytest.approx(3 * found["events"])
+    result = run(CENSORED, assay_cost=50, participant_cost=0)
+    found = values(result)
+    assert any("may be as cheap" in finding for finding in result.findings)
+    assert found["n"] == pytest.approx((1 + found["controls_per_case"]) * found["events"])
     assert found["participants"] == pytest.approx(10 * found["events"])
     assert found["cost"] == 50 * found["n"] < 50 * values(run(CENSORED))["n"]
 
@@ -222,6 +224,7 @@ def test_distributions_that_disagree_with_the_inputs_are_pointed_out():
         (MARKER | {"odds_ratio": 2}, "settles this already"),
         (MARKER | {"horizon": 10}, "hazard_ratio"),
         (MARKER | {"assurance": 0.8}, "none is stated"),
+        (MARKER | {"strata": 5}, "only matching"),
         (MARKER | {"assay_cost": 5}, "both costs"),
         (MARKER | {"controls_per_case": 20}, "only 9 non-events"),
         (CENSORED | {"design": "matched", "width_idi": 0.02}, "power alone"),

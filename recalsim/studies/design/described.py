@@ -7,11 +7,13 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
+from recalsim.cohorts import CohortFile, load_cohort
 from recalsim.cohorts.generating import Generator
 from recalsim.cohorts.needs import expression_needs, merge_needs, model_needs
 from recalsim.cohorts.population import Population
 from recalsim.errors import InputError, suggest, under
 from recalsim.expressions import Expression
+from recalsim.frames import to_frame
 from recalsim.metrics.estimate import Z
 from recalsim.metrics.measures import Options
 from recalsim.models import Model, ModelSource, Terms
@@ -66,10 +68,19 @@ class Described(Design):
     def imported(self) -> Model | None:
         return None
 
+    def _varying_inputs(self) -> list[str]:
+        """The imported model's. Pilot data cannot show the effect of one that everybody shares."""
+        model, pilot = self.imported, self.cohort.like
+        if model is None or not isinstance(pilot, CohortFile):
+            return list(model.inputs) if model else []
+        with under("cohort", "like"):
+            people = to_frame(load_cohort(pilot, model_needs(model)).cohort.columns)
+        return [name for name in model.inputs if people[name].nunique() > 1]
+
     @cached_property
     def _world(self) -> World:
         model, added = self.imported, self._added
-        stated = self.terms or [Expression.column(name) for name in (model.inputs if model else ())]
+        stated = self.terms or [Expression.column(name) for name in self._varying_inputs()]
         needs = merge_needs(model_needs(model) if model else (), expression_needs(stated + added))
         with under("cohort"):
             generator = Generator.of(self.cohort, self.horizon, stated + added, needs)

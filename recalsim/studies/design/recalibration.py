@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from recalsim.errors import InputError, under
+from recalsim.errors import EstimationError, InputError, under
 from recalsim.report.numbers import number
 from recalsim.settings import Proportion
 from recalsim.studies.design.plan import Criterion, Plan
@@ -62,19 +62,27 @@ class RecalibrationTargets(Design):
                 cause = "this model is not of a form that can be refitted to this outcome."
                 raise InputError(cause, "Leave out refit.", key=("remedies",))
             chosen.remove("refit")
-        least = {r: world.error(trials.REMEDIES[r](model, local), people) for r in chosen}
+        least = {}
+        findings = [f"The imported model's risks are off by {number(imported)} on average."]
+        for remedy in chosen:
+            try:
+                least[remedy] = world.error(trials.REMEDIES[remedy](model, local), people)
+            except EstimationError as error:  # an assumed input, say, has no coefficient to find
+                if self.remedies or remedy != "refit":
+                    raise
+                findings.append(f"A refit is left out: {error.cause}")
         return Plan(
             "recalibrate the model",
             setting,
-            [c for r in chosen for c in self._criteria(r, imported, least[r], len(people))],
+            [c for r in least for c in self._criteria(r, imported, least[r], len(people))],
             event_share,
             partial(trials.Recalibrating, world, model),
             "Each simulated study recalibrates the imported model on n local people. Its error is "
             "the mean absolute difference from the true risks of other local people. A baseline "
             "update keeps the coefficients, a slope update multiplies them by one factor, and a "
             "refit estimates them all.",
-            values={"error_imported": imported, **{f"least_error_{r}": least[r] for r in chosen}},
-            findings=[f"The imported model's risks are off by {number(imported)} on average."],
+            values={"error_imported": imported, **{f"least_error_{r}": least[r] for r in least}},
+            findings=findings,
             effort=world.effort,
         )
 

@@ -10,6 +10,7 @@ from recalsim.studies.design.plan import Plan
 from recalsim.studies.design.settings import Design
 
 _Cost = Annotated[float, Field(ge=0, le=1e12)]
+_STRATA = 10
 _DESIGNS = {"cohort": "cohort", "case_control": "case-control", "matched": "matched case-control"}
 
 
@@ -18,7 +19,7 @@ class Sampled(Design):
     """Whose marker is measured. Left out, the cheapest if costs are given, and else `cohort`."""
     controls_per_case: Annotated[int, Field(ge=1, le=100)] | None = None
     """Left out, the cheapest number if costs are given, and else 1."""
-    strata: Annotated[int, Field(ge=2, le=100)] = 10
+    strata: Annotated[int, Field(ge=2, le=100)] = _STRATA
     """For matching: strata of the baseline score, each with an equal share of the cases."""
     assay_cost: _Cost | None = None
     """Of measuring one person's marker."""
@@ -31,6 +32,10 @@ class Sampled(Design):
             self.refuse("controls_per_case", because="a cohort has all its controls assayed.")
         if self.assay_cost is not None or self.participant_cost is not None:
             self.require("assay_cost", "participant_cost", remedy="Give both costs; one may be 0.")
+        elif self.design is None and self.strata != _STRATA:
+            raise InputError(
+                "only matching uses strata.", 'Add "design: matched".', key=("strata",)
+            )
         return self
 
     @property

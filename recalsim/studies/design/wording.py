@@ -100,7 +100,7 @@ def _answer(solved: Solved) -> Iterator[str]:
     yield from map(capital, dict.fromkeys(answer.missed.values()))
     if plan.rival and (rival := solved.rival):
         yield (
-            f"{plan.rival.title} gives {rival.n:,} people, who would have "
+            f"For power, {plan.rival.title} gives {rival.n:,} people, who would have "
             f"{percent(rival.power, 0)} power."
         )
     if solved.cost is not None:
@@ -118,7 +118,17 @@ def _cost(solved: Solved) -> str:
         return f"{cost}. The cheapest is {cheapest}, at {best.cost:,.0f}."
     if len(solved.compared) == 1:
         return f"{cost} by {ours}, the only one that can be sized for these targets."
-    return f"{cost} by {ours}, the cheapest of the {len(solved.compared)} compared."
+    cost += f" by {ours}, the cheapest of the {len(solved.compared)} compared."
+    if close := [tables.design_text(one) for one in solved.compared[1:] if _as_cheap(one, best)]:
+        others = listing(close) if len(close) < 3 else f"{len(close)} others"
+        cost += f" Within Monte Carlo error, {others} may be as cheap."
+    return cost
+
+
+def _as_cheap(one: Solved, best: Solved) -> bool:
+    sizes = one.answer.n, best.answer.n
+    error = math.hypot(*(0 if math.isnan(size.mcse) else size.mcse / size.n for size in sizes))
+    return (one.cost or 0) < (best.cost or 0) * (1 + 2 * error)
 
 
 def _aims(solved: Solved) -> list[Criterion]:
