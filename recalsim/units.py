@@ -23,7 +23,6 @@ _ALIASES = {
     "inch": "in", "inches": "in", "feet": "ft", "pound": "lb", "percent": "%",
     "ng/ml": "ug/L", "pg/ml": "ng/L", "ug/ml": "mg/L", "mg/ml": "g/L",
 }  # fmt: skip
-TIME_UNITS = tuple(_KINDS["time"])
 
 # mmol/L in 1 mg/dL: the factors that guidelines and the published equations use.
 ANALYTES = {

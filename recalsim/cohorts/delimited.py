@@ -304,9 +304,9 @@ class _Text:
     def _rows(self) -> Iterator[tuple[int, Row]]:
         """Each row of data with its line. This is slow, and serves only an untidy file."""
         reader = _reader(self._lines(), self.delimiter)
-        line, nobody = self.first_line, ([], layout.filled(self.header))
+        line, header = self.first_line, layout.filled(self.header)
         for row in reader:
-            if self._is_list or layout.filled(row) not in nobody:
+            if self._is_list or layout.filled(row) not in ([], header):
                 yield line, row
             line = self.first_line + reader.line_num
 

@@ -103,7 +103,7 @@ def _is_footer(row: Row, label: str, seen: list[list[str]], width: int) -> bool:
     if width == 1 or len(cells) > max(1, width // 2):
         return False
     if _is_numeric(seen[0]):
-        return any(map(str.isalpha, label)) or not any(map(str.isalnum, label))
+        return len(row) == 1 or any(map(str.isalpha, label)) or not any(map(str.isalnum, label))
     # A name or an identifier such as P007, with little beside it, is a person.
     is_sentence = label.count(" ") > max(cell.count(" ") for cell in ["", *seen[0][:3]])
     return (is_sentence or len(row) < width) and not any(map(_NUMBER.fullmatch, cells))

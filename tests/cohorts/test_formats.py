@@ -109,6 +109,7 @@ SPELLINGS = {
     "separator line": "sep=;\n" + text(sep=";"),
     "empty rows": "".join([HEADER, "\n", *LINES[:300], f"{PAD}\n  \n", *LINES[300:], f"{PAD}\n\n"]),
     "footer": text() + "\nSource: the trial office, 1994\n(686 rows affected)\n",
+    "time stamp": text() + "\n2020-04-03 12:00\n",
     "padded footer": text() + f"End of report{PAD}\n",
     "footer above many empty rows": text() + f"End of report{PAD}\n" + f"{PAD}\n" * 99,
     "totals": text() + "Total,2111.9,299,36394,396,,161,3437,75457,66029,246\n",
