@@ -1,10 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from reference import shared_table
+from reference import DATA, shared_table
 
 from recalsim import InputError, RiskModel
 from recalsim.equations import published_models
+from scenarios import cli
 
 FAMILIES = "assign_v1 framingham_1991 framingham_2008 glasgow_women pce_2013 prevent_2023 score2"
 WOMAN = {"sex": "F", "age": 61, "tc_mgdl": 180, "hdl_mgdl": 47, "sbp": 124}
@@ -64,3 +65,13 @@ def test_rows_stay_aligned_and_those_out_of_range_are_counted(caplog):
 def test_refusals(change, horizon, message):
     with pytest.raises(InputError, match=message):
         RiskModel.load("framingham_2008_lipid").predict(pd.DataFrame([WOMAN | change]), horizon)
+
+
+@pytest.mark.parametrize("plan", ["validation", "recalibration"])
+def test_a_plan_takes_pilot_data_in_which_inputs_are_assumed(plan, tmp_path):
+    same = "sex: female, sbp: 130, bmi: 25, bp_treated: 0, smoker: 0, diabetes: 0"
+    (tmp_path / "plan.yaml").write_text(
+        f"study: design\nplan: {plan}\nhorizon: 10\nmodel: {{published: framingham_2008_bmi}}\n"
+        f"cohort: {{file: '{DATA}/rotterdam.csv', time: time, event: event, assume: {{{same}}}}}"
+    )
+    assert cli("check", tmp_path / "plan.yaml").exit_code == 0
