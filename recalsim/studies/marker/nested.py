@@ -132,7 +132,7 @@ class Nested:
     def df(self) -> int:
         return self.sample.markers
 
-    @property
+    @cached_property
     def pvalue(self) -> float:
         return float(chdtrc(float(self.df), self.statistic))
 

@@ -24,9 +24,10 @@ Cells = Sequence[Summarised]
 
 
 def write(report: Report, cells: Cells) -> None:
-    for finding in (_gains, _designs, _tests, _optimism, _coverage):
+    for finding in (_designs, _gains, _tests, _optimism, _coverage):
         report.findings += finding(cells)
     setups = [cell.setup for cell in cells]
+    report.glossary = wording.glossary(setups[0].names)
     report.methods += _methods(setups)
     report.assumptions += dict.fromkeys(text for setup in setups for text in _assumptions(setup))
 

@@ -24,6 +24,7 @@ from recalsim.studies.marker.wording import ANALYSES, THREE, TITLES
 
 _MOST_SERIES = 7
 _MOST_ROWS = 24
+_FEW = 12  # with more settings than this, tests and coverage go to the appendix
 _MOST_TABULATED = 200
 _PICTURED = 100_000
 _SMOOTH = (
@@ -49,6 +50,8 @@ def simulated_report(cells: Cells, vary: Mapping[str, Sequence[Any]], pictured: 
             data = data.dropna(axis=1, how="all")
             report.exhibits.append(Table(name, title, data, layout=layout, **how))
 
+    many = len(cells) > _FEW
+    report.exhibits += _dots(cells, "designs", "ΔAUC by analysis", _delta_auc_by_analysis)
     if pictured:
         report.exhibits += _gain_figure(cells, vary)
     table("gains", "The gains", _gains, _fixed, note=_GAINS_NOTE)
@@ -56,9 +59,8 @@ def simulated_report(cells: Cells, vary: Mapping[str, Sequence[Any]], pictured: 
     table(
         "designs", "Ways of analysing the sample", _designs, _fixed, note="Means over replicates."
     )
-    report.exhibits += _dots(cells, "designs", "ΔAUC by analysis", _delta_auc_by_analysis)
-    table("tests", "How often each test rejects", _tests, percent, note=_TESTS_NOTE)
-    if any(cell.value("lr_reject") < 0.9 for cell in cells):
+    table("tests", "How often each test rejects", _tests, percent, note=_TESTS_NOTE, appendix=many)
+    if not many and any(cell.value("lr_reject") < 0.9 for cell in cells):
         report.exhibits += _dots(cells, "tests", "How often each test rejects", _rejections)
     table("optimism", "Apparent and fresh-sample gains", _optimism, _fixed, note=_OPTIMISM_NOTE)
     table(
@@ -67,6 +69,7 @@ def simulated_report(cells: Cells, vary: Mapping[str, Sequence[Any]], pictured: 
         _coverage,
         percent,
         note=_COVERAGE_NOTE,
+        appendix=many,
     )
     if pictured:
         report.exhibits += _risks(typical(cells))
@@ -79,8 +82,8 @@ def simulated_report(cells: Cells, vary: Mapping[str, Sequence[Any]], pictured: 
 def _written(
     table: pd.DataFrame, labels: Sequence[str], write: Callable[[float], str]
 ) -> pd.DataFrame:
-    numbers = [name for name in table.select_dtypes(float) if name not in labels]
-    return table.assign(**{str(name): table[name].map(write) for name in numbers})
+    writers = {n: "{:g}".format if n in labels else write for n in table.select_dtypes(float)}
+    return table.assign(**{str(name): table[name].map(how) for name, how in writers.items()})
 
 
 def _fixed(value: float) -> str:
@@ -130,8 +133,12 @@ _TESTS_NOTE = (
 
 
 def _tests(cell: Summarised) -> Iterator[Row]:
-    if row := {title: cell.value(test) for test, title in TESTS.items() if test in cell.rows}:
-        errors = [cell.value(test, "mcse") for test in TESTS if test in cell.rows]
+    return _rates(cell, TESTS)
+
+
+def _rates(cell: Summarised, titles: Mapping[str, str]) -> Iterator[Row]:
+    if row := {title: cell.value(name) for name, title in titles.items() if name in cell.rows}:
+        errors = [cell.value(name, "mcse") for name in titles if name in cell.rows]
         yield row | {"largest Monte Carlo error": max(errors)}
 
 
@@ -141,8 +148,7 @@ _COVERAGE_NOTE = "A naive interval treats the fitted models as fixed."
 def _coverage(cell: Summarised) -> Iterator[Row]:
     kinds = {"_coverage": "", "_naive_coverage": " naive"}
     names = {g + kind: GAINS[g] + title for g in THREE for kind, title in kinds.items()}
-    if row := {title: cell.value(name) for name, title in names.items() if name in cell.rows}:
-        yield row
+    return _rates(cell, names)
 
 
 _OPTIMISM_NOTE = "Optimism is the gain where the models were fitted, less that in new people."

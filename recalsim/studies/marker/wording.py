@@ -10,6 +10,15 @@ from recalsim.studies.marker.gains import GAINS
 THREE = ("delta_auc", "idi", "nri_continuous")
 """The gains that the study sets side by side."""
 
+_KEYS = {"baseline_auc": "baseline AUC", "marker_auc": "marker AUC", "log_sd": "log SD"}
+_MEANINGS = {
+    "delta_auc": "The rise in the chance that someone with the event outranks someone without.",
+    "idi": "Integrated discrimination improvement: how much further apart the mean risks of "
+    "those with and without the event move.",
+    "nri_continuous": "Net reclassification improvement: the net share of events whose risk "
+    "rises, plus that of non-events whose risk falls. It runs from −2 to 2.",
+}
+
 ANALYSES = {
     "": "Offsets and weights",
     "_uncorrected": "No correction",
@@ -52,8 +61,16 @@ def leading(names: Collection[str]) -> list[str]:
     return [gain for gain in THREE if gain in names] or [g for g in GAINS if g in names][:3]
 
 
+def glossary(names: Collection[str]) -> dict[str, str]:
+    return {GAINS[gain]: _MEANINGS[gain] for gain in THREE if gain in names} | {
+        "Apparent": "Scored on the people that the models were fitted to, which flatters a gain."
+    }
+
+
 def describe(labels: Mapping[str, Any]) -> str:
-    return ", ".join(f"{key} {value}" for key, value in labels.items())
+    return ", ".join(
+        f"{_KEYS.get(key, key.replace('_', ' '))} {value}" for key, value in labels.items()
+    )
 
 
 def where(labels: Mapping[str, Any]) -> str:
