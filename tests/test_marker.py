@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import reference
+from scipy.stats import mannwhitneyu
 
 import recalsim
 from recalsim import api
@@ -10,6 +11,7 @@ from recalsim.errors import InputError
 from recalsim.metrics.binormal import Binormal
 from recalsim.studies.marker.populations import BinaryPopulation, CensoredPopulation, Marker
 from recalsim.studies.marker.sample import CaseControl
+from recalsim.studies.marker.settings import NormalScenario
 
 BASE = {"study": "marker", "baseline_auc": 0.75, "event_rate": 0.1, "effect_size": 0.5}
 COX = {"effect_size": None, "hazard_ratio": 1.65, "horizon": 10}
@@ -102,6 +104,22 @@ def test_the_censored_population_equals_the_reference_quadrature():
         assert solved == pytest.approx(theirs, abs=2e-4)
 
 
+@pytest.mark.parametrize(
+    ("keys", "auc"),
+    [
+        ({"effect_size": None, "marker_auc": 0.68, "correlation": 0.3}, 0.68),
+        ({"effect_size": 0.5, "marker_count": 2, "marker_correlation": 0.2}, 0.6382),
+        ({"effect_size": None, "markers": [{"hazard_ratio": 2}, {"marker_auc": 0.4}]}, 0.4),
+    ],
+)
+def test_a_censored_marker_has_the_auc_that_it_is_given(keys, auc):
+    population = NormalScenario.model_validate(scenario(horizon=10, **keys)).population()
+    people = population.draw(np.random.default_rng(1), 300_000)
+    cases, controls = (people.columns[[0, -1]][:, people.event == code] for code in (1, 0))
+    found = mannwhitneyu(cases, controls, axis=1).statistic / cases[0].size / controls[0].size
+    assert found == pytest.approx([0.75, auc], abs=0.005)  # three standard errors
+
+
 def test_cox_models_reach_the_exact_auc_at_the_horizon():
     keys = COX | {"dropout_rate": 0.05, "correlation": 0.3, "truth_n": 20_000}
     found = rows(scenario(**keys, n=10_000, replicates=30))
@@ -174,7 +192,9 @@ def test_strata_without_a_case_are_merged_so_that_the_weights_restore_the_cohort
         ({"odds_ratio": 2}, '"effect_size" settles this'),
         ({"effect_size": None}, "no effect stated"),
         ({"effect_size": None, "hazard_ratio": 2}, "needs a censored outcome"),
-        ({"horizon": 10}, "effect_size: this does not suit a censored outcome"),
+        (COX | {"hazard_ratio": None, "odds_ratio": 2}, "odds_ratio: this does not suit"),
+        ({"horizon": 10, "distribution": "binary"}, "effect_size: .* only hazard ratios"),
+        ({"horizon": 10, "effect_size": 3, "baseline_auc": 0.95}, "these AUCs at once"),
         ({"markers": [{"effect_size": 1}]}, '"markers" settles this'),
         ({"effect_size": None, "markers": [{}]}, "markers.0: the marker has no effect"),
         ({"prevalence": 0.2}, "distribution: binary"),

@@ -11,6 +11,7 @@ from scipy.stats import chi2
 import recalsim
 from recalsim.errors import InputError
 from recalsim.metrics import Options
+from recalsim.models import ModelSource
 from recalsim.studies.marker import analysis
 from recalsim.studies.marker.gains import Comparison
 from recalsim.studies.marker.nested import fit_nested, predict
@@ -140,6 +141,34 @@ def test_the_bootstrap_agrees_with_the_default_intervals():
         assert limits[0] == pytest.approx(limits[1], abs=0.4 * default.se[gain])
 
 
+def test_the_bootstrap_takes_the_optimism_out_of_noise_markers():
+    rng, noise = np.random.default_rng(1), [f"noise{j}" for j in range(8)]
+    gains = []
+    for seed in range(8):
+        frame = people(300, seed).assign(**{name: rng.normal(size=300) for name in noise})
+        result = run(frame, markers=noise, measures=["auc"], bootstrap=50)
+        gains.append(rows(result).estimate[["delta_auc", "delta_auc_corrected"]])
+    apparent, corrected = np.mean(gains, axis=0)
+    assert corrected < 0 < apparent  # in new people, fitted noise can only do harm
+    assert "Corrected for optimism" in result.findings[1]
+    assert list(result.table("gains"))[-1].lower() == "corrected for optimism"
+
+
+def test_a_marker_can_be_added_to_a_published_model():
+    rng, name = np.random.default_rng(1), "framingham_2008_lipid"
+    model, frame = ModelSource(published=name).model, people()
+    for column, about in model.described_inputs.items():
+        span = about.span or about.range
+        values = np.linspace(*span) if span else about.levels or [0, 1]
+        frame[column] = rng.choice(values, len(frame))
+    frame["time"] = rng.uniform(1, 15, len(frame))
+    frame["score"] = np.log(-np.log1p(-model.predict(frame, 10)))
+    for horizon in (10, 5):  # the model itself has no risk at 5 years, but its score serves
+        published = rows(run(frame, [], model={"published": name}, horizon=horizon))
+        by_hand = rows(run(frame, ["score"], horizon=horizon))
+        pd.testing.assert_frame_equal(published, by_hand, atol=1e-6)
+
+
 def test_row_order_and_units_change_nothing():
     frame = people()
     other = frame.sample(frac=1, random_state=1).assign(z=lambda d: 1000 * d.z + 5e4)
@@ -171,6 +200,7 @@ STRATA = {"stratum": lambda d: (d.x > 0) * 1, "cohort_cases": 500, "cohort_contr
 @pytest.mark.parametrize(
     ("changes", "keys", "message"),
     [
+        ({}, {"terms": []}, "no baseline model"),
         ({}, {"markers": ["x"]}, "in the baseline model already"),
         ({}, {"markers": ["2 * x"]}, "collinear"),
         ({"event": 0}, {}, "no events"),

@@ -32,15 +32,24 @@ def marker_coefficient(nested: Nested) -> Estimate:
 
 
 def bootstrap(
-    comparison: Comparison, measures: Sequence[str], resamples: int, rng: np.random.Generator
+    comparison: Comparison,
+    measures: Sequence[str],
+    resamples: int,
+    rng: np.random.Generator,
+    optimism: bool = False,
 ) -> dict[str, Estimate]:
-    """Percentile intervals with both models refitted in each resample, and the failures."""
-    found = points(comparison.nested, measures, comparison.options)
+    """Percentile intervals with both models refitted in each resample, and the failures.
+
+    `optimism` also scores each refit on the sample itself, for Harrell's correction.
+    """
+    sample, options = comparison.sample, comparison.options
+    found = points(comparison.nested, measures, options)
+    scored_on = [None, sample] if optimism else [None]
     draws = []
     for _ in range(resamples):
         try:
-            refitted = fit_nested(comparison.sample.resample(rng))
-            draws.append(list(points(refitted, measures, comparison.options).values()))
+            refit = fit_nested(sample.resample(rng))
+            draws.append([[*points(refit, measures, options, on).values()] for on in scored_on])
         except EstimationError:
             continue  # counted below
     if (failures := resamples - len(draws)) > _MOST_FAILURES * resamples:
@@ -48,9 +57,13 @@ def bootstrap(
             "the models could not be fitted in over a tenth of the bootstrap samples.",
             'Use fewer terms, or leave out "bootstrap".',
         )
-    spread, limits = np.std(draws, axis=0, ddof=1), np.quantile(draws, [0.025, 0.975], axis=0)
+    apparent, *tested = np.swapaxes(draws, 0, 1)
+    spread, limits = apparent.std(axis=0, ddof=1), np.quantile(apparent, [0.025, 0.975], axis=0)
     rows = zip(found.values(), spread.tolist(), *limits.tolist(), strict=True)
     estimates = {name: Estimate(*row) for name, row in zip(found, rows, strict=True)}
+    if optimism:
+        for name, excess in zip(found, (apparent - tested[0]).mean(axis=0).tolist(), strict=True):
+            estimates[f"{name}_corrected"] = Estimate(found[name] - excess)
     return estimates | {"bootstrap_failures": Estimate(failures)}
 
 

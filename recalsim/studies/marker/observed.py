@@ -17,8 +17,10 @@ from recalsim.cohorts import (
     expression_needs,
     load_cohort,
     merge_needs,
+    model_needs,
 )
 from recalsim.errors import InputError, under
+from recalsim.expressions import Expression
 from recalsim.levels import as_factor, as_numbers
 from recalsim.metrics.estimate import Estimate
 from recalsim.metrics.measures import LEVEL
@@ -32,6 +34,7 @@ from recalsim.studies.marker.nested import Nested, fit_nested
 from recalsim.studies.marker.sample import Sample, Sampling
 from recalsim.studies.marker.settings import CohortCounts, DataScenario
 
+_SCORE = "model score"
 _VAST = 1e12  # a cohort this large has no sampling error of its own: its event rate is known
 
 
@@ -43,6 +46,7 @@ class Data:
     prepared: PreparedCohort
     samples: Sequence[Sample]
     measures: tuple[str, ...]
+    notes: Sequence[str]
 
     @property
     def matched(self) -> bool:
@@ -58,19 +62,39 @@ def load(grid: Grid[DataScenario]) -> list[Data]:
         with cell.locating():
             _check_keys(scenario)
             needs = merge_needs(
-                expression_needs([*scenario.terms, *scenario.markers]), _needs(scenario.sampling)
+                model_needs(scenario.model.model) if scenario.model else {},
+                expression_needs([*scenario.terms, *scenario.markers]),
+                _needs(scenario.sampling),
             )
             if (key := repr([scenario.cohort.content(), needs])) not in read:
                 with under("cohort"):
                     read[key] = load_cohort(scenario.cohort, needs, seed=scenario.seed)
-            terms = NestedTerms.learn(scenario.terms, scenario.markers, read[key].cohort.columns)
-            samples = [_sample(scenario, terms, cohort) for cohort in read[key].imputations]
-            measures = scenario.measures_for(scenario.horizon is not None)
-        loaded.append(Data(cell, read[key], samples, measures))
+            loaded.append(_data(cell, read[key]))
     return loaded
 
 
+def _data(cell: Cell[DataScenario], prepared: PreparedCohort) -> Data:
+    scenario, cohorts, notes = cell.scenario, list(prepared.imputations), prepared.notes
+    baseline = scenario.terms
+    if scenario.model:
+        model, horizon = scenario.model.model, scenario.horizon
+        if (own := model.horizons) and own.only and (horizon or 0) not in own:
+            horizon = own.only[0]  # only its score is used, not its risks
+        with under("model"):
+            assessed = [model.assess(cohort.columns, horizon) for cohort in cohorts]
+        cohorts = [
+            replace(cohort, columns={**cohort.columns, _SCORE: one.score})
+            for cohort, one in zip(cohorts, assessed, strict=True)
+        ]
+        baseline, notes = [Expression.column(_SCORE), *baseline], (*notes, *assessed[0].notes)
+    terms = NestedTerms.learn(baseline, scenario.markers, cohorts[0].columns)
+    samples = [_sample(scenario, terms, cohort) for cohort in cohorts]
+    return Data(cell, prepared, samples, scenario.measures_for(scenario.horizon is not None), notes)
+
+
 def _check_keys(scenario: DataScenario) -> None:
+    if not (scenario.terms or scenario.model):
+        raise InputError("there is no baseline model.", 'Add "terms", "model" or both.')
     timed = scenario.cohort.time is not None
     if timed and scenario.horizon is None:
         raise InputError("a cohort with follow-up needs a horizon.", 'Add "horizon" at the top.')
@@ -185,7 +209,9 @@ def _estimates(data: Data, comparison: Comparison, imputation: int) -> dict[str,
         found["marker_coefficient"] = analysis.marker_coefficient(nested)
     if scenario.bootstrap:
         rng = random_stream(scenario.seed, "bootstrap", imputation + 1)
-        found |= analysis.bootstrap(comparison, data.measures, scenario.bootstrap, rng)
+        found |= analysis.bootstrap(
+            comparison, data.measures, scenario.bootstrap, rng, optimism=True
+        )
     else:
         found |= comparison.estimates(data.measures)
     if scenario.sampling:

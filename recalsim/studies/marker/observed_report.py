@@ -32,9 +32,10 @@ Row = dict[str, Any]
 def observed_report(cells: Sequence[Analysed], pictured: bool) -> Report:
     first = cells[0]
     scenario, prepared = first.data.cell.scenario, first.data.prepared
-    report = Report(f"What {_markers(first)} adds" if len(cells) == 1 else "What the markers add")
+    report = Report(f"The gain from {_markers(first) if len(cells) == 1 else 'the markers'}")
     for cell in cells[:_MOST_DESCRIBED]:
         report.findings += _findings(cell)
+    report.glossary = wording.glossary(first.estimates)
 
     def table(
         name: str, title: str, rows: Callable[[Analysed], Iterable[Row]], **options: Any
@@ -48,7 +49,7 @@ def observed_report(cells: Sequence[Analysed], pictured: bool) -> Report:
     report.headline = next(iter(report.tables), None)
     table("benchmarks", "Beside markers of known strength", _benchmarks, note=_BENCHMARK_NOTE)
     table("designs", "With and without the correction for sampling", _designs)
-    table("reclassification", "Reclassification", _moves, note=_MOVES_NOTE, layout=_with_intervals)
+    table("reclassification", "Reclassification", _moves, note=_MOVES_NOTE, layout=_as_percentages)
     if pictured:
         whose = f"Apparent risks in {prepared.name}{wording.where(first.data.cell.labels)}."
         report.exhibits += risk_exhibits(first.comparison, whose)
@@ -62,10 +63,20 @@ def observed_report(cells: Sequence[Analysed], pictured: bool) -> Report:
     options = first.comparison.options
     report.methods += [wording.models(scenario.horizon, options), wording.TESTING]
     report.methods += [wording.intervals(scenario.bootstrap), wording.decisions(options)]
-    report.assumptions += dict.fromkeys(note for c in cells for note in c.data.prepared.notes)
+    report.assumptions += dict.fromkeys(note for c in cells for note in c.data.notes)
+    if scenario.model:
+        report.methods.append(
+            f"Both models have the score of {scenario.model.name} as a term, with its coefficient "
+            "refitted, so the markers get no credit for mending that model's calibration."
+        )
     if scenario.sampling:
         report.methods.append(wording.CORRECTION)
         report.assumptions.append("Every stratum of the cohort is represented in the sample.")
+    if scenario.bootstrap:
+        report.methods.append(
+            "Optimism is the mean fall in a measure when the models of a bootstrap sample are "
+            "scored on the original people."
+        )
     if len(first.fits) > 1:
         report.methods.append(
             f"Estimates pool {len(first.fits)} imputations by Rubin's rules, and the test by the "
@@ -99,14 +110,18 @@ def _findings(cell: Analysed) -> Iterator[str]:
         start = found.get("auc_baseline")
         baseline = f", from a baseline AUC of {number(start.estimate, 3)}," if start else ""
         yield f"{adding}{baseline} gives an apparent {listing(gains)}."
+    corrected = {name: found.get(f"{name}_corrected") for name in wording.leading(found)}
+    if gains := [f"{GAINS[name]} {number(e.estimate)}" for name, e in corrected.items() if e]:
+        yield f"Corrected for optimism, the gains to expect in new people are {listing(gains)}."
     if "lr_reject" in found and not found["lr_reject"].estimate:
         yield "Noise alone gives positive apparent gains, so these are no evidence for the marker."
     elif nri := found.get("nri_continuous"):
         low, high = wording.strength(nri.lower), wording.strength(nri.upper)
         doubt = "" if low == high else f", though its interval runs from {low} to {high}"
         yield f"By its NRI(>0) the addition is {wording.strength(nri.estimate)}{doubt}."
-    if (relative := found.get("relative_idi")) and not math.isnan(relative.estimate):
-        terms = len(cell.data.cell.scenario.terms)
+    scenario, relative = cell.data.cell.scenario, found.get("relative_idi")
+    terms = len(scenario.terms) + (len(scenario.model.model.inputs) if scenario.model else 0)
+    if terms > 1 and relative and not math.isnan(relative.estimate):
         yield (
             f"The relative IDI is {_text(relative)}. A marker as strong as the average of the "
             f"baseline terms would give about 1/{terms}, or {number(1 / terms, 2)}."
@@ -122,7 +137,11 @@ def _findings(cell: Analysed) -> Iterator[str]:
 
 def _measures(cell: Analysed) -> list[Row]:
     found = cell.estimates
-    return [{"measure": TITLES[name], **asdict(found[name])} for name in found if name in TITLES]
+    rows = {n: {"measure": TITLES[n], **asdict(found[n])} for n in found if n in TITLES}
+    for name, row in rows.items():
+        if corrected := found.get(f"{name}_corrected"):
+            row["corrected for optimism"] = corrected.estimate
+    return list(rows.values())
 
 
 def _gains(cell: Analysed) -> list[Row]:
@@ -130,12 +149,13 @@ def _gains(cell: Analysed) -> list[Row]:
 
 
 def _with_intervals(table: pd.DataFrame) -> pd.DataFrame:
-    """`estimate`, `lower` and `upper` in one cell, whatever prefix they share."""
-    prefix = "observed_" if "observed_estimate" in table else ""
-    columns = [prefix + name for name in ("estimate", "lower", "upper", "se")]
+    """`estimate`, `lower` and `upper` in one cell."""
+    columns = ["estimate", "lower", "upper", "se"]
     texts = [interval(*row) for row in table[columns[:3]].itertuples(index=False)]
-    name = "observed risk" if prefix else "ratio" if "coefficient" in table else "estimate"
-    return table.drop(columns=columns).assign(**{f"{name} (95% interval)": texts})
+    name = "ratio" if "coefficient" in table else "estimate"
+    shown = table.drop(columns=columns)
+    shown.insert(list(table).index("estimate"), f"{name} (95% interval)", texts)
+    return shown
 
 
 _BENCHMARK_NOTE = (
@@ -167,6 +187,17 @@ def _designs(cell: Analysed) -> Iterator[Row]:
 
 
 _MOVES_NOTE = "Shares and risks allow for censoring and sampling. The counts are of people."
+
+
+def _as_percentages(table: pd.DataFrame) -> pd.DataFrame:
+    observed = [f"observed_{name}" for name in ("estimate", "lower", "upper", "se")]
+    texts = [
+        interval(risk, low, high, 1) for risk, low, high in 100 * table[observed[:3]].to_numpy()
+    ]
+    shares = {name: table[name].map(percent) for name in table.filter(like="share of").columns}
+    return table.drop(columns=observed).assign(
+        **shares, **{"observed risk, % (95% interval)": texts}
+    )
 
 
 def _moves(cell: Analysed) -> Iterator[Row]:

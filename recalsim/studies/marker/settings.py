@@ -13,6 +13,7 @@ from recalsim.expressions import Expression
 from recalsim.metrics import binormal
 from recalsim.metrics.measures import Options
 from recalsim.metrics.reclassification import check_cuts
+from recalsim.models import ModelSource
 from recalsim.scenario import Scenario
 from recalsim.settings import People, Positive, Proportion, Section
 from recalsim.studies.marker.populations import (
@@ -57,7 +58,7 @@ class MarkerSettings(Section):
     hazard_ratio: _Ratio | None = None
     """As the odds ratio, for a censored outcome. It needs a horizon."""
     marker_auc: Proportion | None = None
-    """The AUC of the marker on its own."""
+    """The AUC of the marker on its own; for a censored outcome, at the horizon."""
     correlation: float = 0.0
     """With the baseline score: within events and non-events, or in all of a censored cohort."""
     distribution: Distribution = "normal"
@@ -75,9 +76,16 @@ class MarkerSettings(Section):
         for key, kind in (("log_sd", "lognormal"), ("prevalence", "binary")):
             if self.distribution != kind:
                 _refuse_unused(self, (key,), "this has no effect.", f'Add "distribution: {kind}".')
-        effect = self._log_hazard_ratio() if censored else self._difference(baseline_auc)
-        shape = self.distribution, self.log_sd, self.prevalence, self.reliability
-        return Marker(effect, self.correlation, *shape)
+        shape = self.correlation, self.distribution, self.log_sd, self.prevalence, self.reliability
+        if not censored:
+            return Marker(self._difference(baseline_auc), *shape)
+        if self._stated() == "odds_ratio":
+            remedy = 'Give "hazard_ratio", or leave out "horizon" for a binary outcome.'
+            raise InputError("this does not suit a censored outcome.", remedy, key=("odds_ratio",))
+        if self.hazard_ratio:
+            return Marker(math.log(self.hazard_ratio), *shape)
+        auc = self.marker_auc or binormal.auc_from_effect(self.effect_size or 0.0)
+        return Marker(0.0, *shape, own_auc=auc)
 
     def _stated(self) -> str:
         given = [key for key in _EFFECTS if getattr(self, key) is not None]
@@ -86,13 +94,6 @@ class MarkerSettings(Section):
         if len(given) > 1:
             raise InputError(f'"{given[0]}" settles this already.', "Keep one.", key=(given[1],))
         return given[0]
-
-    def _log_hazard_ratio(self) -> float:
-        stated = self._stated()
-        if self.hazard_ratio is None:
-            remedy = 'Give "hazard_ratio", or leave out "horizon" for a binary outcome.'
-            raise InputError("this does not suit a censored outcome.", remedy, key=(stated,))
-        return math.log(self.hazard_ratio)
 
     def _difference(self, baseline_auc: float) -> float:
         if self._stated() == "hazard_ratio":
@@ -219,11 +220,21 @@ class NormalScenario(MarkerSettings, Simulated):
         return auc
 
     def population(self) -> BinaryPopulation | CensoredPopulation:
-        shared = self.baseline_auc, self.event_rate, self._markers(), self.marker_correlation
-        if self.horizon is not None:
-            return CensoredPopulation(*shared, horizon=self.horizon, dropout_rate=self.dropout_rate)
-        _refuse_unused(self, ("dropout_rate",), "this needs follow-up.", 'Add "horizon".')
-        return BinaryPopulation(*shared)
+        markers = self._markers()
+        shared = self.baseline_auc, self.event_rate, markers, self.marker_correlation
+        if self.horizon is None:
+            _refuse_unused(self, ("dropout_rate",), "this needs follow-up.", 'Add "horizon".')
+            return BinaryPopulation(*shared)
+        if any(m.own_auc is not None for m in markers) and any(
+            m.distribution == "binary" for m in markers
+        ):
+            raise InputError(
+                "a censored cohort with a binary marker takes only hazard ratios.",
+                'Give each marker a "hazard_ratio".',
+                key=("markers" if self.markers else self._stated(),),
+            )
+        cohort = CensoredPopulation(*shared, horizon=self.horizon, dropout_rate=self.dropout_rate)
+        return cohort.with_effects()
 
     def _markers(self) -> tuple[Marker, ...]:
         outcome = self.baseline_auc, self.horizon is not None
@@ -279,8 +290,10 @@ class DataScenario(Analysis):
 
     cohort: CohortFile
     """The file and its outcome."""
-    terms: _Terms
-    """The baseline model."""
+    model: ModelSource | None = None
+    """An existing model, whose score is the first term of the baseline model."""
+    terms: list[Expression] = Field(default_factory=list)
+    """The baseline model, or what it has besides the score of "model"."""
     markers: _Terms
     """The terms that are added, all at once."""
     sampling: CohortCounts | None = None
