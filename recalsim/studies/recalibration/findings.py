@@ -221,6 +221,7 @@ def glossary(view: View) -> dict[str, str]:
 
 def methods(view: View) -> Iterator[str]:
     scenario, plan = view.reference.scenario, view.plan
+    competing = "competing" in plan.kinds.values()
     if plan.binary:
         yield "Fits are logistic regressions, with the intercept at the mean of every column."
     else:
@@ -228,12 +229,16 @@ def methods(view: View) -> Iterator[str]:
             f"Fits are Cox regressions on all follow-up, with {scenario.ties.title()}’s rule "
             f"for ties. Risk by time {scenario.horizon:g} is 1 − S^exp(Σ b (x − m)): S is the "
             "baseline survival at the means m of every column, and b are the coefficients. "
-            "Observed risk is Kaplan-Meier. Slope and C use follow-up censored at the horizon."
+            f"Observed risk is {'Aalen-Johansen' if competing else 'Kaplan-Meier'}. Slope and C "
+            "use follow-up censored at the horizon."
         )
-    if "competing" in plan.kinds.values():
+    if competing:
+        yield "Fitted risks allow for the competing event by a Cox model for each cause."
+    if any(isinstance(task.recipe, Update) and not task.route.fitted for task in view.tasks):
         yield (
-            "With a competing event, absolute risk comes from one Cox model for each cause, by the "
-            "product limit, and observed risk is Aalen-Johansen."
+            "Where a given model has a baseline and coefficients for each cause in the cohort, "
+            "BASELINE and SLOPE update it stratum by stratum. Otherwise they rescale it as a "
+            "whole, by regressing the outcome by the horizon on its transformed risk."
         )
     if any("gnd" in task.measures for task in view.tasks):
         merging = f"A group with fewer than {scenario.min_events} events joins its neighbour."

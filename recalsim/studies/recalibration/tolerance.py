@@ -22,12 +22,13 @@ _WORDS = {
     "rate_error": "Relative error of the local rates",
     "local_n": "People in the local sample",
 }
+_OF_COHORT = {"n": "People", "loss": "Share lost to follow-up", "risk": "Mean risk"}
 
 
 def axis_label(key: str) -> str:
     parts = key.split(".")
-    if len(parts) == 3 and parts[::2] == ["cohorts", "n"]:
-        return f"People in {parts[1]}"
+    if len(parts) == 3 and parts[0] == "cohorts" and parts[2] in _OF_COHORT:
+        return f"{_OF_COHORT[parts[2]]} in {parts[1]}"
     return _WORDS.get(setting_of(key) or key, key)
 
 
