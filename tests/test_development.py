@@ -258,6 +258,8 @@ def test_a_score_with_no_terms_gives_everyone_the_same_risk(tmp_path):
     assert "chose no term" in result.findings[0]
     assert value(result, "cross_validated", "harrell_c") == 0.5
     assert value(result, "corrected", "harrell_c") == 0.5
+    assert np.isnan(value(result, "corrected", "harrell_c", "lower"))
+    assert "The score is not shown to be better than chance." in result.findings
     result.save(tmp_path, report=False)
     assert recalsim.RiskModel.load(tmp_path / "model.yaml").predict(people, 5).nunique() == 1
 

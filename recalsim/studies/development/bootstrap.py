@@ -130,9 +130,10 @@ def corrected(prediction: Prediction, apparent: Scores, replicates: Replicates) 
 
 
 def _moved(evaluation: str, name: str, apparent: Estimate, to: float, mcse: float) -> Row:
-    """The apparent interval moves with the estimate."""
-    shift = to - apparent.estimate
-    moved = Estimate(to, apparent.se, apparent.lower + shift, apparent.upper + shift)
+    """The apparent interval moves with the estimate. A score with no terms has none to move."""
+    shift, moved = to - apparent.estimate, Estimate(to)
+    if apparent.se > 1e-12:
+        moved = Estimate(to, apparent.se, apparent.lower + shift, apparent.upper + shift)
     return {"evaluation": evaluation, "measure": name, **asdict(moved), "mcse": mcse}
 
 

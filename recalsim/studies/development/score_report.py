@@ -186,7 +186,7 @@ def _findings(work: Development, found: Mapping[str, Scores]) -> Iterator[str]:
             if honest
             else "It is not corrected for optimism, and flatters the score."
         )
-        if any(found[way][ranking].lower <= 0.5 for way in ways if value(way, ranking)):
+        if not all(found[way][ranking].lower > 0.5 for way in ways if value(way, ranking)):
             yield "The score is not shown to be better than chance."
     if work.built.chosen and (slopes := in_new_people("calibration_slope")):
         yield f"The calibration slope to expect in new people is {slopes}."
