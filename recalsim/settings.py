@@ -31,6 +31,9 @@ MAX_ROWS = 50_000_000
 def _not_a_percentage(value: Any) -> Any:
     if isinstance(value, str) and value.strip().endswith("%"):
         raise InputError(f"{value} is a percentage.", "Write a proportion: 0.1 for 10%.")
+    if isinstance(value, int | float) and 1 < value < 100:
+        remedy = f"If this is a percentage, write {value / 100:g}."
+        raise InputError(f"{value} is not allowed here: a proportion is less than 1.", remedy)
     return value
 
 

@@ -35,7 +35,8 @@ class Hazard:
         return self.level * np.exp(self.power * lp[row]) if self.power else np.array(self.level)
 
     def cumulative(self, lp: Floats, time: Floats | float) -> Floats:
-        elapsed, early = np.asarray(time) ** self.shape, self._rate(lp, self.row)
+        elapsed: Floats = np.asarray(time) ** self.shape
+        early = self._rate(lp, self.row)
         if self.late_row is None:
             return early * elapsed
         before = np.minimum(elapsed, self.change_at**self.shape)

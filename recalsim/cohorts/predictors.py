@@ -119,7 +119,7 @@ def _correlate(z: Floats, root: Floats) -> None:
 def shares(predictor: Predictor) -> Floats:
     """Of its levels, rescaled to sum to 1: printed percentages are rounded."""
     given = list((predictor.levels or {}).values())
-    return np.array(given) / sum(given)
+    return floats(given) / math.fsum(given)
 
 
 @cache
