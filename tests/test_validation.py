@@ -276,6 +276,30 @@ def test_a_grid_labels_its_rows():
     assert len(result.report.headline.shown) == 4
 
 
+def test_the_report_of_a_grid_covers_every_setting():
+    given = scenario(people(), measures=["oe", "net_benefit"], subgroups=["sex"])
+    result = run(given | {"vary": {"threshold": [0.2, 0.3], "horizon": [3, 5]}}, report=True)
+    alone = run(given | {"threshold": 0.3, "horizon": 5})
+    for name in ("calibration", "decisions", "subgroup_calibration"):
+        last = result.tables[name].query("threshold == 0.3 and horizon == 5")
+        assert last["estimate"].tolist() == alone.tables[name]["estimate"].tolist()
+        assert len(result.table(name)) == 4 * len(alone.table(name))
+    assert any(text.endswith(f"0.3, horizon 5. {alone.findings[0]}") for text in result.findings)
+    assert (
+        len(set(result.report.methods)) == len(result.report.methods) == len(alone.report.methods)
+    )
+    assert {f"decision_curve_{number}" for number in range(1, 5)} <= set(result.figures)
+    curves = result.tables["decision_curve"]
+    assert curves["threshold (setting)"].nunique() == 2 < curves["threshold"].nunique()
+
+
+def test_each_setting_of_a_grid_keeps_its_fitted_model():
+    models, vary = {"own": {"fit": ["age"]}}, {"models.own.fit": [["age"], ["age", "x"]]}
+    given = scenario(people(), models=models, measures=["oe"], vary=vary)
+    result = run(given | {"derivation": given["cohort"]})
+    assert [len(model.coefficients) for model in result.models.values()] == [1, 2]
+
+
 @pytest.mark.parametrize(
     ("keys", "message"),
     [

@@ -1,6 +1,6 @@
 """Every measure of every model, in the whole cohort and in parts of it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -64,10 +64,16 @@ class Scorer:
     details: bool = True
     """False leaves out comparisons and tables by group."""
 
-    def whole(self, predictions: Mapping[str, Prediction], subgroup: str) -> Scores:
-        scores = Scores()
-        for name, prediction in predictions.items():
-            self._score(scores, Labels(name, None, subgroup), prediction)
+    def whole(
+        self,
+        predictions: Mapping[str, Prediction],
+        subgroup: str,
+        each: Callable[..., Iterable[Scores]] = map,
+    ) -> Scores:
+        """`each` maps over the models, and may do so on threads."""
+        scores, labels = Scores(), [Labels(name, None, subgroup) for name in predictions]
+        for one in each(self._score, labels, predictions.values()):
+            scores.extend(one)
         (reference, old), *others = predictions.items()
         for name, new in others if self.details else ():
             self._compare(scores, Labels(name, reference, subgroup), new, old)
@@ -92,7 +98,8 @@ class Scorer:
             {name: p.take(rows, outcome) for name, p in predictions.items()}, subgroup
         )
 
-    def _score(self, scores: Scores, labels: Labels, prediction: Prediction) -> None:
+    def _score(self, labels: Labels, prediction: Prediction) -> Scores:
+        scores = Scores()
         scores.add(labels, _counts(prediction.outcome.n, prediction.outcome.events))
         for name in self.measures:
             if score := MEASURES[name].score:
@@ -109,6 +116,7 @@ class Scorer:
             if any(group.merged for group in groups):
                 groups = prediction.table(self.options.groups, 0)
             scores.tenths += _group_rows(labels, groups)
+        return scores
 
     def _compare(self, scores: Scores, labels: Labels, new: Prediction, old: Prediction) -> None:
         for name in self.measures:

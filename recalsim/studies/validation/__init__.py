@@ -1,7 +1,6 @@
 """Validate and compare risk models on a cohort."""
 
 from collections.abc import Iterator
-from functools import partial
 
 import pandas as pd
 
@@ -11,13 +10,13 @@ from recalsim.report import Figure, Report, Table
 from recalsim.scenario import Grid
 from recalsim.simulation.workers import cores
 from recalsim.studies.cohort_tables import cohort_tables
-from recalsim.studies.layouts import LIMITS, measures_in_columns
-from recalsim.studies.scorer import ALL, Labels
+from recalsim.studies.scorer import Labels
 from recalsim.studies.study import Context, Output, Study, results_table
 from recalsim.studies.validation import tables
 from recalsim.studies.validation.analysis import Analysis
 from recalsim.studies.validation.figures import Figures
 from recalsim.studies.validation.findings import findings, glossary
+from recalsim.studies.validation.grids import MOST_DESCRIBED, Setting, joint_report
 from recalsim.studies.validation.inputs import Inputs, generate
 from recalsim.studies.validation.methods import assumptions, methods
 from recalsim.studies.validation.settings import Validation
@@ -45,31 +44,28 @@ def _checked(scenario: Validation, threads: int) -> Analysis:
 
 
 def run(grid: Grid[Validation], context: Context) -> Output:
-    parts, output = [], None
-    for cell in grid:
+    parts, settings, models = [], [], {}
+    for number, cell in enumerate(grid, 1):
         with cell.locating():
             analysis = _checked(cell.scenario, context.runner.workers or cores())
             rows = results_table(analysis.rows(), Labels._fields)
-            parts.append(rows.assign(**cell.labels))
-            if output is None:
-                local = {name: one.model for name, one in analysis.inputs.local_models.items()}
-                output = Output(rows, _report(analysis, rows, context), models=local)
-    assert output is not None
-    output.results = results_table(pd.concat(parts), [*grid.keys, *Labels._fields])
-    if grid.keys:
-        _add_grid(output.report, output.results, grid)
-    return output
+            report = _report(analysis, rows, drawn=context.report and number <= MOST_DESCRIBED)
+        parts.append(rows.assign(**cell.labels))
+        settings.append(setting := Setting(cell.labels, report))
+        for name, local in analysis.inputs.local_models.items():
+            models[f"{name}, {setting.name}" if grid.keys else name] = local.model
+    results = results_table(pd.concat(parts), [*grid.keys, *Labels._fields])
+    report = joint_report(settings, results) if grid.keys else settings[0].report
+    return Output(results, report, models=models)
 
 
-def _report(analysis: Analysis, rows: pd.DataFrame, context: Context) -> Report:
+def _report(analysis: Analysis, rows: pd.DataFrame, *, drawn: bool) -> Report:
     rows = rows.drop(columns=["mcse", "exact"])
     models = list(analysis.inputs.scenario.models)
     subject = " and ".join(models) if len(models) < 3 else f"{len(models)} risk models"
     return Report(
         title=f"Validation of {subject}",
-        exhibits=list(
-            _exhibits(analysis, rows, Figures(analysis, rows) if context.report else None)
-        ),
+        exhibits=list(_exhibits(analysis, rows, Figures(analysis, rows) if drawn else None)),
         findings=list(findings(analysis)),
         methods=list(methods(analysis)),
         assumptions=list(assumptions(analysis)),
@@ -119,21 +115,6 @@ def _described_by(analysis: Analysis) -> str | None:
         subgroups and len(subgroups[0]) == 1 and len(analysis.divisions[0].labels) <= _MOST_COLUMNS
     )
     return subgroups[0][0].name if few else None
-
-
-def _add_grid(report: Report, results: pd.DataFrame, grid: Grid[Validation]) -> None:
-    wanted = ("observed", "oe_ratio", "calibration_slope", "harrell_c", "auc", "high_risk_share")
-    overall = (results["subgroup"] == ALL) & results["measure"].isin(wanted)
-    keys = {key: key for key in grid.keys} | {"model": "Model"}
-    layout = partial(measures_in_columns, keys, wanted)
-    report.headline = Table("grid", "Every setting", results[overall], LIMITS, layout)
-    report.exhibits.insert(0, report.headline)
-    first = ", ".join(f"{key} {value}" for key, value in grid.cells[0].labels.items())
-    report.findings.insert(
-        0,
-        f"The first table covers all {len(grid)} settings, as results.csv does. "
-        f"The rest of this report is for the first: {first}.",
-    )
 
 
 STUDY = Study([Validation], run, check, generate=generate)

@@ -1,6 +1,6 @@
 """The numbers of one validation."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -91,15 +91,14 @@ class Analysis:
             parts.setdefault(label, (at_sites, rows))
 
         def score(label: str) -> Scores:
-            if label == ALL:
-                return scorer.whole(predictions, ALL)
             own, rows = parts[label]
             return own.part(predictions, label, rows)
 
-        scores = Scores()
         # The kernels and numpy release the interpreter, so threads do run side by side.
         with ThreadPoolExecutor(min(self.threads, _MOST_THREADS)) as threads:
-            for part in (threads.map if parts and self.threads > 1 else map)(score, [ALL, *parts]):
+            each: Callable[..., Iterable[Scores]] = threads.map if self.threads > 1 else map
+            scores = scorer.whole(predictions, ALL, each)
+            for part in each(score, parts):
                 scores.extend(part)
         return scores
 

@@ -1,0 +1,102 @@
+"""One report from those of a grid's cells."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from recalsim.report import Figure, Report, Table
+from recalsim.studies.layouts import LIMITS, measures_in_columns
+from recalsim.studies.scorer import ALL
+
+MOST_DESCRIBED = 4  # settings with findings and figures of their own
+_HEADLINE = ("observed", "oe_ratio", "calibration_slope", "harrell_c", "auc", "high_risk_share")
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    labels: dict[str, Any]
+    report: Report
+
+    @property
+    def name(self) -> str:
+        return ", ".join(f"{key} {value}" for key, value in self.labels.items())
+
+
+def joint_report(settings: Sequence[Setting], results: pd.DataFrame) -> Report:
+    """Tables and methods cover every setting. What all have in common is given once."""
+    overall = results[(results["subgroup"] == ALL) & results["measure"].isin(_HEADLINE)]
+    keys = {key: key for key in settings[0].labels} | {"model": "Model"}
+    layout = partial(measures_in_columns, keys, _HEADLINE)
+    headline = Table("grid", "Every setting", overall, LIMITS, layout)
+    findings = list(_sentences(settings[:MOST_DESCRIBED], "findings"))
+    if len(settings) > MOST_DESCRIBED:
+        scope = (
+            f"The tables cover all {len(settings):,} settings. These findings and the figures are "
+            f"for the first {MOST_DESCRIBED}."
+        )
+        findings.insert(0, scope)
+    return replace(
+        settings[0].report,
+        headline=headline,
+        exhibits=[*([headline] if len(overall) else []), *_exhibits(settings)],
+        findings=findings,
+        methods=list(_sentences(settings, "methods")),
+        assumptions=list(_sentences(settings, "assumptions")),
+        glossary={k: v for setting in settings for k, v in setting.report.glossary.items()},
+    )
+
+
+def _sentences(settings: Sequence[Setting], part: str) -> Iterator[str]:
+    holders: dict[str, dict[str, None]] = {}
+    for setting in settings:
+        for sentence in getattr(setting.report, part):
+            holders.setdefault(sentence, {})[setting.name] = None
+    for sentence, names in holders.items():
+        yield sentence if len(names) == len(settings) else f"With {'; or '.join(names)}. {sentence}"
+
+
+def _exhibits(settings: Sequence[Setting]) -> Iterator[Table | Figure]:
+    by_name: dict[tuple[type, str], list[tuple[Setting, Any]]] = {}
+    for number, setting in enumerate(settings, 1):
+        for one in setting.report.exhibits:
+            alike = by_name.setdefault((type(one), one.name), [])
+            if isinstance(one, Figure):
+                one = replace(
+                    one, name=f"{one.name}_{number}", title=f"{one.title}: {setting.name}"
+                )
+            alike.append((setting, one))
+    for (kind, _), alike in by_name.items():
+        yield from [_stacked(alike)] if kind is Table else (figure for _, figure in alike)
+
+
+def _stacked(parts: Sequence[tuple[Setting, Table]]) -> Table:
+    """Each setting's rows under its labels, and under its title if the titles differ."""
+    tables = [table for _, table in parts]
+    first, titled = tables[0], len({table.title for table in tables}) > 1
+
+    def layout(_: pd.DataFrame) -> pd.DataFrame:
+        shown = [
+            _labelled(table.shown, setting.labels | ({"Table": table.title} if titled else {}))
+            for setting, table in parts
+        ]
+        return pd.concat(shown, ignore_index=True).fillna("")
+
+    data = [_labelled(table.data, setting.labels) for setting, table in parts]
+    notes = [sentence for table in tables for sentence in table.note.rstrip(".").split(". ")]
+    return Table(
+        first.name,
+        f"{first.name.replace('_', ' ').capitalize()}, by setting" if titled else first.title,
+        pd.concat(data, ignore_index=True),
+        " ".join(f"{sentence}." for sentence in dict.fromkeys(notes) if sentence),
+        layout,
+        all(table.appendix for table in tables),
+    )
+
+
+def _labelled(table: pd.DataFrame, labels: dict[str, Any]) -> pd.DataFrame:
+    """A key that is also a column, as `threshold` is of a decision curve, is told apart."""
+    columns = {f"{key} (setting)" if key in table else key: v for key, v in labels.items()}
+    return pd.concat([pd.DataFrame(columns, index=table.index), table], axis=1)
