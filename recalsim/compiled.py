@@ -12,6 +12,10 @@ from recalsim.arrays import Floats
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+# Once it has freed a block this large, glibc keeps smaller ones for reuse. Otherwise every
+# temporary of a million people is faulted in afresh, which costs more than the sums on it.
+np.empty(32_000_000, np.uint8)
+
 
 def kernel(function: F) -> F:
     """Compile on first use and cache on disk. Division by zero gives inf or NaN, as in numpy."""

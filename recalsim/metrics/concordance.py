@@ -39,9 +39,10 @@ def linearised_concordance(ranking: Ranking, uno: bool, /) -> Linearised:
     sets = _pairs(ranking, uno)
     concordant, comparable = _sums(sets)
     c, influence = concordant / comparable, np.zeros(ranking.outcome.n)
+    cases = np.flatnonzero(ranking.outcome.cases)
     for case, other, other_is_later, of_cases in sets:
         of_others = _partners(ranking, other > 0, case, not other_is_later)
-        influence += case * (of_cases.lower - c * of_cases.total)
+        influence[cases] += case[cases] * (of_cases.lower[cases] - c * of_cases.total[cases])
         influence += other * ((1 - c) * of_others.total - of_others.lower)
     return Linearised(c, influence / comparable)
 
@@ -108,7 +109,7 @@ def _sweep(
             node = np.uint64(leaves + slots[i])
             below = tree[node] / 2
             while node > one:
-                below += (node & one) * tree[node - one]
+                below += tree[(node & one) * (node - one)]  # a left sibling, or the empty node 0
                 node >>= one
             lower[i], total[i] = below, tree[1]
         here += step
