@@ -9,7 +9,9 @@ from reference import predictions, shared
 
 from recalsim import metrics
 from recalsim.errors import EstimationError
-from recalsim.fitting import fit_logistic
+from recalsim.fitting import fit_cox, fit_logistic
+from recalsim.fitting.splines import spline_basis, spline_knots
+from recalsim.metrics.estimate import two_sided_p
 
 CENSORED = ["rotterdam_gbsg", "flchain", "mgus2_ties", "framingham"]
 COMPETING = ["mgus2", "framingham_competing"]
@@ -103,6 +105,10 @@ def test_gnd(case, model, groups):
     assert [test.statistic, test.df, test.pvalue] == close(expected)
     assert [row.events for row in test.table] == case.r[f"{key}.events"]
     assert [row.mean_risk for row in test.table] == close(case.r[f"{key}.mean_risk"])
+    assert [row.n for row in test.table] == case.r[f"{key}.n"]
+    assert [row.observed.se**2 for row in test.table] == close(case.r[f"{key}.km_var"])
+    parts = [((row.observed.estimate - row.mean_risk) / row.observed.se) ** 2 for row in test.table]
+    assert parts == close(case.r[f"{key}.component"])
     survival = 1 - np.array(case.r[f"{key}.km_risk"])
     variance = np.array(case.r[f"{key}.km_var"]) / (survival * np.log(survival)) ** 2
     gap = np.log(np.log(survival) / np.log1p(-np.array(case.r[f"{key}.mean_risk"])))
@@ -143,14 +149,36 @@ def test_ici(case, model):
 
 
 @cases(CENSORED)
+@each_model
+def test_the_spline_and_fit_give_the_ici_of_full_follow_up(case, model):
+    """The measure stops follow-up at the horizon, so this form is put together from its parts."""
+    risk = case.data[f"risk_{model}"].to_numpy()
+    link = np.log(-np.log1p(-risk))
+    knots = spline_knots(link, 3)
+    assert knots == close(case.r[f"ici.{model}.full.knots"])
+    basis = spline_basis(link, knots)
+    fit = fit_cox(basis, *case.outcome)
+    relative = np.exp((basis - fit.means) @ fit.coefficients)
+    gaps = abs(-np.expm1(-fit.cumulative_hazard(case.options["horizon"]) * relative) - risk)
+    expected = [case.r[f"ici.{model}.full.{name}"] for name in ("ici", "e50", "e90", "emax")]
+    assert [gaps.mean(), *np.quantile(gaps, [0.5, 0.9, 1])] == close(expected, 1e-6)
+
+
+@cases(CENSORED)
 @pytest.mark.parametrize("name", ["harrell", "harrell_full", "uno"])
 def test_concordance(case, name):
     function = metrics.uno_c if name == "uno" else metrics.harrell_c
     horizon = {"horizon": case.data["time"].max()} if name == "harrell_full" else {}
     for model in ("base", "ext"):
-        case.agrees(case.call(function, model, **horizon), f"{name}.{model}", se=1e-8)
+        case.agrees(result := case.call(function, model, **horizon), f"{name}.{model}", se=1e-8)
+        if counts := case.r.get(f"{name}.{model}.counts"):
+            assert result.estimate == close((counts[0] + counts[2] / 2) / sum(counts[:3]))
     difference = case.call(function, "ext", reference=case.data["risk_base"], **horizon)
     case.agrees(difference, f"{name}.diff", se=1e-8)
+
+
+def auc_difference(case):
+    return case.call(metrics.auc, "ext", reference=case.data["risk_base"])
 
 
 @cases(CENSORED + COMPETING + BINARY)
@@ -162,7 +190,7 @@ def test_auc(case):
             assert [result.lower, result.upper] == close(limits)
         curve = case.call(metrics.roc_curve, model)
         assert np.trapezoid(curve.sensitivity, curve.false_positive_rate) == close(result.estimate)
-    case.agrees(case.call(metrics.auc, "ext", reference=case.data["risk_base"]), "auc.diff")
+    case.agrees(auc_difference(case), "auc.diff")
 
 
 @cases(CENSORED + COMPETING + BINARY)
@@ -174,16 +202,40 @@ def test_brier_and_ipa(case):
             assert result.ipa.estimate == close(case.r[f"ipa.{model}.estimate"])
         if f"ipa.{model}.se" in case.r:
             case.agrees(result.ipa, f"ipa.{model}")
+            limits = [case.r[f"ipa.{model}.{end}"] for end in ("lower", "upper")]
+            assert [result.ipa.lower, result.ipa.upper] == close(limits, 0.01 * result.ipa.se)
     difference = case.call(metrics.brier_score, "ext", reference=case.data["risk_base"])
     case.agrees(difference.brier, "brier.diff")
     if "brier.null.estimate" in case.r:
         assert difference.null.estimate == close(case.r["brier.null.estimate"])
-        # The null score is F(1 - F), so its standard error is |1 - 2F| times that of F. Near
-        # F = 1/2, as in GBSG, that vanishes, and riskRegression's approximation shows: 4% more.
+        # See the next test for GBSG. The null score is F(1 - F), whence the second line.
         risk = metrics.cumulative_incidence(*case.outcome, **case.options)
         assert difference.null.se == pytest.approx(abs(1 - 2 * risk) * risk.se, rel=5e-3)
-        if abs(risk - 0.5) > 0.05:
+        if case is not load("rotterdam_gbsg"):
             case.agrees(difference.null, "brier.null", se=1e-2)
+    for name, change in [("brier", difference.brier), ("auc", auc_difference(case))]:
+        if f"{name}.diff.p" in case.r:
+            pvalue = two_sided_p(change.estimate, change.se)
+            assert pvalue == pytest.approx(case.r[f"{name}.diff.p"], rel=0.02, abs=1e-8)
+
+
+@cases(["rotterdam_gbsg"])
+def test_where_the_null_brier_score_has_another_error_than_in_r(case):
+    """riskRegression's term for the censoring curve is approximate, which shows at a risk of 1/2.
+
+    A prediction of 1/2 scores 1/4 in every sample, yet R gives that a standard error of 0.000085.
+    """
+    time, event = (column.to_numpy() for column in case.outcome)
+    half = metrics.brier_score(time, event, np.full(len(time), 0.5), horizon=5)
+    assert [half.brier.estimate, half.brier.se] == close([0.25, 0])
+
+    def null(weights):
+        risk = metrics.cumulative_incidence(time, event, horizon=5, weights=weights)
+        return risk * (1 - risk)
+
+    slopes = [(null(1 + step) - null(1 - step)) / 2e-4 for step in 1e-4 * np.eye(len(time))]
+    assert half.null.se == pytest.approx(np.linalg.norm(slopes), rel=1e-3)
+    assert case.r["brier.null.se"] / half.null.se == pytest.approx(1.043, abs=1e-3)
 
 
 @cases(BINARY)
@@ -195,6 +247,9 @@ def test_binary_calibration(case, model):
     case.agrees(intercept, f"intercept.{model}", tolerance=1e-6)
     joint = fit_logistic(case.data[f"lp_{model}"], case.data["event"])
     assert joint.intercept == close(case.r[f"slope.{model}.joint_intercept"], 1e-6)
+    at_zero = np.append(-joint.means, 1)
+    se = np.sqrt(at_zero @ joint.parameter_covariance @ at_zero)
+    assert se == pytest.approx(case.r[f"slope.{model}.joint_intercept_se"], rel=1e-3)
     test = metrics.spiegelhalter_test(case.data["event"], case.data[f"risk_{model}"])
     expected = [case.r[f"spiegelhalter.{model}.{part}"] for part in "zp"]
     assert [test.statistic, test.pvalue] == close(expected)
