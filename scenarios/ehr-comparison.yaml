@@ -64,7 +64,7 @@ methods:
   Logistic: logistic
   GAM: gam
   Forest: {method: forest, trees: 50}                  # both lighter than the defaults, for a
-  Boosting: {method: boosting, learning_rate: 0.3}     # quick run at a small cost in AUC
+  Boosting: {method: boosting, learning_rate: 0.2}     # quicker run
 
 terms:                          # each set adds to those before it
   traditional: [age, sex, log(sbp), tc_hdl_ratio, diabetes]

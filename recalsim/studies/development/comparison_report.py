@@ -191,7 +191,7 @@ def _findings(contest: Contest) -> Iterator[str]:
         for (reference, entry), measured in contest.compared.items():
             if reference.model == entry.model == best.model and "delta_auc" in measured.scores:
                 gain = shown("delta_auc", measured.scores["delta_auc"])
-                yield f"For {best.model}, adding {entry.predictors} changes the AUC by {gain}."
+                yield f"For {best.model}, the {entry.predictors} set changes the AUC by {gain}."
     poor = [
         f"{entry.model} (O/E {shown('oe_ratio', s['oe_ratio'], limits=False)}, "
         f"slope {shown('calibration_slope', s['calibration_slope'], limits=False)})"
@@ -200,7 +200,10 @@ def _findings(contest: Contest) -> Iterator[str]:
         and s["gnd_loglog_p"].estimate < 0.05
     ]
     if poor:
-        yield f"The GND test finds fault with the calibration of {listing(poor, 12)}."
+        yield (
+            f"The GND test finds fault with the calibration of {listing(poor, 12)}. Where both "
+            "are near 1, look for a bend in the calibration plot: it may be too slight to matter."
+        )
     for entry, causes in contest.causes.items():
         if causes:
             cause = failed_folds(causes, plan.folds)
