@@ -1,8 +1,9 @@
 """The level of each default test and the coverage of each default interval, under a true model.
 
-    python benchmarks/accuracy.py [--replicates N] [--write]
+    python benchmarks/accuracy.py [--replicates N] [--write [PAGE]]
 
-Prints Markdown tables. `--write` puts them between the marks in docs/accuracy.md.
+Prints Markdown tables. `--write` puts them between the marks in docs/accuracy.md, or in
+another copy of that page.
 """
 
 import argparse
@@ -195,17 +196,16 @@ def further_tables(replicates):
     for sites, tau in [(5, 0.1), (5, 0.3), (15, 0.1), (15, 0.3)]:
         cells = [sites, tau, *map(mark, pooling(sites, tau, replicates))]
         lines.append(f"| {' | '.join(map(str, cells))} |")
-    heading = f"{replicates:,} replicates of each cell in the last two tables.\n"
-    return "\n".join([heading, table("Pointwise coverage, %", points, points[0], mark), *lines, ""])
+    return "\n".join([table("Pointwise coverage, %", points, points[0], mark), *lines, ""])
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--replicates", type=int, default=4000)
-    parser.add_argument("--write", action="store_true")
+    parser.add_argument("--write", nargs="?", type=Path, const=PAGE, metavar="PAGE")
     arguments = parser.parse_args()
-    text = f"{tables(arguments.replicates)}\n{further_tables(arguments.replicates // 2)}"
+    text = f"{tables(arguments.replicates)}\n{further_tables(arguments.replicates)}"
     print(text)
-    if arguments.write:
+    if page := arguments.write:
         marks = r"(?s)(?<=<!-- accuracy.py -->\n).*(?=<!-- end of accuracy.py -->)"
-        PAGE.write_text(re.sub(marks, lambda _: text, PAGE.read_text("utf-8")), "utf-8")
+        page.write_text(re.sub(marks, lambda _: text, page.read_text("utf-8")), "utf-8")

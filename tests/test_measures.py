@@ -12,6 +12,7 @@ from recalsim import metrics
 from recalsim.errors import EstimationError, InputError
 from recalsim.metrics import MEASURES, Options, Outcome, Prediction, Ranking
 from recalsim.metrics.checks import sorted_outcome
+from recalsim.metrics.regression import fit_at_horizon
 
 KINDS = ["censored", "competing", "binary"]
 
@@ -281,6 +282,21 @@ def test_the_slope_with_competing_events_is_a_weighted_glm():
     fit = sm.GLM((event == 1) & (time <= 1), x, family, freq_weights=weights).fit(tol=1e-12)
     slope = metrics.calibration_slope(time, event, risk, horizon=1, cause=1)
     assert slope.estimate == approx(fit.params[1], abs=1e-6)
+
+
+def test_leverage_brings_the_sandwich_to_the_jackknife():
+    rng, n = np.random.default_rng(1), 80
+    x = rng.normal(size=(n, 2))
+    event = np.where(rng.random(n) < -np.expm1(-0.4 * np.exp(0.7 * x[:, 0])), 1, 2)
+
+    def fit(rows):
+        return fit_at_horizon(metrics.Outcome(np.ones(n)[rows], event[rows], 1.0), x[rows], [0, 0])
+
+    whole = fit(slice(None))
+    shifts = [fit(np.arange(n) != i).fit.coefficients - whole.fit.coefficients for i in range(n)]
+    jackknife = np.square(shifts).sum(axis=0)
+    assert np.diag(whole.covariance(leverage=True))[:2] == approx(jackknife, rel=0.05)
+    assert (np.diag(whole.covariance())[:2] < 0.95 * jackknife).all()
 
 
 def test_a_d_of_1_39_explains_about_31_7_percent():

@@ -77,7 +77,7 @@ class CalibrationCurve:
     def _covariance(self) -> Floats:
         with np.errstate(all="ignore"):
             if isinstance(self._fit, HorizonFit):
-                covariance = self._fit.covariance
+                covariance = self._fit.covariance(leverage=True)
             else:
                 centred = self._basis - self._means
                 covariance = _with_baseline(self._fit, self.prediction.outcome, centred)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -70,12 +69,17 @@ class HorizonFit:
     x: Floats
     offset: Floats | None
 
-    @cached_property
-    def covariance(self) -> Floats:
-        """A sandwich wherever the likelihood has weights."""
+    def covariance(self, *, leverage: bool = False) -> Floats:
+        """A sandwich wherever the likelihood has weights.
+
+        `leverage` restores what the fit took from each residual at the horizon, as HC3 does.
+        """
         bread, outcome, fit = self.fit.parameter_covariance, self.outcome, self.fit
         if isinstance(fit.likelihood, HorizonLikelihood):
-            columns, residual = fit.likelihood.columns, fit.likelihood.terms(fit.parameters)[1]
+            columns = fit.likelihood.columns
+            _, residual, information = fit.likelihood.terms(fit.parameters)
+            if leverage:
+                residual /= 1 - information * np.einsum("ji,ji->i", columns, bread @ columns)
         elif outcome.weighted:
             columns = np.vstack([(self.x - fit.means).T, np.ones(outcome.n)])
             lp = fit.parameters @ columns + (0 if self.offset is None else self.offset)
@@ -129,7 +133,7 @@ def _slope(outcome: Outcome, lp: Floats, intervals: bool) -> Estimate:
         cox = cox_to_horizon(outcome, x, start_at_one(x))
         return wald(float(cox.coefficients[0]), float(cox.se[0]) if intervals else np.nan)
     fit = fit_at_horizon(outcome, x, start_at_one(x))
-    se = float(np.sqrt(fit.covariance[0, 0])) if intervals else np.nan
+    se = float(np.sqrt(fit.covariance()[0, 0])) if intervals else np.nan
     return wald(float(fit.fit.coefficients[0]), se)
 
 
@@ -140,5 +144,5 @@ def intercept(prediction: Prediction, intervals: bool = True) -> Estimate:
     if not np.isfinite(prediction.link).all():
         raise EstimationError("some predictions are missing.")
     fit = fit_at_horizon(outcome, np.empty((outcome.n, 0)), [], prediction.link)
-    se = float(np.sqrt(fit.covariance[0, 0])) if intervals else np.nan
+    se = float(np.sqrt(fit.covariance()[0, 0])) if intervals else np.nan
     return wald(float(fit.fit.parameters[0]), se)
