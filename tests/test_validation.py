@@ -284,7 +284,7 @@ def test_the_report_of_a_grid_covers_every_setting():
         last = result.tables[name].query("threshold == 0.3 and horizon == 5")
         assert last["estimate"].tolist() == alone.tables[name]["estimate"].tolist()
         assert len(result.table(name)) == 4 * len(alone.table(name))
-    assert any(text.endswith(f"0.3, horizon 5. {alone.findings[0]}") for text in result.findings)
+    assert f"With horizon 5. {alone.findings[0]}" in result.findings
     assert (
         len(set(result.report.methods)) == len(result.report.methods) == len(alone.report.methods)
     )
@@ -323,6 +323,23 @@ def test_each_setting_of_a_grid_keeps_its_fitted_model():
 def test_bad_settings_are_found_by_check(keys, message):
     with pytest.raises(InputError, match=message):
         recalsim.check(scenario(people(300), **keys))
+
+
+def test_forgotten_follow_up_is_not_taken_for_a_binary_outcome(tmp_path):
+    people(300).to_csv(path := tmp_path / "cohort.csv", index=False)
+    refused = validate(
+        path, "--event", "event", "--horizon", 5, "--risk", "new", "--out", tmp_path / "out"
+    )
+    assert (refused.exit_code, "with --time" in refused.output) == (2, True)
+    stated = run(scenario(people(300), {"time": None}, measures=["oe"]))
+    assert "the outcome is binary" in stated.findings[1]
+
+
+def test_sites_with_a_handful_of_events_are_not_pooled():
+    frame = people().assign(site=np.arange(1500) % 100)
+    result = run(scenario(frame, sites="site", measures=["oe"]))
+    assert not result.results["subgroup"].str.startswith("pooled").any()
+    assert any("nothing is pooled" in finding for finding in result.findings)
 
 
 def test_follow_up_in_days_is_not_taken_for_years():

@@ -48,6 +48,11 @@ def validate(cohort: Path, **given: Any) -> None:
     Give --risk or --model for each model. The reference is the first --risk, or else the
     first --model.
     """
+    if given["horizon"] is not None and not (given["time"] or given["model"]):
+        raise InputError(
+            "there is a horizon, but no follow-up time.",
+            "Name its column with --time. For a binary outcome, leave out --horizon.",
+        )
     scenario = {
         "study": "validation",
         "cohort": _cohort(cohort, given),

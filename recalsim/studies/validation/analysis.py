@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from recalsim.cohorts import Cohort
@@ -17,6 +18,7 @@ from recalsim.studies.validation.combining import over_imputations, over_sites
 from recalsim.studies.validation.inputs import Inputs
 from recalsim.studies.validation.subgroups import MAX_SITES, Division, divide, divisions
 
+FEWEST_AT_A_SITE = 10  # events: below this, weights follow chance and bias the pooled estimates
 _MOST_THREADS = 4  # each holds a subgroup's working arrays
 
 
@@ -102,10 +104,16 @@ class Analysis:
                 scores.extend(part)
         return scores
 
+    @property
+    def events_at_a_site(self) -> float:
+        """The median."""
+        assert self.sites is not None
+        return float(np.median(np.bincount(self.sites.codes, self.inputs.outcome.cases)))
+
     @cached_property
     def pooled_sites(self) -> pd.DataFrame:
         """Asking for this adds the pooled estimates to `scores`."""
-        if not (sites := self.sites):
+        if not (sites := self.sites) or self.events_at_a_site < FEWEST_AT_A_SITE:
             return pd.DataFrame()
         known = [label for label in sites.labels if label != f"{sites.name}: missing"]
         label = f"pooled over {sites.name}"

@@ -9,7 +9,7 @@ from recalsim.metrics import Estimate
 from recalsim.metrics.measures import LEVEL
 from recalsim.report.numbers import listing, number, percent
 from recalsim.studies.names import label, p_text, risk_text, shown
-from recalsim.studies.validation.analysis import Analysis
+from recalsim.studies.validation.analysis import FEWEST_AT_A_SITE, Analysis
 
 Found = Mapping[str, Estimate]
 _SMALL = 0.1  # an O/E or slope this near 1 is called close
@@ -56,6 +56,11 @@ def _cohort(analysis: Analysis) -> Iterator[str]:
         + (", allowing for competing events." if outcome.kind == "competing" else ".")
         + (f" Another {left_out:,} were left out for missing values." if left_out else "")
     )
+    if outcome.time is None and scenario.horizon and isinstance(scenario.cohort, CohortFile):
+        yield (
+            "No follow-up time was given, so the outcome is binary: everyone is taken to have been "
+            f"followed to time {scenario.horizon:g}, and every event to have come by then."
+        )
     if apparent := analysis.inputs.apparent:
         yield (
             f"The performance of {listing(apparent)} is apparent, and so flattering: these people "
@@ -152,7 +157,8 @@ def _comparison(found: Found) -> Iterator[str]:
     if moved := found.get("reclassified"):
         up, down = found["reclassified_up"].estimate, found["reclassified_down"].estimate
         who = "1 person changes" if moved.estimate == 1 else f"{moved.estimate:,.0f} people change"
-        yield f"{who} category, {up:,.0f} up and {down:,.0f} down"
+        moves = f"{who} category, {up:,.0f} up and {down:,.0f} down"
+        yield moves if moved.estimate else "nobody changes category"
 
 
 def _spread(analysis: Analysis, model: str) -> Iterator[str]:
@@ -173,13 +179,14 @@ def _spread(analysis: Analysis, model: str) -> Iterator[str]:
 
 
 def _small_sites(analysis: Analysis) -> Iterator[str]:
-    if sites := analysis.sites:
-        events = np.median(np.bincount(sites.codes, analysis.inputs.outcome.cases))
-        if events < _FEW_AT_A_SITE:
-            yield (
-                f"The median site has only {events:g} events. Pooling then favours the sites that "
-                "had many by chance, which raises O/E: trust the whole cohort’s estimate more."
-            )
+    if analysis.sites and (events := analysis.events_at_a_site) < _FEW_AT_A_SITE:
+        advice = "Trust the whole cohort’s estimate more."
+        if events < FEWEST_AT_A_SITE:
+            advice = "So nothing is pooled: group the sites into larger ones."
+        yield (
+            f"The median number of events at a site is only {events:g}. Pooling then favours the "
+            f"sites that had many by chance, which raises O/E. {advice}"
+        )
 
 
 def _assumed(analysis: Analysis) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """One report from those of a grid's cells."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -55,7 +55,21 @@ def _sentences(settings: Sequence[Setting], part: str) -> Iterator[str]:
         for sentence in getattr(setting.report, part):
             holders.setdefault(sentence, {})[setting.name] = None
     for sentence, names in holders.items():
-        yield sentence if len(names) == len(settings) else f"With {'; or '.join(names)}. {sentence}"
+        yield (
+            sentence
+            if len(names) == len(settings)
+            else f"With {_which(names, settings)}. {sentence}"
+        )
+
+
+def _which(names: Collection[str], settings: Sequence[Setting]) -> str:
+    """These settings, by one value if that is enough to pick them out."""
+    for key, value in next(one for one in settings if one.name in names).labels.items():
+        if len(names) > 1 and {one.name for one in settings if one.labels[key] == value} == {
+            *names
+        }:
+            return f"{key} {value}"
+    return "; or ".join(names)
 
 
 def _exhibits(settings: Sequence[Setting]) -> Iterator[Table | Figure]:
