@@ -39,7 +39,7 @@ class Hazard:
         early = self._rate(lp, self.row)
         if self.late_row is None:
             return early * elapsed
-        before = np.minimum(elapsed, self.change_at**self.shape)
+        before: Floats = np.minimum(elapsed, self.change_at**self.shape)
         return early * before + self._rate(lp, self.late_row) * (elapsed - before)
 
     def time_at(self, lp: Floats, cumulative: Floats) -> Floats:
