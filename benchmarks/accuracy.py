@@ -98,7 +98,8 @@ def score(true, wrong, twin):
             if measure.score:
                 estimates |= measure.score(true, OPTIONS)
             if name == "ici":
-                estimates["ici (wrong model)"] = measure.score(wrong, OPTIONS)["ici"]
+                distances = measure.score(wrong, OPTIONS).items()
+                estimates |= {f"{key} (wrong model)": value for key, value in distances}
             if measure.compare:
                 estimates |= measure.compare(true, wrong, OPTIONS)
                 if any(name.endswith("_p") for name in measure.comparison_names):

@@ -21,6 +21,8 @@ __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "metrics":
+        return import_module("recalsim.metrics")
     if name not in _HOMES:
         raise AttributeError(f"module 'recalsim' has no attribute {name!r}")
     return getattr(import_module(f"recalsim.{_HOMES[name]}"), name)

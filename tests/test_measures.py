@@ -342,3 +342,15 @@ def test_pooling_sites_that_agree():
     assert pooled.mean.lower < 0.69 < 0.71 < pooled.mean.upper < pooled.prediction_upper
     with pytest.raises(EstimationError, match="two sites"):
         metrics.random_effects([1.0], [0.1])
+
+
+def test_the_lower_limits_of_the_distances_leave_zero_together():
+    rng, verdicts = np.random.default_rng(1), set()
+    for _ in range(40):
+        lp = rng.normal(-1, 1, 500)
+        event = rng.logistic(size=500) < 1.35 * lp + 0.3
+        found = metrics.calibration_curve(None, event, 1 / (1 + np.exp(-lp))).distances()
+        distances = found.ici, found.e50, found.e90
+        assert all(0 <= d.lower < d.estimate for d in distances)
+        verdicts.add(tuple(d.lower > 0 for d in distances))
+    assert verdicts == {(True, True, True), (False, False, False)}

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import chdtrc, expit
+from scipy.special import chdtri, expit
 
 from recalsim.arrays import Floats, Rows
 from recalsim.errors import EstimationError
@@ -98,27 +98,39 @@ class CalibrationCurve:
         values = self._summaries(self._parameters, slice(None)).tolist()
         if not intervals:
             return Distances(*map(Estimate, values))
-        # A distance cannot be negative, so its estimate is above 0 even for a perfect model.
-        # The lower limit leaves 0 only once the curve itself is shown to leave the diagonal.
-        error = self._parameters - [1, *[0] * (len(self._means) - 1), self._means[0]]
-        departs = chdtrc(len(error), error @ np.linalg.solve(self._covariance, error)) < 0.05
-        ici, e50, e90 = (
-            Estimate(value, se, max(0.0, value - Z * se) if departs else 0.0, value + Z * se)
-            for value, se in zip(values[:3], self._standard_errors().tolist(), strict=False)
+        rises = self._moved(_STEP * np.eye(3)) - self._moved(-_STEP * np.eye(3))
+        errors = np.linalg.norm(rises, axis=0) / (2 * _STEP)
+        limits = zip(
+            values, errors.tolist(), self._lower(values - Z * errors).tolist(), strict=True
         )
+        ici, e50, e90, _ = (Estimate(value, se, low, value + Z * se) for value, se, low in limits)
         return Distances(ici, e50, e90, Estimate(values[3]))
 
-    def _standard_errors(self) -> Floats:
-        """The delta method, on at most `_SAMPLE` people spread evenly over the predictions."""
+    def _lower(self, wald: Floats) -> Floats:
+        """Above 0 exactly when the curve is shown to leave the diagonal.
+
+        A distance cannot be negative, so its estimate is above 0 even for a perfect model, and
+        Wald's limit alone can mislead either way. Where that limit is not positive, the smallest
+        distance on the edge of the curve's confidence region stands in.
+        """
+        error = self._parameters - [1, 0, self._means[0]]
+        critical = chdtri(len(error), 0.05)
+        if error @ np.linalg.solve(self._covariance, error) <= critical:
+            return np.zeros_like(wald)
+        if (wald[:3] > 0).all():
+            return wald
+        return np.where(wald > 0, wald, self._moved(np.sqrt(critical) * _sphere()).min(axis=0))
+
+    def _moved(self, steps: Floats) -> Floats:
+        """The summaries after each step of the parameters, in standard errors along their axes.
+
+        They are of at most `_SAMPLE` people, spread evenly over the predictions.
+        """
         order = self.prediction.ranking.order
         rows = order[np.linspace(0, len(order) - 1, min(len(order), _SAMPLE)).astype(int)]
         variances, axes = np.linalg.eigh(self._covariance)
-        slopes = [
-            self._summaries(self._parameters + step, rows)
-            - self._summaries(self._parameters - step, rows)
-            for step in (axes * np.sqrt(variances) * _STEP).T
-        ]
-        return np.asarray(np.linalg.norm(slopes, axis=0) / (2 * _STEP))
+        moves = (steps * np.sqrt(variances)) @ axes.T
+        return np.array([self._summaries(self._parameters + move, rows) for move in moves])
 
     def _summaries(self, parameters: Floats, rows: Rows) -> Floats:
         """The mean, median, 90th centile and maximum gap among some people."""
@@ -132,6 +144,13 @@ class CalibrationCurve:
         gaps.sort()  # quicker than np.quantile, with the same result
         places = np.arange(float(len(gaps)))
         return np.append(gaps.sum() / len(gaps), np.interp(_CENTILES * places[-1], places, gaps))
+
+
+def _sphere(count: int = 300) -> Floats:
+    """Directions spread evenly in three dimensions, on a Fibonacci spiral."""
+    height, angle = 1 - (2 * np.arange(count) + 1) / count, np.pi * (3 - 5**0.5) * np.arange(count)
+    radius = np.sqrt(1 - height**2)
+    return np.column_stack([radius * np.cos(angle), radius * np.sin(angle), height])
 
 
 def _with_baseline(fit: CoxFit, outcome: Outcome, centred: Floats) -> Floats:
