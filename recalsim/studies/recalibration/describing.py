@@ -1,7 +1,8 @@
 """The cohorts, their fits and the calibration groups: of the real data, or of typical draws."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from recalsim.arrays import Column, Factor
 from recalsim.cohorts import pool
 from recalsim.cohorts.generating import Generator
 from recalsim.errors import EstimationError
-from recalsim.metrics.estimate import Z
+from recalsim.metrics.estimate import Estimate, Z
 from recalsim.models import Competing, RiskModel
 from recalsim.models.parts import units
 from recalsim.simulation import random_stream
@@ -25,19 +26,43 @@ _MOST_PEOPLE = 2_000_000  # over all of those draws
 Row = dict[str, Any]
 
 
-def draws(plan: Plan, replicates: int) -> list[World]:
+@dataclass(frozen=True)
+class Described:
+    worlds: int
+    characteristics: pd.DataFrame
+    coefficients: pd.DataFrame
+    tested: pd.DataFrame
+    """The groups of the test, in the first world."""
+    groups: pd.DataFrame
+    """Those of the calibration figure: in a simulation, unmerged and averaged."""
+
+
+def describe(plan: Plan, tasks: Sequence[Task], worlds: Iterable[World]) -> Described:
+    """In one pass, so that only one draw is held at a time."""
+    count, people, fits, unmerged, tested = 0, [], [], [], pd.DataFrame()
+    for count, world in enumerate(worlds, start=1):
+        people += [row for site in world.sites.values() for row in _summaries(site)]
+        fits += _fits(plan, world)
+        if count == 1:
+            tested = pd.DataFrame(groups(tasks, world, merged=True))
+        if plan.simulated:
+            unmerged += groups(tasks, world, merged=False)
+    points = _mean_groups(unmerged) if unmerged else tested
+    return Described(count, _characteristics(people), _coefficients(plan, fits), tested, points)
+
+
+def draws(plan: Plan, replicates: int) -> Iterator[World]:
     """The first few replicates again."""
     scenario = plan.scenario
     sizes = [c.n if isinstance(c, Generator) else len(c) for c in plan.setting.cohorts.values()]
     people = sum(sizes) + (scenario.local_n or 0)
     count = max(1, min(_MOST_DRAWS, replicates, _MOST_PEOPLE // people))
     content = stream(scenario)
-    return [plan.setting.draw(random_stream(scenario.seed, content, r + 1)) for r in range(count)]
+    return (plan.setting.draw(random_stream(scenario.seed, content, r + 1)) for r in range(count))
 
 
-def characteristics(worlds: Sequence[World]) -> pd.DataFrame:
+def _characteristics(rows: list[Row]) -> pd.DataFrame:
     """Means or shares by cohort, and the p-value of a Wald test that the cohorts agree."""
-    rows = [row for world in worlds for site in world.sites.values() for row in _summaries(site)]
     keys = ["characteristic", "cohort", "kind"]
     table = pd.DataFrame(rows).groupby(keys, sort=False, as_index=False).mean()
     variance = (table["sd"] ** 2 / table["n"]).where(table["characteristic"] != "Follow-up")
@@ -92,9 +117,8 @@ def _homogeneity(values: "pd.Series", variance: "pd.Series", keys: Any) -> "pd.S
     return pd.Series(chdtrc(df.where(df > 0).to_numpy(float), q.to_numpy(float)), values.index)
 
 
-def coefficients(plan: Plan, worlds: Sequence[World]) -> pd.DataFrame:
+def _coefficients(plan: Plan, rows: list[Row]) -> pd.DataFrame:
     """Each cohort's own fit: pooled over imputations, or averaged over draws."""
-    rows = [row for world in worlds for row in _fits(plan, world)]
     if not rows:
         return pd.DataFrame()
     combined = []
@@ -142,7 +166,7 @@ def groups(tasks: Sequence[Task], world: World, *, merged: bool) -> list[Row]:
         with suppress(EstimationError):  # counted when the task was scored
             prediction, _ = predict(task.recipe, world, task.route)
             for g in prediction.table(task.options.groups, task.options.min_events * merged):
-                observed = g.observed if g.event_free else type(g.observed)(np.nan)
+                observed = g.observed if g.event_free else Estimate(np.nan)
                 rows.append(
                     labels
                     | {"group": g.first, "last_group": g.last, "n": g.n, "events": g.events}
@@ -152,9 +176,6 @@ def groups(tasks: Sequence[Task], world: World, *, merged: bool) -> list[Row]:
     return rows
 
 
-def mean_groups(tasks: Sequence[Task], worlds: Sequence[World]) -> pd.DataFrame:
-    rows = pd.DataFrame([row for world in worlds for row in groups(tasks, world, merged=False)])
-    if rows.empty:
-        return rows
+def _mean_groups(rows: list[Row]) -> pd.DataFrame:
     keys, numbers = ["source", "cohort", "model", "group"], ["n", "events", "expected", "observed"]
-    return rows.groupby(keys, sort=False, as_index=False)[numbers].mean()
+    return pd.DataFrame(rows).groupby(keys, sort=False, as_index=False)[numbers].mean()

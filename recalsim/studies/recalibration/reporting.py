@@ -1,6 +1,6 @@
 """Puts the findings, tables and figures of a recalibration study in order."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import pandas as pd
 
@@ -14,7 +14,7 @@ _MOST_OVERLAID = 7
 
 
 def report(
-    view: View, worlds: Sequence[World], lacking: Sequence[str] = (), updates: Sequence[Table] = ()
+    view: View, worlds: Iterable[World], lacking: Sequence[str] = (), updates: Sequence[Table] = ()
 ) -> Report:
     """`worlds` are the reference cell's: its first replicates, or its imputations."""
     published = tables.published(view)
@@ -24,7 +24,8 @@ def report(
     if len(limits):
         said[:0] = tolerance.findings(view, limits)
         exhibits.append(tolerance.table(view, limits))
-    exhibits += [*_cohorts(view, worlds), *_scores(view, worlds), *updates]
+    described = describing.describe(view.plan, view.tasks, worlds)
+    exhibits += [*_cohorts(view, described), *_scores(view, described), *updates]
     if len(published):
         title = "Published values beside ours"
         exhibits.append(Table("published", title, published, view.held, appendix=True))
@@ -39,34 +40,33 @@ def report(
     )
 
 
-def _typical(view: View, worlds: Sequence[World]) -> str:
+def _typical(view: View, described: describing.Described) -> str:
     if not view.simulated:
-        return f"Over {len(worlds)} imputations. " * (len(worlds) > 1) + view.held
-    return f"Synthetic: averaged over the first {len(worlds):,} replicates. {view.held}"
+        return f"Over {described.worlds} imputations. " * (described.worlds > 1) + view.held
+    return f"Synthetic: averaged over the first {described.worlds:,} replicates. {view.held}"
 
 
-def _cohorts(view: View, worlds: Sequence[World]) -> Iterator[Table]:
-    note = _typical(view, worlds)
+def _cohorts(view: View, described: describing.Described) -> Iterator[Table]:
+    note = _typical(view, described)
     if view.simulated:
         note += " Intervals and p-values are those of one study with these values."
     yield from tables.flow(view)
-    yield tables.characteristics(describing.characteristics(worlds), note)
-    if len(fits := describing.coefficients(view.plan, worlds)):
+    yield tables.characteristics(described.characteristics, note)
+    if len(fits := described.coefficients):
         yield tables.coefficients(fits, note, binary=view.plan.binary)
 
 
-def _scores(view: View, worlds: Sequence[World]) -> Iterator[Table | Figure]:
-    first_only = ", in the first imputation" * (len(worlds) > 1)
+def _scores(view: View, described: describing.Described) -> Iterator[Table | Figure]:
+    first_only = ", in the first imputation" * (described.worlds > 1)
     first, *rest = tables.scores(view)
     yield first
-    tested = pd.DataFrame(describing.groups(view.tasks, worlds[0], merged=True))
-    groups = describing.mean_groups(view.tasks, worlds) if view.simulated else tested
+    tested, groups = described.tested, described.groups
     if len(groups):
         curves = dict(view.by_route(groups))
         overlaid = view.simulated and groups["model"].nunique() <= _MOST_OVERLAID
         note = "Points above the diagonal mean that risk is underestimated. "
         note += (
-            _typical(view, worlds)
+            _typical(view, described)
             if view.simulated
             else f"Bars are 95% intervals{first_only}. {view.held}"
         )
@@ -92,4 +92,4 @@ def _scores(view: View, worlds: Sequence[World]) -> Iterator[Table | Figure]:
         yield tables.groups(view, "gnd_groups", f"The groups of the GND test{which}", tested, note)
     if view.simulated and len(groups):
         title = "The points of the calibration figure"
-        yield tables.groups(view, "calibration_groups", title, groups, _typical(view, worlds))
+        yield tables.groups(view, "calibration_groups", title, groups, _typical(view, described))
