@@ -39,7 +39,8 @@ class Described:
 
 def describe(plan: Plan, tasks: Sequence[Task], worlds: Iterable[World]) -> Described:
     """In one pass, so that only one draw is held at a time."""
-    count, people, fits, unmerged, tested = 0, [], [], [], pd.DataFrame()
+    people, fits, unmerged = list[Row](), list[Row](), list[Row]()
+    count, tested = 0, pd.DataFrame()
     for count, world in enumerate(worlds, start=1):
         people += [row for site in world.sites.values() for row in _summaries(site)]
         fits += _fits(plan, world)
