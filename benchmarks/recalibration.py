@@ -6,36 +6,52 @@ python benchmarks/recalibration.py
 import tempfile
 
 import harness
+import numpy as np
 
 import recalsim
 
-REPLICATES = 2000
+ROUNDS = 7
 
 
-def per_replicate(measures):
+def ours(measures, extra):
     """Seconds of processor time that one more replicate adds to a whole run."""
     scenario = recalsim.read_scenario("seven-countries") | {"measures": measures}
 
-    def run(count):
-        return lambda: recalsim.run(scenario, replicates=count, workers=1)
+    def seconds(count):
+        return harness.cpu_seconds(lambda: recalsim.run(scenario, replicates=count, workers=1), 1)
 
-    base = harness.cpu_seconds(run(200))
-    extra = REPLICATES if measures else REPLICATES // 4
-    return (harness.cpu_seconds(run(200 + extra)) - base) / extra
+    return (seconds(200 + extra) - seconds(200)) / extra
+
+
+def peer(style, count):
+    return float(harness.rscript(harness.PEERS / "seven_countries.R", style, count).output)
 
 
 def main():
-    peer = harness.PEERS / "seven_countries.R"
-    tuned = min(float(harness.rscript(peer, "tuned", 300).output) for _ in range(3))
-    usual = float(harness.rscript(peer, "usual", 30).output)
-    rows = [("R, as usually written (GND only)", usual), ("R, tuned (GND only)", tuned)]
-    for measures in (["gnd"], ["gnd", "oe", "slope", "concordance"], None):
-        rows.append(
-            (f"recalsim, {', '.join(measures or ['all measures'])}", per_replicate(measures))
-        )
+    jobs = {
+        "R, as usually written (GND only)": lambda: peer("usual", 10),
+        "R, tuned (GND only)": lambda: peer("tuned", 200),
+        "recalsim, gnd": lambda: ours(["gnd"], 2000),
+        "recalsim, gnd, oe, slope, concordance": lambda: ours(
+            ["gnd", "oe", "slope", "concordance"], 600
+        ),
+        "recalsim, all measures": lambda: ours(None, 200),
+    }
+    ours(None, 1)  # loads the kernels
+    # A shared machine's speed drifts, so the jobs take turns.
+    rounds = np.array([[job() for job in jobs.values()] for _ in range(ROUNDS)])
+    ratios = rounds[:, [1]] / rounds
     harness.table(
-        ["One replicate", "ms", "Times as fast as tuned R"],
-        [(name, f"{1000 * s:.2f}", f"{tuned / s:.2g}") for name, s in rows],
+        ["One replicate", "Median ms", "Times as fast as tuned R", "Range"],
+        [
+            (
+                name,
+                f"{1000 * np.median(s):.2f}",
+                f"{np.median(r):.2g}",
+                f"{r.min():.2g} to {r.max():.2g}",
+            )
+            for name, s, r in zip(jobs, rounds.T, ratios.T, strict=True)
+        ],
     )
 
     def whole(*arguments):

@@ -201,46 +201,69 @@ def _sweep(
     deaths: Ints,
     efron: bool,
 ) -> tuple[float, Floats, Floats, Floats]:
-    """One pass over the risk sets, last to first.
+    """One pass over the risk sets.
 
     Returns the log likelihood, each person's expected events, the risk-set mean of each column
     at each death, and the hazard at each event time. Score and information follow from the
     expected events, which avoids a p by p update for every person.
     """
     p, sets = len(columns), len(deaths)
+    sums, at_risk = _risk_set_sums(columns, relative, starts)
     death = 0
     for s in range(sets):
         death += deaths[s]
-    risk_means = np.empty((p, death))
-    jumps, spared = np.zeros(sets), np.zeros(sets)
-    sums, dying_sums = np.zeros(p), np.zeros(p)
-    loglik = total = 0.0
-    for s in range(sets - 1, -1, -1):
-        tied, dying = efron and deaths[s] > 1, 0.0
-        for i in range(np.uint64(starts[s]), np.uint64(starts[s + 1])):
-            total += relative[i]
-            loglik += died[i] * lp[i]
-            for j in range(p):
-                sums[j] += relative[i] * columns[j, i]
-            if tied and died[i]:
-                dying += relative[i]
-                for j in range(p):
-                    dying_sums[j] += relative[i] * columns[j, i]
-        for k in range(deaths[s]):
-            gone = k / deaths[s] if tied else 0.0
-            hazard = 1 / (total - gone * dying)
-            loglik += math.log(hazard)
-            jumps[s] += hazard
-            spared[s] += gone * hazard
-            death -= 1
-            for j in range(p):
-                risk_means[j, death] = (sums[j] - gone * dying_sums[j]) * hazard
+    risk_means, dying_sums = np.empty((p, death)), np.zeros(p)
+    jumps, expected = np.zeros(sets), np.zeros(len(lp))
+    loglik = cumulative = 0.0
+    death = 0
+    for s in range(sets):
+        first, stop = np.uint64(starts[s]), np.uint64(starts[s + 1])
+        tied, dying, spared = efron and deaths[s] > 1, 0.0, 0.0
         if tied:
             for j in range(p):
                 dying_sums[j] = 0.0
-    expected, cumulative = np.zeros(len(lp)), 0.0
-    for s in range(sets):
+            for i in range(first, stop):
+                if died[i]:
+                    dying += relative[i]
+                    for j in range(p):
+                        dying_sums[j] += relative[i] * columns[j, i]
+        for k in range(deaths[s]):
+            gone = k / deaths[s] if tied else 0.0
+            hazard = 1 / (at_risk[s] - gone * dying)
+            loglik += math.log(hazard)
+            jumps[s] += hazard
+            spared += gone * hazard
+            for j in range(p):
+                risk_means[j, death] = (sums[j, s] - gone * dying_sums[j]) * hazard
+            death += 1
         cumulative += jumps[s]
-        for i in range(np.uint64(starts[s]), np.uint64(starts[s + 1])):
-            expected[i] = relative[i] * (cumulative - died[i] * spared[s])
+        for i in range(first, stop):
+            expected[i] = relative[i] * (cumulative - died[i] * spared)
+            loglik += died[i] * lp[i]
     return loglik, expected, risk_means, jumps
+
+
+@kernel
+def _risk_set_sums(columns: Floats, relative: Floats, starts: Ints) -> tuple[Floats, Floats]:
+    """Of each column times the relative hazard, and of that hazard alone.
+
+    Four columns go at once: one running sum would wait on its own last addition.
+    """
+    p, sets = len(columns), len(starts) - 1
+    sums, at_risk = np.empty((p + 4, sets)), np.empty(sets)
+    for j in range(0, max(p, 1), 4):
+        a = columns[j] if j < p else relative
+        b = columns[j + 1] if j + 1 < p else a
+        c = columns[j + 2] if j + 2 < p else a
+        d = columns[j + 3] if j + 3 < p else a
+        total = sum_a = sum_b = sum_c = sum_d = 0.0
+        for s in range(sets - 1, -1, -1):
+            for i in range(np.uint64(starts[s]), np.uint64(starts[s + 1])):
+                total += relative[i]
+                sum_a += relative[i] * a[i]
+                sum_b += relative[i] * b[i]
+                sum_c += relative[i] * c[i]
+                sum_d += relative[i] * d[i]
+            at_risk[s] = total
+            sums[j, s], sums[j + 1, s], sums[j + 2, s], sums[j + 3, s] = sum_a, sum_b, sum_c, sum_d
+    return sums, at_risk

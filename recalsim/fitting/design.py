@@ -10,7 +10,7 @@ from recalsim.arrays import Floats, floats
 from recalsim.compiled import kernel, summing_kernel
 from recalsim.errors import EstimationError, InputError, quoted
 
-_BLOCK = 2048  # rows of every column that stay in the processor's cache together
+_BLOCK = 512  # rows of every column that stay in the processor's cache together
 
 
 class Centred(NamedTuple):

@@ -14,8 +14,13 @@ Link = Literal["cloglog", "logit"]
 
 
 def risk_from(link: Link, value: Floats) -> Floats:
-    with np.errstate(over="ignore"):
-        return 1 / (1 + np.exp(-value)) if link == "logit" else -np.expm1(-np.exp(value))
+    if link == "logit":
+        with np.errstate(over="ignore"):
+            return 1 / (1 + np.exp(-value))
+    risk: Floats = np.asarray(np.minimum(value, 700.0))
+    for step in (np.exp, np.negative, np.expm1, np.negative):
+        step(risk, out=risk)
+    return risk
 
 
 def link_of(link: Link, risk: Floats) -> Floats:
@@ -122,7 +127,8 @@ class CoxBaseline(ProportionalBaseline):
         return Horizons(last=self.until)
 
     def hazard(self, horizon: float | None) -> float:
-        horizon = self.horizons.check(horizon)
+        if not (horizon and self.until and 0 < horizon <= self.until):
+            horizon = self.horizons.check(horizon)
         if self.until is None:
             return float(self.cumulative_hazard[np.abs(self.times - horizon).argmin()])
         passed = int(self.times.searchsorted(horizon, side="right"))

@@ -49,7 +49,8 @@ class _Replicate:
                 record.fail(task.rows, error.cause)
                 continue
             first = task.rows[0]
-            record.put(first, scores)
+            columns = [record.columns[name] for name in scores]
+            record.values[first].put(columns, [value.estimate for value in scores.values()])
             if len(task.rows) > 1:
                 record.values[task.rows] = record.values[first]
             for cause in causes:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -80,7 +81,14 @@ class Swap:
                 parts[path] = self._altered(_mixed(found[0], found[1], found[2]), world)
         return assemble(route.like, parts)
 
+    @cached_property
+    def _alters(self) -> bool:
+        numbers = self.survival, self.coefficient_values, self.mean_values
+        return any(given is not None for given in numbers) or (self.shift, self.scale) != (0, 1)
+
     def _altered(self, model: RiskModel, world: World) -> RiskModel:
+        if not self._alters:
+            return model
         coefficients, means, baseline = model.coefficients, model.means, model.baseline
         if (given := self.coefficient_values) is not None:
             coefficients = np.where(np.isnan(given), coefficients, given)
