@@ -16,7 +16,7 @@ Link = Literal["cloglog", "logit"]
 def risk_from(link: Link, value: Floats) -> Floats:
     if link == "logit":
         with np.errstate(over="ignore"):
-            return 1 / (1 + np.exp(-value))
+            return np.asarray(1 / (1 + np.exp(-value)))
     risk: Floats = np.asarray(np.minimum(value, 700.0))
     for step in (np.exp, np.negative, np.expm1, np.negative):
         step(risk, out=risk)

@@ -104,10 +104,9 @@ def _check_keys(scenario: DataScenario) -> None:
     if timed and scenario.sampling:
         remedy = 'Leave out "time" and "horizon".'
         raise InputError("case-control samples need a binary outcome.", remedy, key=("sampling",))
-    for key in ("replicates", "until"):
-        if getattr(scenario, key):
-            remedy = 'Leave it out, or give "bootstrap" for resampled intervals.'
-            raise InputError("a real cohort is analysed once.", remedy, key=(key,))
+    if scenario.until:
+        remedy = 'Leave it out, or give "bootstrap" for resampled intervals.'
+        raise InputError("a real cohort is analysed once.", remedy, key=("until",))
 
 
 def _needs(counts: CohortCounts | None) -> dict[str, Need]:
