@@ -5,7 +5,9 @@ python benchmarks/long_runs.py
 
 import json
 import tempfile
+import time
 from pathlib import Path
+from statistics import median
 
 import harness
 
@@ -39,14 +41,33 @@ def tolerance_map():
     return run(scenario, "--replicates", 1000)
 
 
+def seconds(workers, replicates=8000):
+    """For the replicates, from the first finished to the last, and for the whole run."""
+    import recalsim
+
+    marks, start = [], time.perf_counter()
+
+    def mark(done, _):
+        if done:
+            marks.append(time.perf_counter())
+
+    recalsim.run("seven-countries", replicates=replicates, workers=workers, progress=mark)
+    return marks[-1] - marks[0], time.perf_counter() - start
+
+
+def scaling(rounds=3):
+    seconds(1, 2)
+    # A shared machine's speed drifts, so one worker and two take turns.
+    pairs = [(seconds(1), seconds(2)) for _ in range(rounds)]
+    rows = []
+    for part, name in enumerate(["The replicates", "The whole run"]):
+        ratios = sorted(one[part] / two[part] for one, two in pairs)
+        rows.append((name, f"{median(ratios):.2f}", f"{ratios[0]:.2f} to {ratios[-1]:.2f}"))
+    harness.table(["8,000 Seven Countries replicates", "Two workers against one", "Range"], rows)
+
+
 def main():
     run("seven-countries", "--replicates", 2, "--no-report")
-    long = ("seven-countries", "--replicates", 20_000, "--no-report", "--workers")
-    one, two = (run(*long, workers).seconds for workers in (1, 2))
-    harness.table(
-        ["20,000 Seven Countries replicates", "Seconds", "Times one worker"],
-        [("one worker", f"{one:.1f}", "1"), ("two workers", f"{two:.1f}", f"{one / two:.2f}")],
-    )
     sizes = (10_000, 100_000, 1_000_000)
     runs = [run(TINY, "--replicates", count, "--no-report") for count in sizes]
     harness.table(
@@ -61,6 +82,7 @@ def main():
         ["Tolerance map, with its report", "Seconds", "Peak MB"],
         [("21 × 21 cells, 1,000 replicates", f"{mapped.seconds:.1f}", f"{mapped.megabytes:.0f}")],
     )
+    scaling()
 
 
 if __name__ == "__main__":
