@@ -207,7 +207,7 @@ STRATA = {"stratum": lambda d: (d.x > 0) * 1, "cohort_cases": 500, "cohort_contr
         ({}, {"horizon": 5}, "needs follow-up times"),
         ({"time": 1.0}, {}, "needs a horizon"),
         ({"time": 1.0}, {"horizon": 5}, "past the longest follow-up"),
-        ({}, {"replicates": 100}, "analysed once"),
+        ({}, {"until": {"measure": "idi", "mcse": 0.01}}, "analysed once"),
         (STRATA, {"sampling": {"stratum": "stratum"}}, "without the cohort's counts"),
         (STRATA | {"cohort_cases": 3}, {"sampling": COUNTS}, "is said to have 3"),
         (STRATA | {"cohort_cases": range(400)}, {"sampling": COUNTS}, "takes several values"),
