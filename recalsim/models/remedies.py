@@ -18,6 +18,7 @@ from recalsim.fitting import Fit, baseline_hazard, fit_cox, fit_logistic
 from recalsim.fitting.splines import spline_basis, spline_knots
 from recalsim.levels import as_factor, as_numbers
 from recalsim.metrics.incidence import EVENT_FREE
+from recalsim.metrics.measures import LEVEL
 from recalsim.metrics.prediction import CLIP
 from recalsim.metrics.regression import fit_at_horizon
 from recalsim.models.baselines import (
@@ -42,7 +43,6 @@ from recalsim.models.local import (
 )
 from recalsim.models.model import Model, RiskModel
 
-LEVEL = 0.05
 _NAME = "the source's prediction"
 
 

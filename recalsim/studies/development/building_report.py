@@ -10,6 +10,7 @@ from recalsim.errors import EstimationError
 from recalsim.fitting.inference import chi_squared
 from recalsim.fitting.subsets import Subset, likelihood_ratio
 from recalsim.metrics.estimate import Z
+from recalsim.metrics.measures import LEVEL
 from recalsim.report import Figure, Report, Table
 from recalsim.report.figures import drawing
 from recalsim.report.numbers import interval, listing, number, p_value, percent
@@ -20,7 +21,6 @@ from recalsim.studies.development.score import Development
 from recalsim.studies.development.scoring import Row
 from recalsim.studies.names import p_text
 
-LEVEL = 0.05
 _HEADINGS = {name: name.title() for name in ("term", "column", "coefficient", "mean", "step")}
 _HEADINGS |= {"se": "SE", "chi2": "χ²", "aic": "AIC"}
 
