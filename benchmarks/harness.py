@@ -28,6 +28,7 @@ class Process:
 def process(*command, one_thread=True):
     """Run a command to its end and measure it. Peak memory is that of its largest process."""
     environment = os.environ | (ONE_THREAD if one_thread else {})
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     with tempfile.TemporaryFile("w+") as output:
         start = time.perf_counter()
         child = subprocess.Popen(list(map(str, command)), stdout=output, env=environment)

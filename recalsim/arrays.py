@@ -70,6 +70,10 @@ def quantiles(values: Floats, shares: ArrayLike, weights: Floats | None, **how: 
     return floats(np.quantile(values, below, method="inverted_cdf", weights=weights))
 
 
+def variance(values: Floats, weights: Floats | None) -> float:
+    return float(values.var(ddof=1) if weights is None else np.cov(values, aweights=weights))
+
+
 def representative(values: Floats, weights: Floats | None) -> Floats:
     """As many values, which are spread without weights as these are with them."""
     n = len(values)

@@ -47,6 +47,7 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
 def kernel(function: F, **options: Any) -> F:
     """Compile on first use and cache on disk. Division by zero gives inf or NaN, as in numpy."""
     options |= {"error_model": "numpy", "nogil": True, "no_cfunc_wrapper": True}
+    options.setdefault("fastmath", False)  # or it would take that of whichever kernel calls first
     compiled = numba.njit(**options)(function)
     with suppress(RuntimeError):  # no folder for the cache is writable
         compiled._cache = _Cache(function)

@@ -13,9 +13,11 @@ from recalsim.arrays import (
     Floats,
     Rows,
     among,
+    floats,
     is_binary,
     is_missing,
     quantiles,
+    variance,
 )
 from recalsim.cohorts.cohort import COMPETING, EVENT, Cohort
 from recalsim.columns.disclosure import hidden, identifies, rounded
@@ -100,10 +102,10 @@ def _summaries(
         yield {"count": column.sum(), "percent": 100 * np.average(column, weights=weights)}
     elif len(values := column[~np.isnan(column)]) and not hide:
         weights = among(weights, ~np.isnan(column))
-        mean, sd = np.average(values, weights=weights), np.sqrt(np.cov(values, aweights=weights))
+        mean, sd = np.average(values, weights=weights), variance(floats(values), weights) ** 0.5
         numbers = [len(values), np.nan, mean, sd]
         if quartiles and len(values) >= _FOR_QUARTILES:
-            numbers += list(quantiles(values.astype(float), [0.5, 0.25, 0.75], weights))
+            numbers += list(quantiles(floats(values), [0.5, 0.25, 0.75], weights))
         yield dict(zip(SUMMARIES, numbers, strict=False))
     else:
         yield {"count": len(values)}

@@ -9,8 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from scipy.special import chdtrc
-
+from recalsim.fitting.inference import ChiSquared, chi_squared_p
 from recalsim.fitting.rubin import Effect, pool_effects
 from recalsim.methods.nested import Nested
 from recalsim.metrics.estimate import LEVEL, Estimate, Z
@@ -22,13 +21,10 @@ _LINEAR, _COUNTED, _QUADRATIC = (0.5, 0.5), (1.0, 0.75), (1.0, 1.0)
 _COUNTS = ("nri_category", "nri_weighted", "delta_sensitivity", "delta_net_benefit")
 
 
-@dataclass(frozen=True)
-class Evidence:
+@dataclass(slots=True)
+class Evidence(ChiSquared):
     """The likelihood-ratio test with Bartlett's factor, pooled over any imputations."""
 
-    chi2: float
-    df: int
-    p: float
     recorded: float = 1.0
     """The share of the imputations' mean statistic that is not the noise of imputing."""
 
@@ -44,14 +40,14 @@ class Evidence:
         """Of a change in one cause's hazard. Without competing events it is the same."""
         if len(fits) == 1:
             chi2, df = fits[0].statistic / fits[0].inflation, fits[0].df
-            return cls(chi2, df, float(chdtrc(df, chi2)))
+            return cls(chi2, df, chi_squared_p(chi2, df))
         return cls.pooled([fit.on_cause for fit in fits])
 
     @classmethod
     def pooled(cls, each: Sequence[Effect]) -> "Evidence":
         df, mean = len(each[0].values), fmean(one.statistic for one in each)
         if len(each) == 1 or not mean:
-            return cls(mean, df, float(chdtrc(df, mean)))
+            return cls(mean, df, chi_squared_p(mean, df))
         chi2, p = pool_effects(each)
         return cls(chi2, df, p, chi2 * (mean + df) / ((chi2 + df) * mean))
 
@@ -59,7 +55,7 @@ class Evidence:
         """What the gain would be with true coefficients. Its limits tend to Wald's."""
         kind = _COUNTED if name.startswith(_COUNTS) else _QUADRATIC
         power, skew = _LINEAR if name.startswith("nri_continuous") else kind
-        sign, chi2, df = -1 if name == "delta_brier" else 1, max(self.chi2, _LEAST), self.df
+        sign, chi2, df = -1 if name == "delta_brier" else 1, max(self.statistic, _LEAST), self.df
         gain = sign * apparent.estimate * self.recorded**power
         share = (chi2 - df) / max(chi2, df)  # below 0 if noise does better on average
         estimate = gain * math.copysign(abs(share) ** power, share)
@@ -78,7 +74,7 @@ class Evidence:
             gain * middle**power + size * (limit**skew - middle**skew)
             for limit in (low, max(high, Z**2 / chi2))
         )
-        if self.p >= LEVEL:
+        if self.pvalue >= LEVEL:
             lower, upper = min(lower, estimate - Z * se, 0.0), max(upper, 0.0)
         held = lower, upper, estimate
         return Estimate(sign * estimate, apparent.se, *sorted([sign * min(held), sign * max(held)]))

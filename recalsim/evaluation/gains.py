@@ -16,6 +16,7 @@ from recalsim.evaluation.impact import Impact, bounded, number_needed
 from recalsim.evaluation.influence import Ledger, Refitting
 from recalsim.evaluation.resampling import External
 from recalsim.evaluation.scoring import Predictions, Scoring
+from recalsim.fitting.inference import chi_squared
 from recalsim.methods.nested import BASELINE, EXTENDED, Nested, NestedTerms, coefficient_errors
 from recalsim.metrics import (
     MEASURES,
@@ -109,7 +110,7 @@ class NestedScoring(Scoring):
             evidence, whole = self.evidence(people), found.of(EXTENDED, ALL, BASELINE)
             if "lr_test" in self.measures:
                 for name, test in self._tests(people).items():
-                    whole |= tested(name, test.chi2, test.df, test.p)
+                    whole |= tested(name, test)
             whole |= adjusted(whole, evidence) | bounded(whole) | number_needed(whole)
             for labels, scores in found.estimates.items():
                 if labels.model == EXTENDED and scores is not whole:
@@ -205,7 +206,7 @@ def flat(found: Evaluation, subgroup: str = ALL) -> Scores:
 
 
 def _likelihood_ratio(nested: Nested) -> Scores:
-    scores, side = tested("lr", nested.statistic, nested.df, nested.pvalue), nested.extended
+    scores, side = tested("lr", chi_squared(nested.statistic, nested.df)), nested.extended
     if nested.df == 1:
         value, se = side.fit.coefficients[-1], coefficient_errors(side)[-1]
         scores["marker_coefficient"] = wald(float(value), float(se))

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from recalsim.arrays import Flags, Floats, Ints, floats
-from recalsim.compiled import kernel
+from recalsim.compiled import kernel, summing_kernel
 from recalsim.errors import EstimationError, InputError
 from recalsim.fitting.design import centre, combine, moments, transposed, unit_weights
 from recalsim.fitting.exponentials import exponentials
@@ -53,7 +53,7 @@ class CoxLikelihood:
             self.time, self.died = self.time[order], self.died[order]
             self.offset = self.offset if offset is None else self.offset[order]
             self.weights = None if self.weights is None else self.weights[order]
-        self.starts, self.deaths = _risk_sets(self.time, self.died)
+        self.starts, self.deaths = map(np.copy, _risk_sets(self.time, self.died))
 
     def among(self, rows: Flags) -> "CoxLikelihood":
         columns, ties = self.columns.compress(rows, axis=1), "efron" if self.efron else "breslow"
@@ -79,22 +79,22 @@ class CoxLikelihood:
 
         `by_time` multiplies the part of each distinct event time.
         """
-        lp, relative, _ = self._relative_hazard(coefficients)
-        _, _, risk_means, _, steps, shares = _sweep(self.columns, lp, relative, *self._sets)
+        relative = self._relative_hazard(coefficients)[1]
+        _, _, risk_means, _, steps, shares = _sweep(self.columns, relative, *self._sets)
         by_time = np.ones(len(self.deaths)) if by_time is None else by_time
         found = _residuals(self.columns, relative, risk_means, steps * shares, by_time, *self._sets)
         return found if self.order is None else found[:, self.order.argsort()]
 
     def surplus(self, coefficients: Floats) -> Floats:
         """Each row's events less those expected. Its product with any column is that score."""
-        lp, relative, _ = self._relative_hazard(coefficients)
+        relative = self._relative_hazard(coefficients)[1]
         died = self.died if self.weights is None else self.died * self.weights
-        return died - _sweep(self.columns[:0], lp, relative, *self._sets)[1]
+        return died - _sweep(self.columns[:0], relative, *self._sets)[1]
 
     def weighted(self, coefficients: Floats, weights: Floats) -> tuple[Floats, Floats]:
         """Score and information, with each distinct event time's part multiplied by a weight."""
-        lp, relative, _ = self._relative_hazard(coefficients)
-        _, expected, risk_means, jumps, _, shares = _sweep(self.columns, lp, relative, *self._sets)
+        relative = self._relative_hazard(coefficients)[1]
+        _, expected, risk_means, jumps, _, shares = _sweep(self.columns, relative, *self._sets)
         rows = np.diff(self.starts, prepend=0)
         own, hazard, total = (
             np.append(0.0, values).repeat(rows)
@@ -111,8 +111,8 @@ class CoxLikelihood:
 
         Then how fast that falls as each coefficient rises.
         """
-        lp, relative, _ = self._relative_hazard(coefficients)
-        _, _, risk_means, jumps, steps, shares = _sweep(self.columns, lp, relative, *self._sets)
+        relative = self._relative_hazard(coefficients)[1]
+        _, _, risk_means, jumps, steps, shares = _sweep(self.columns, relative, *self._sets)
         jumps *= self.time[self.starts[:-1]] <= horizon
         died = self.died if self.weights is None else self.died * self.weights
         each = jumps / np.add.reduceat(died, self.starts[:-1])
@@ -123,8 +123,8 @@ class CoxLikelihood:
 
     def baseline(self, coefficients: Floats) -> tuple[Floats, Floats]:
         """The distinct event times, and the cumulative hazard at each for a predictor of 0."""
-        lp, relative, shift = self._relative_hazard(coefficients)
-        jumps = _sweep(self.columns[:0], lp, relative, *self._sets)[3]
+        _, relative, shift = self._relative_hazard(coefficients)
+        jumps = _sweep(self.columns[:0], relative, *self._sets)[3]
         return self.time[self.starts[:-1]], jumps.cumsum() * math.exp(-shift)
 
 
@@ -220,17 +220,14 @@ def period_hazard(
 def _risk_sets(time: Floats, died: Floats) -> tuple[Ints, Ints]:
     """For each distinct event time, its first row and its deaths. `starts` ends with n."""
     starts, deaths = np.empty(len(time) + 1, np.int64), np.empty(len(time), np.int64)
-    count = first = 0
-    for i in range(len(time)):
-        if time[i] != time[first]:
-            first = i
-        if died[i]:
-            if count == 0 or starts[count - 1] != first:
-                starts[count], deaths[count] = first, 0
-                count += 1
-            deaths[count - 1] += 1
+    count = first = dead = 0
+    for i in range(len(time)):  # with no branch on who died, which no processor can foresee
+        dead += died[i] != 0
+        if i + 1 == len(time) or time[i + 1] != time[i]:
+            starts[count], deaths[count] = first, dead
+            count, first, dead = count + (dead > 0), i + 1, 0
     starts[count] = len(time)
-    return starts[: count + 1].copy(), deaths[:count].copy()
+    return starts[: count + 1], deaths[:count]
 
 
 @kernel
@@ -241,8 +238,10 @@ def _bounded_predictor(
     lp = combine(columns, coefficients, 0.0)
     for i in range(len(offset)):
         lp[i] += offset[i]
-    shift = 0.0
-    for i in range(len(lp)):
+    shift, overflows = 0.0, False
+    for i in range(len(lp)):  # this loop is vectorised, and one for the largest is not
+        overflows |= lp[i] > 600
+    for i in range(len(lp) * overflows):
         if lp[i] - 600 > shift:
             shift = lp[i] - 600
     for i in range(len(lp) if shift else 0):
@@ -250,7 +249,7 @@ def _bounded_predictor(
     return lp, shift
 
 
-@kernel
+@summing_kernel
 def _derivatives(
     columns: Floats,
     lp: Floats,
@@ -262,13 +261,14 @@ def _derivatives(
     weights: Floats | None,
     order: int,
 ) -> tuple[float, Floats, Floats]:
-    swept = _sweep(
-        columns[: len(columns) * (order == 2)], lp, relative, died, starts, deaths, efron, weights
+    loglik, expected, risk_means, _, _, shares = _sweep(
+        columns[: len(columns) * (order == 2)], relative, died, starts, deaths, efron, weights
     )
-    loglik, expected, risk_means, _, _, shares = swept
     residual = np.empty(len(lp))
     for i in range(len(lp)):
-        residual[i] = (died[i] if weights is None else died[i] * weights[i]) - expected[i]
+        event = died[i] if weights is None else died[i] * weights[i]
+        residual[i] = event - expected[i]
+        loglik += event * lp[i]
     score, information = moments(columns, residual, expected, order)
     between = moments(risk_means, shares, shares, order)[1]
     for j in range(len(between)):
@@ -280,7 +280,6 @@ def _derivatives(
 @kernel
 def _sweep(
     columns: Floats,
-    lp: Floats,
     relative: Floats,
     died: Floats,
     starts: Ints,
@@ -290,9 +289,9 @@ def _sweep(
 ) -> tuple[float, Floats, Floats, Floats, Floats, Floats]:
     """One pass over the risk sets.
 
-    Returns the log likelihood, each person's expected events, the risk-set mean of each column
-    at each death, the hazard at each event time, and each death's step in it and weight. Score
-    and information follow from the expected events, which avoids a p by p update for every person.
+    Returns their part of the log likelihood, each person's expected events, the risk-set mean of
+    each column at each death, the hazard at each event time, and each death's step and weight.
+    Score and information follow from the expected events, with no p by p update for every person.
     """
     p, sets = len(columns), len(deaths)
     sums, at_risk = _risk_set_sums(columns, relative, starts)
@@ -300,7 +299,7 @@ def _sweep(
     for s in range(sets):
         death += deaths[s]
     risk_means, dying_sums = np.empty((p, death)), np.zeros(p)
-    jumps, expected = np.zeros(sets), np.zeros(len(lp))
+    jumps, expected = np.zeros(sets), np.zeros(len(died))
     steps, shares = np.empty(death), np.empty(death)
     loglik = cumulative = 0.0
     death = 0
@@ -309,7 +308,9 @@ def _sweep(
         tied, dying, spared = efron and deaths[s] > 1, 0.0, 0.0
         share = 1.0
         if weights is not None:
-            share = (died[first:stop] * weights[first:stop]).sum() / deaths[s]
+            share = 0.0
+            for i in range(first, stop):
+                share += died[i] * weights[i] / deaths[s]
         if tied:
             for j in range(p):
                 dying_sums[j] = 0.0
@@ -331,7 +332,6 @@ def _sweep(
         cumulative += jumps[s]
         for i in range(first, stop):
             expected[i] = relative[i] * (cumulative - died[i] * spared)
-            loglik += died[i] * (lp[i] if weights is None else lp[i] * weights[i])
     return loglik, expected, risk_means, jumps, steps, shares
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc
+from scipy.special import cython_special
 
 from recalsim.arrays import Floats, Rows, by_person, effective_size, floats
 from recalsim.errors import EstimationError, InputError
@@ -24,8 +24,12 @@ class ChiSquared:
     pvalue: float
 
 
+def chi_squared_p(statistic: float, df: float) -> float:
+    return float(cython_special.chdtrc(float(df), float(statistic)))  # the ufunc is slow to call
+
+
 def chi_squared(statistic: float, df: int) -> ChiSquared:
-    return ChiSquared(statistic, df, float(chdtrc(float(df), statistic)))
+    return ChiSquared(statistic, df, chi_squared_p(statistic, df))
 
 
 def _quadratic_form(values: Floats, covariance: Floats) -> ChiSquared:

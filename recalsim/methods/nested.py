@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import chdtrc
 
 from recalsim.arrays import Columns, Floats, by_person, floats
 from recalsim.cohorts import COMPETING, EVENT, Cohort, Imputed
@@ -14,7 +13,7 @@ from recalsim.cohorts.sampling import Design, Sampling
 from recalsim.errors import EstimationError, InputError, under
 from recalsim.expressions import Expression
 from recalsim.fitting import CoxFit, LogisticFit, fit_cox, fit_logistic
-from recalsim.fitting.inference import nested_statistic
+from recalsim.fitting.inference import chi_squared_p, nested_statistic
 from recalsim.fitting.links import link_of
 from recalsim.fitting.newton import Fit
 from recalsim.fitting.rubin import Effect
@@ -192,7 +191,7 @@ class Nested:
 
     @cached_property
     def pvalue(self) -> float:
-        return float(chdtrc(float(self.df), self.statistic))
+        return chi_squared_p(self.statistic, self.df)
 
     @cached_property
     def inflation(self) -> float:
@@ -220,7 +219,7 @@ class Nested:
 
     @property
     def wald_pvalue(self) -> float:
-        return float(chdtrc(float(self.df), self._effect.statistic))
+        return chi_squared_p(self._effect.statistic, self.df)
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,26 +6,19 @@ from functools import cache
 
 import numpy as np
 from numpy.polynomial.chebyshev import chebvander
-from scipy.special import chdtrc
 
 from recalsim.arrays import Floats, Ints, by_person, floats
 from recalsim.compiled import kernel
 from recalsim.errors import EstimationError
-from recalsim.fitting.inference import ChiSquared, chi_squared
+from recalsim.fitting.inference import ChiSquared, chi_squared, chi_squared_p
 from recalsim.metrics.estimate import Estimate, log_wald, two_sided_p
-from recalsim.metrics.groups import GroupRow, guarded_variance, mean_risks
+from recalsim.metrics.groups import GroupRow, Groups, guarded_variance
 from recalsim.metrics.incidence import CASE, EVENT_FREE
 from recalsim.metrics.outcome import Outcome
 from recalsim.metrics.prediction import Prediction, Ranking, remembered
 
 _MERGE = "Ask for fewer groups, or let small ones merge with min_events."
 _FEW_VALUES = "the predictions take too few distinct values to form groups."
-_FAULTS = (
-    "",
-    "a group has fewer than two events.",
-    "a group has nobody who is event-free at the horizon.",
-    "some predictions are missing.",
-)
 
 
 @dataclass(slots=True)
@@ -35,8 +28,8 @@ class Directed(ChiSquared):
 
 
 def _directed(parts: Floats, df: int) -> Directed:
-    statistic = float(parts @ parts)
-    return Directed(statistic, df, float(chdtrc(float(df), statistic)), parts)
+    statistic = float(parts.dot(parts))
+    return Directed(statistic, df, chi_squared_p(statistic, df), parts)
 
 
 @dataclass(slots=True)
@@ -60,29 +53,24 @@ class GndTest(ChiSquared):
 
 def gnd(prediction: Prediction, groups: int = 10, min_events: int = 5) -> GndTest:
     """The Greenwood-Nam-D'Agostino test, as published, directed, and on the log(-log) scale."""
-    outcome = prediction.outcome
-    outcome.require_events()
-    labels, merged_into, counts, observed, se = prediction.ranking.groups(groups, min_events)
-    left = len(counts)
-    if left <= max(1, prediction.lost_df):
-        if len(merged_into) == left:
-            raise EstimationError(_FEW_VALUES)
-        raise EstimationError("too few groups are left once those with few events are merged.")
-    expected, lowest, highest = mean_risks(labels, merged_into, prediction.risk, outcome.weights)
-    plain, loglog, fault = _statistics(counts, observed, se, expected)
-    if fault:
-        raise EstimationError(_FAULTS[fault], _MERGE)
-    variance, terms = _variance(prediction.ranking, groups, min_events)
-    z, axes = _components(observed, variance, expected)
-    parts = axes @ z if terms is None else _uncorrelated(axes @ z, axes @ terms)
-    if prediction.lost_df > 1:
+    formed, variance, terms = _tested_groups(prediction.ranking, groups, min_events)
+    left, lost_df = len(variance), prediction.lost_df
+    if left <= lost_df:
+        raise _too_few(formed)
+    expected, lowest, highest = formed.mean_risks(prediction.risk, prediction.outcome)
+    plain, loglog, parts, axes = _statistics(formed.observed, formed.se, variance, expected)
+    if not len(parts):
+        raise EstimationError("some predictions are missing.", _MERGE)
+    if terms is not None:
+        parts = _uncorrelated(parts, axes[: len(parts)] @ terms)
+    if lost_df > 1:
         parts[1:2] = 0
     return GndTest(
         plain,
         left - 1,
-        float(chdtrc(left - 1.0, plain)),
-        _directed(parts, max(len(parts) - prediction.lost_df, 1)),
-        chi_squared(loglog, left - prediction.lost_df),
+        chi_squared_p(plain, left - 1),
+        _directed(parts, max(len(parts) - lost_df, 1)),
+        chi_squared(loglog, left - lost_df),
         left,
         lowest,
         highest,
@@ -103,50 +91,55 @@ def _uncorrelated(values: Floats, influence: Floats) -> Floats:
         raise EstimationError("the rows belong to too few people for this test.") from None
 
 
+def _too_few(formed: Groups) -> EstimationError:
+    merged = "too few groups are left once those with few events are merged."
+    return EstimationError(merged if len(formed.se) < len(formed.merged_into) else _FEW_VALUES)
+
+
 @remembered
-def _variance(ranking: Ranking, groups: int, min_events: int, /) -> tuple[Floats, Floats | None]:
-    """Of each group, were rows independent; if they are not, each person's part in its error."""
-    formed, outcome = ranking.groups(groups, min_events), ranking.outcome
+def _tested_groups(
+    ranking: Ranking, groups: int, min_events: int, /
+) -> tuple[Groups, Floats, Floats | None]:
+    """With their variances, were rows independent; if not, each person's part in their errors."""
+    outcome = ranking.outcome
+    outcome.require_events()
+    formed = ranking.groups(groups, min_events)
+    if len(formed.se) < 2:
+        raise _too_few(formed)
+    for counts in formed.counts.tolist():
+        if counts[CASE] < 2:
+            raise EstimationError("a group has fewer than two events.", _MERGE)
+        if not counts[EVENT_FREE]:
+            raise EstimationError("a group has nobody who is event-free at the horizon.", _MERGE)
     if outcome.person is None:
-        return guarded_variance(formed, outcome), None
-    labels = formed.merged_into.take(formed.labels)
-    influence = outcome.with_influence(labels, len(formed.se))[1]
+        return formed, guarded_variance(formed, outcome), None
+    influence = outcome.with_influence(labels := formed.final, len(formed.se))[1]
     se = np.sqrt(np.bincount(labels, influence**2))
     terms = _by_group(influence / se[labels], labels, outcome)
-    return guarded_variance(formed._replace(se=se), outcome), terms
+    return formed, guarded_variance(formed._replace(se=se), outcome), terms
 
 
 @kernel
 def _statistics(
-    counts: Ints, observed: Floats, se: Floats, expected: Floats
-) -> tuple[float, float, int]:
-    plain = loglog = 0.0
-    for g in range(len(expected)):
-        if counts[g, CASE] < 2:
-            return plain, loglog, 1
-        if counts[g, EVENT_FREE] == 0:
-            return plain, loglog, 2
-        if not 0 <= expected[g] <= 1:
-            return plain, loglog, 3
-        plain += ((observed[g] - expected[g]) / se[g]) ** 2
-        hazard = -math.log1p(-observed[g])
-        predicted = -math.log1p(-min(max(expected[g], 1e-12), 1 - 1e-12))
-        loglog += (math.log(hazard / predicted) * hazard * (1 - observed[g]) / se[g]) ** 2
-    return plain, loglog, 0
+    observed: Floats, se: Floats, variance: Floats, expected: Floats
+) -> tuple[float, float, Floats, Floats]:
+    """Demler's and the log-log statistic; then the errors of level, slope and curvature, and axes.
 
-
-@kernel
-def _components(observed: Floats, variance: Floats, expected: Floats) -> tuple[Floats, Floats]:
-    """Each group's error, and such axes of level, slope and curvature as the groups tell apart."""
-    n = len(expected)
-    z, logs, axes = np.zeros(n), np.zeros(n), np.zeros((4, n))
+    There are as many errors as the groups tell apart, and none if a prediction is missing.
+    """
+    n, plain, loglog = len(expected), 0.0, 0.0
+    z, logs, parts, axes = np.zeros(n), np.zeros(n), np.zeros(3), np.zeros((4, n))
     for g in range(n):
-        p = min(max(expected[g], 1e-12), 1 - 1e-12)
+        if not 0 <= expected[g] <= 1:
+            return plain, loglog, parts[:0], axes
+        p, seen = min(max(expected[g], 1e-12), 1 - 1e-12), observed[g]
+        hazard, predicted = -math.log1p(-seen), -math.log1p(-p)
+        plain += ((seen - expected[g]) / se[g]) ** 2
+        loglog += (math.log(hazard / predicted) * hazard * (1 - seen) / se[g]) ** 2
         # The variance is that of the predicted risk, in as many people as the group is worth.
-        precision = math.sqrt(observed[g] * (1 - observed[g]) / (p * (1 - p) * variance[g]))
-        hazard = -math.log1p(-p)
-        z[g], logs[g] = (observed[g] - p) * precision, math.log(hazard)
-        axes[0, g] = (1 - p) * hazard * precision
+        precision = math.sqrt(seen * (1 - seen) / (p * (1 - p) * variance[g]))
+        z[g], logs[g] = (seen - p) * precision, math.log(predicted)
+        axes[0, g] = (1 - p) * predicted * precision
     for found in range(min(3, n)):  # by Gram and Schmidt
         size = rest = 0.0
         for k in range(found):
@@ -159,11 +152,12 @@ def _components(observed: Floats, variance: Floats, expected: Floats) -> tuple[F
         for g in range(n):
             rest += axes[found, g] * axes[found, g]
         if rest <= 1e-20 * (size + rest):
-            return z, axes[:found]
+            return plain, loglog, parts[:found], axes
         for g in range(n):
             axes[found, g] /= math.sqrt(rest)
             axes[found + 1, g] = axes[found, g] * logs[g]
-    return z, axes[: min(3, n)]
+            parts[found] += axes[found, g] * z[g]
+    return plain, loglog, parts[:n], axes
 
 
 @dataclass(slots=True)

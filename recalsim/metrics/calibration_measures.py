@@ -20,10 +20,11 @@ from recalsim.metrics.quantities import (
 
 def _gnd(prediction: Prediction, options: Options) -> Scores:
     test = calibration.gnd(prediction, options.groups, options.min_events)
-    scores, lowest, highest = Scores(), test.lowest_risk, test.highest_risk
-    for name, form in (("gnd", test), ("gnd_directed", test.directed), ("gnd_loglog", test.loglog)):
-        scores |= tested(name, form.statistic, form.df, form.pvalue)
-    return scores | {
+    lowest, highest = test.lowest_risk, test.highest_risk
+    return {
+        **tested("gnd", test),
+        **tested("gnd_directed", test.directed),
+        **tested("gnd_loglog", test.loglog),
         "gnd_directed_p": PValue(test.directed.pvalue, test.directed.parts),
         "gnd_groups": Estimate(test.groups),
         "risk_lowest_group": Estimate(lowest),
@@ -65,8 +66,7 @@ def _intercept(prediction: Prediction, options: Options) -> Scores:
 
 
 def _joint(prediction: Prediction, options: Options) -> Scores:
-    test = regression.joint_test(prediction, options.slope_method)
-    return tested("joint", test.statistic, test.df, test.pvalue)
+    return tested("joint", regression.joint_test(prediction, options.slope_method))
 
 
 def _ici(prediction: Prediction, options: Options) -> Scores:

@@ -26,34 +26,35 @@ class Pairs(NamedTuple):
     other: Floats
     other_is_later: bool
     of_cases: Partners
+    """In the rows of the cases alone."""
     by_stratum: bool = False
     """Whether a pair is also weighted for censoring in the other's stratum, at the case's time."""
 
 
 def concordance(ranking: Ranking, uno: bool = False) -> float:
-    concordant, comparable = _sums(_pairs(ranking, uno))
+    concordant, comparable = _sums(_pairs(ranking, uno), ranking.outcome.case_rows)
     return concordant / comparable
 
 
 @remembered
 def linearised_concordance(ranking: Ranking, uno: bool, /) -> Linearised:
     """With the infinitesimal jackknife, which treats the censoring weights as known."""
-    sets = _pairs(ranking, uno)
-    concordant, comparable = _sums(sets)
+    sets, cases = _pairs(ranking, uno), ranking.outcome.case_rows
+    concordant, comparable = _sums(sets, cases)
     c, influence = concordant / comparable, np.zeros(ranking.outcome.n)
-    cases = np.flatnonzero(ranking.outcome.cases)
     for case, other, other_is_later, of_cases, by_stratum in sets:
         of_others = _partners(ranking, other > 0, case, not other_is_later, by_stratum)
-        influence[cases] += case[cases] * (of_cases.lower[cases] - c * of_cases.total[cases])
+        influence[cases] += case[cases] * (of_cases.lower - c * of_cases.total)
         influence += other * ((1 - c) * of_others.total - of_others.lower)
-    return Linearised(c, influence / comparable, ranking.outcome.person)
+    influence /= comparable
+    return Linearised(c, influence, ranking.outcome.person)
 
 
-def _sums(sets: list[Pairs]) -> tuple[float, float]:
+def _sums(sets: list[Pairs], cases: Ints) -> tuple[float, float]:
     concordant = comparable = 0.0
     for case, _, _, partners, _ in sets:
-        concordant += float(np.einsum("i,i", case, partners.lower))
-        comparable += float(np.einsum("i,i", case, partners.total))
+        concordant += float(np.einsum("i,i", case[cases], partners.lower))
+        comparable += float(np.einsum("i,i", case[cases], partners.total))
     if not comparable:
         raise EstimationError("no pair of people can be compared.")
     return concordant, comparable
@@ -69,13 +70,18 @@ def _pairs(ranking: Ranking, uno: bool) -> list[Pairs]:
     sets = [Pairs(squared, outcome.weights, True, _outlasting(ranking, by_stratum), by_stratum)]
     if outcome.kind == "competing":
         other = (outcome.known_weights if uno else outcome.weights) * (outcome.status == COMPETING)
-        sets.append(Pairs(case, other, False, _partners(ranking, outcome.cases, other, False)))
+        sets.append(Pairs(case, other, False, _of_cases(ranking, other, False)))
     return sets
 
 
 @remembered
 def _outlasting(ranking: Ranking, by_stratum: bool) -> Partners:
-    return _partners(ranking, ranking.outcome.cases, ranking.outcome.weights, True, by_stratum)
+    return _of_cases(ranking, ranking.outcome.weights, True, by_stratum)
+
+
+def _of_cases(ranking: Ranking, weights: Floats, later: bool, by_stratum: bool = False) -> Partners:
+    found = _partners(ranking, ranking.outcome.cases, weights, later, by_stratum)
+    return Partners(*(one[ranking.outcome.case_rows] for one in found))
 
 
 def _partners(

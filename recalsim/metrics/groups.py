@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recalsim.arrays import Floats, Ints, quantiles
+from recalsim.arrays import Floats, Ints, floats, quantiles
 from recalsim.columns.disclosure import SMALLEST
 from recalsim.compiled import kernel
 from recalsim.metrics.estimate import Estimate, loglog_wald
@@ -20,10 +20,22 @@ class Groups(NamedTuple):
 
     labels: Ints
     merged_into: Ints
+    final: Ints
+    people: Ints
+    sizes: Floats
+    """Each quantile group's count, and its weight."""
     counts: Ints
     """Final groups by status at the horizon."""
     observed: Floats
     se: Floats
+
+    def mean_risks(self, risk: Floats, outcome: Outcome) -> tuple[Floats, float, float]:
+        """Of each final group, then of the lowest and highest before merging.
+
+        Those two are NaN if they would give away a few people's risks.
+        """
+        risk = risk * outcome.weights if outcome.weighted else risk
+        return _means(self.labels, self.merged_into, self.people, self.sizes, risk)
 
 
 @dataclass(frozen=True)
@@ -56,10 +68,11 @@ def form_groups(outcome: Outcome, score: Floats, count: int, min_events: int) ->
         ordered = quantiles(score, np.arange(1, count + 1) / count, outcome.weights)
     else:
         ordered = np.sort(score)
-    labels, merged_into, counts = _label(score, ordered, outcome.status, count, min_events)
+    labels, merged_into, people, counts = _label(score, ordered, outcome.status, count, min_events)
     final = labels if len(counts) == len(merged_into) else merged_into.take(labels)
+    sizes = floats(np.bincount(labels, outcome.weights) if outcome.weighted else people)
     observed, se = outcome.risk_by(final, len(counts))
-    return Groups(labels, merged_into, counts, observed, se)
+    return Groups(labels, merged_into, final, people, sizes, counts, observed, se)
 
 
 def guarded_variance(groups: Groups, outcome: Outcome) -> Floats:
@@ -70,13 +83,13 @@ def guarded_variance(groups: Groups, outcome: Outcome) -> Floats:
     if not outcome.anyone_lost:
         return groups.se**2
     people = outcome.tie_order[0], outcome.status, outcome.weights, outcome.case_weights
-    expected = expected_variance(*people, groups.merged_into.take(groups.labels), groups.observed)
+    expected = expected_variance(*people, groups.final, groups.observed)
     return np.fmax(groups.se**2, _LEAST_VARIANCE * expected)
 
 
 def group_table(groups: Groups, risk: Floats, outcome: Outcome) -> list[GroupRow]:
-    means, _, _ = mean_risks(groups.labels, groups.merged_into, risk, outcome.weights)
-    unknown = outcome.unfollowed(groups.merged_into.take(groups.labels), len(means))
+    means = groups.mean_risks(risk, outcome)[0]
+    unknown = outcome.unfollowed(groups.final, len(means))
     rows, se = [], groups.se
     if outcome.conditional:
         se = np.where(unknown, se, np.sqrt(guarded_variance(groups, outcome)))
@@ -92,20 +105,12 @@ def group_table(groups: Groups, risk: Floats, outcome: Outcome) -> list[GroupRow
 
 
 @kernel
-def mean_risks(
-    labels: Ints, merged_into: Ints, risk: Floats, weights: Floats
+def _means(
+    labels: Ints, merged_into: Ints, people: Ints, sizes: Floats, values: Floats
 ) -> tuple[Floats, float, float]:
-    """The mean risk of each final group, then of the lowest and highest before merging.
-
-    Those two are NaN if they would give away a few people's risks.
-    """
-    people = np.zeros(len(merged_into), np.int64)
-    sums, sizes = np.zeros(len(merged_into)), np.zeros(len(merged_into))
+    sums = np.zeros(len(merged_into))
     for i in range(len(labels)):
-        g = np.uint64(labels[i])
-        sums[g] += weights[i] * risk[i]
-        sizes[g] += weights[i]
-        people[g] += 1
+        sums[np.uint64(labels[i])] += values[i]
     means, merged_sizes = np.zeros(merged_into[-1] + 1), np.zeros(merged_into[-1] + 1)
     for j in range(len(merged_into)):
         means[merged_into[j]] += sums[j]
@@ -119,7 +124,7 @@ def mean_risks(
 @kernel
 def _label(
     score: Floats, ordered: Floats, status: Ints, count: int, min_events: int
-) -> tuple[Ints, Ints, Ints]:
+) -> tuple[Ints, Ints, Ints, Ints]:
     n = len(score)
     labels, formed, previous = np.zeros(n, np.int64), 1, np.nan
     for j in range(1, count):
@@ -131,9 +136,9 @@ def _label(
     counts = np.zeros((formed, 4), np.int64)
     for i in range(n):
         counts[np.uint64(labels[i]), np.uint64(status[i])] += 1
-    merged_into = np.zeros(formed, np.int64)
+    merged_into, people = np.zeros(formed, np.int64), np.zeros(formed, np.int64)
     for g in range(formed):
-        merged_into[g] = g
+        merged_into[g], people[g] = g, counts[g, 0] + counts[g, 1] + counts[g, 2] + counts[g, 3]
     while min_events and formed > 1:
         lower = 0  # the lowest group that falls short moves up
         while lower < formed and counts[lower, CASE] >= min_events and counts[lower, EVENT_FREE]:
@@ -148,4 +153,4 @@ def _label(
                 counts[g, column] = counts[g + 1, column]
         for g in range(len(merged_into)):
             merged_into[g] -= merged_into[g] > lower
-    return labels, merged_into, counts[:formed]
+    return labels, merged_into, people, counts[:formed]

@@ -145,6 +145,10 @@ class Outcome:
         return frozenset([self.kind, *["weighted"] * self.weighted])
 
     @cached_property
+    def case_rows(self) -> Ints:
+        return np.flatnonzero(self.cases)
+
+    @cached_property
     def anyone_lost(self) -> bool:
         return self.time is not None and bool((self.status == LOST).any())
 
@@ -199,7 +203,8 @@ class Outcome:
         cells, group = divide(labels, count, strata, self.status)
         sizes = floats(np.bincount(cells, self.weights, len(group)))
         if self._ends[1:]:
-            periods, weights = follow(self._people, self._ends, labels, count, self._unmerged)
+            how = self._people, self._ends, labels, count, self._unmerged
+            periods, weights = self._periods if count == 1 else follow(*how)
             shares = weights * self.cases / sizes.take(cells)
             risks = floats(np.bincount(cells, shares, len(group)).round(12))  # so that 1 is 1
             influence = through(periods, shares) - self.weights * risks[cells] / sizes[cells]
@@ -301,7 +306,8 @@ class Outcome:
         assert self.strata is not None
         hazard = np.log(incidence.censoring_weights(*self.by_stratum, 1))
         x, sizes = np.array(self._columns), np.bincount(self.strata)
-        x -= [(np.bincount(self.strata, column) / sizes).take(self.strata) for column in x]
+        for column in x:
+            column -= (np.bincount(self.strata, column) / sizes).take(self.strata)
         x *= self.weights * ((self.status == LOST) - hazard)
         variances, axes = np.linalg.eigh(x @ x.T)
         kept = variances > 1e-9 * (self.weights @ self.weights)

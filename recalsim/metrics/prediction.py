@@ -1,5 +1,6 @@
 """A model's ordering of a cohort, and the risks that it attaches to that ordering."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, wraps
@@ -113,7 +114,7 @@ class Prediction:
     @property
     def bare(self) -> bool:
         """Whether it is an index, such as points, with no risks: these are then NaN."""
-        return self.folds is None and self.lp is not None and bool(np.isnan(self.risk[0]))
+        return self.folds is None and self.lp is not None and math.isnan(self.risk[0])
 
     @property
     def lost_df(self) -> int:

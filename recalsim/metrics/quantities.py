@@ -3,9 +3,10 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any, Literal
 
+from recalsim.fitting.inference import ChiSquared
 from recalsim.metrics.checks import Censoring
 from recalsim.metrics.estimate import LEVEL, Estimate
 from recalsim.metrics.outcome import Outcome
@@ -100,26 +101,31 @@ def percentage(label: str, short: str = "", **how: Any) -> Quantity:
     return Quantity(label, 1, True, "logit", short, by_site=False, **how)
 
 
+@cache
+def _test_names(name: str) -> list[str]:
+    return [f"{name}_{part}" for part in ("chi2", "df", "p", "reject")]
+
+
 def chi_squared_test(
     name: str, label: str, short: str, *, listed: bool = True
 ) -> dict[str, Quantity]:
+    chi2, df, p, reject = _test_names(name)
     return {
-        f"{name}_chi2": detail(f"{short} χ²", 1, role="statistic"),
-        f"{name}_df": detail(f"{short} df"),
-        f"{name}_p": Quantity(
-            label, short=f"{short} p", role="p", of=f"{name}_chi2", listed=listed
-        ),
-        f"{name}_reject": detail(f"Rejected, {short}", 1, True, role="reject", of=f"{name}_p"),
+        chi2: detail(f"{short} χ²", 1, role="statistic"),
+        df: detail(f"{short} df"),
+        p: Quantity(label, short=f"{short} p", role="p", of=chi2, listed=listed),
+        reject: detail(f"Rejected, {short}", 1, True, role="reject", of=p),
     }
 
 
-def tested(name: str, chi2: float, df: int, p: float) -> Scores:
+def tested(name: str, test: ChiSquared) -> Scores:
     """The numbers that `chi_squared_test` describes. With no df there is no verdict."""
+    chi2, df, p, reject = _test_names(name)
     return {
-        f"{name}_chi2": Estimate(float(chi2)),
-        f"{name}_df": Estimate(float(df)),
-        f"{name}_p": Estimate(float(p)),
-        f"{name}_reject": Estimate(float(p < LEVEL) if df else math.nan),
+        chi2: Estimate(float(test.statistic)),
+        df: Estimate(float(test.df)),
+        p: Estimate(float(test.pvalue)),
+        reject: Estimate(float(test.pvalue < LEVEL) if test.df else math.nan),
     }
 
 

@@ -55,7 +55,7 @@ class HorizonLikelihood:
         hazard = exponentials(lp.clip(-300, 6, out=lp))
         information = self.outcome.control_weights * hazard
         loglik, score = -information.sum(), -information
-        cases = np.flatnonzero(self.outcome.cases)
+        cases = self.outcome.case_rows
         weights, hazard = self.outcome.case_weights[cases], hazard[cases]
         risk = -np.expm1(-hazard)
         score[cases] = weights * hazard / np.expm1(hazard)

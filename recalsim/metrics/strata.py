@@ -101,10 +101,16 @@ def hazard_of_leaving(columns: list[Floats], time: Floats, status: Ints, weights
     """
     x = np.array([*columns, np.ones(len(time))])
     lost, at_risk = weights * (status == LOST), weights[::-1].cumsum()[::-1]
-    hazard = (lost / at_risk[time.searchsorted(time)]).cumsum()
-    expected = weights * hazard[time.searchsorted(time, "right") - 1]
+    starts, sizes = _ties(time)
+    expected = weights * (np.add.reduceat(lost, starts) / at_risk[starts]).cumsum().repeat(sizes)
     step = np.linalg.lstsq((x * expected) @ x.T, x @ (lost - expected), rcond=1e-9)[0]
     return np.asarray(sum(b * column for b, column in zip(step, x, strict=True)))  # keeps ties
+
+
+def _ties(ordered: Floats) -> tuple[Ints, Ints]:
+    """Where each run of equal values starts, and its length."""
+    starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
+    return starts, np.diff(starts, append=len(ordered))
 
 
 @lru_cache(maxsize=2)  # every model of every replicate asks for the same
@@ -117,9 +123,8 @@ def normal_scores(score: Floats, order: Ints) -> Floats:
     n, ordered = len(score), score[order]
     lower_half = _lower_half(n)
     blom = np.concatenate([lower_half, np.zeros(n % 2), -lower_half[::-1]])
-    starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
-    if len(starts) < n:
-        sizes = np.diff(starts, append=n)
+    if (ordered[1:] == ordered[:-1]).any():
+        starts, sizes = _ties(ordered)
         blom = np.repeat(np.add.reduceat(blom, starts) / sizes, sizes)
     scores = np.empty(n)
     scores[order] = blom

@@ -23,6 +23,8 @@ Failure = tuple[int, int, str]
 """Replicate, row and cause."""
 PARTS = ("se", "lower", "upper")
 """NAME_se and so on, where an experiment lists them, are filled from the estimate NAME."""
+Parts = Sequence[tuple[int, str]]
+"""Those of one estimate, each with its column."""
 
 
 def with_parts(name: str) -> list[str]:
@@ -40,7 +42,7 @@ class Record:
     """Where a replicate puts its numbers, rows by measures. What it leaves out stays missing."""
 
     def __init__(
-        self, values: Floats, columns: Mapping[str, int], parts: Mapping[str, tuple[str, str]] = {}
+        self, values: Floats, columns: Mapping[str, int], parts: Mapping[str, Parts] = {}
     ) -> None:
         self.values, self.columns, self.parts = values, columns, parts
         self.failures: dict[tuple[int, str], None] = {}
@@ -48,20 +50,15 @@ class Record:
 
     def put(self, rows: int | Sequence[int], numbers: Mapping[str, SupportsFloat]) -> None:
         """Names that are not among the experiment's measures are passed over."""
-        known = self.columns
-        if parts := self.parts:
-            numbers = {
-                column: getattr(numbers[name], part, np.nan)
-                for column, (name, part) in parts.items()
-                if name in numbers
-            } | dict(numbers)
-        columns = [known[name] for name in numbers if name in known]
-        # float() would call back into Python for each estimate.
-        values: Any = [getattr(n, "estimate", n) for name, n in numbers.items() if name in known]
-        if isinstance(rows, int) or len(rows) == 1:
-            self.values[rows if isinstance(rows, int) else rows[0]].put(columns, values)
-        else:
-            self.values[np.ix_(rows, columns)] = values
+        columns = self.columns
+        for row in [rows] if isinstance(rows, int) else rows:
+            cells: Any = self.values[row].data  # quicker than an array for one value at a time
+            for name in self.parts.keys() & numbers.keys():
+                for column, part in self.parts[name]:
+                    cells[column] = getattr(numbers[name], part, np.nan)
+            for name, number in numbers.items():
+                if name in columns:  # float() would call back into Python for each estimate
+                    cells[columns[name]] = getattr(number, "estimate", number)
 
     def fail(self, rows: Iterable[int], cause: str) -> None:
         self.failures |= dict.fromkeys((row, cause) for row in rows)
@@ -131,8 +128,11 @@ class Job:
     version: str
 
     @cached_property
-    def _parts(self) -> dict[str, tuple[str, str]]:
-        return parts_of(self.columns)
+    def _parts(self) -> Mapping[str, Parts]:
+        found: dict[str, list[tuple[int, str]]] = {}
+        for column, (name, part) in parts_of(self.columns).items():
+            found.setdefault(name, []).append((self.columns[column], part))
+        return found
 
     def one(self, index: int, *, named: bool = True) -> Record:
         record = Record(np.full(self.shape, np.nan), self.columns, self._parts)

@@ -1,11 +1,14 @@
 """Other ways to analyse one sample: by the bootstrap, and with less of a design's correction."""
 
+import math
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from statistics import fmean
 
 import numpy as np
 
+from recalsim.arrays import variance
 from recalsim.cohorts import Cohort, Imputed
 from recalsim.errors import EstimationError
 from recalsim.evaluation.bootstrap import PARTS, Bootstrap
@@ -27,7 +30,7 @@ def marker_sd(people: Imputed, terms: Terms, column: int) -> float:
     )
     if not ((each[0] > each[0].min()) & (each[0] < each[0].max())).any():
         return 0.0
-    return float(np.mean([np.cov(x, aweights=weights) for x in each]) ** 0.5)
+    return math.sqrt(fmean(variance(x, weights) for x in each))
 
 
 def points(scoring: NestedScoring) -> NestedScoring:

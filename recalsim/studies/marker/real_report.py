@@ -155,7 +155,7 @@ def _findings(cell: Analysed) -> Iterator[str]:
             f" to a model with an apparent AUC of {number(start.estimate, 3)}" if start else ""
         )
         yield Lead(f"{adding}{baseline} gives, adjusted for optimism, {listing(gains)}.")
-    shown = cell.data.scoring.evidence(cell.data.people).p < LEVEL
+    shown = cell.data.scoring.evidence(cell.data.people).pvalue < LEVEL
     if "lr_p" in found:
         by = words.of_outcome() + words.by(outcome.horizon)
         how = ", adjusted for the few events," if cell.fits[0].inflation > 1 else ""

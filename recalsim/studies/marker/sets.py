@@ -85,7 +85,7 @@ class Matched:
     def results(self) -> Iterator[Row]:
         counts = {"n": len(self.cases), "events": int(self.cases.sum()), "sets": self.sets}
         scores = {name: Estimate(count) for name, count in counts.items()}
-        scores |= tested("lr", self.test.chi2, self.df, self.test.p)
+        scores |= tested("lr", self.test)
         scores |= {"marker_coefficient": _pooled(self.extended, -1)} if self.df == 1 else {}
         return ({**self.data.cell.labels, "measure": n, **asdict(e)} for n, e in scores.items())
 
@@ -102,11 +102,11 @@ class Matched:
 
     def findings(self) -> Iterator[str]:
         cell, test = self.data.cell, self.test
-        verdict = "improves" if test.p < LEVEL else "is not shown to improve"
+        verdict = "improves" if test.pvalue < LEVEL else "is not shown to improve"
         yield (
             f"Adding {listing(worded(cell.scenario.markers))}{wording.where(cell.labels)} "
             f"{verdict} the model in {self.sets:,} matched sets: likelihood-ratio χ² "
-            f"{wording.chi_squared(test.chi2, self.df, test.p)}."
+            f"{wording.chi_squared(test.statistic, test.df, test.pvalue)}."
         )
         for row in self.per_sd() if self.df == 1 else ():
             yield f"The odds ratio per SD of {term(row['term'])} is {ratio_text(row)}."

@@ -144,7 +144,8 @@ def test_the_pooled_test_holds_its_level_when_40_percent_of_the_information_is_m
     root = np.tril(rng.uniform(0, 0.2, (markers, markers))) + np.eye(markers)
     for _ in range(1500):  # the law of proper imputations of useless markers' coefficients
         z = rng.normal(0, 0.6**-0.5, markers) + rng.normal(0, 1.5**-0.5, (imputations, markers))
-        rejected.append(Evidence.pooled([Effect(root @ one, root @ root.T) for one in z]).p < 0.05)
+        test = Evidence.pooled([Effect(root @ one, root @ root.T) for one in z])
+        rejected.append(test.pvalue < 0.05)
     assert 0.035 < np.mean(rejected) < 0.065
 
 
