@@ -109,6 +109,25 @@ class Cox:
 Side = Logistic | Cox
 
 
+def fit_side(
+    cohort: Cohort,
+    x: Floats,
+    names: Sequence[str],
+    horizon: float | None,
+    cause: int = EVENT,
+    start: Floats | None = None,
+) -> Side:
+    """Cox if there is follow-up, from `start`; and otherwise logistic, with any design's offset."""
+    event, weights, design = cohort.event == cause, cohort.weights, cohort.sampling
+    if cohort.time is not None and horizon is not None:
+        cox = fit_cox(x, cohort.time, event, weights=weights, names=names, start=start)
+        return Cox(cox.of_people(cohort.person), horizon, design)
+    offset = design.offset if isinstance(design, Sampling) else None
+    weights = weights if offset is None else None
+    fit = fit_logistic(x, event, offset=offset, weights=weights, names=names)
+    return Logistic(fit.of_people(cohort.person))
+
+
 def _slopes(*causes: Side) -> Floats:
     """How fast the score of each absolute risk rises with each cause's linear predictor."""
     fits = [side for side in causes if isinstance(side, Cox)]
@@ -251,44 +270,31 @@ class NestedTerms:
         return cohort.matrix(self.base) @ coefficients
 
     def fit(self, cohort: Cohort, horizon: float | None) -> Nested:
-        """Cox models if there is follow-up, and otherwise logistic, with any design's offset."""
         return cohort.remembered(horizon, self, lambda: self._fit(cohort, horizon))
 
     def _fit(self, cohort: Cohort, horizon: float | None) -> Nested:
         x, names, p = cohort.matrix(self.terms), self.terms.names, len(self.base.names)
-        time, event, events = cohort.time, cohort.event, int((cohort.event == EVENT).sum())
+        time, event = cohort.time, cohort.event
         cohort.remembered("matrix", self.base, lambda: x[:, :p])
+        nested = self._pair(cohort, EVENT, horizon, p, len(names))
         if time is None or horizon is None:
-            offset = cohort.sampling.offset if isinstance(cohort.sampling, Sampling) else None
-            weights = cohort.weights if offset is None else None
-            base = fit_logistic(x[:, :p], event, offset=offset, weights=weights, names=names[:p])
-            extended = fit_logistic(x, event, offset=offset, weights=weights, names=names)
-            sides = (Logistic(fit.of_people(cohort.person)) for fit in (base, extended))
-            return Nested(next(sides), next(sides), min(events, len(event) - events))
-        nested = self._hazards(cohort, EVENT, horizon, p, len(names))
+            return replace(nested, events=min(nested.events, len(event) - nested.events))
         if not (event[: time.searchsorted(horizon, side="right")] == COMPETING).any():
             return nested
         for width in (len(names), p):
             if (event == COMPETING).sum() >= COMPETING_EVENTS * width:
                 with suppress(EstimationError):  # as a cause that is too rare, it takes fewer terms
-                    other = self._hazards(cohort, COMPETING, horizon, p, width)
+                    other = self._pair(cohort, COMPETING, horizon, p, width)
                     return replace(nested, competing=other)
-        return replace(nested, competing=self._hazards(cohort, COMPETING, horizon, 0, 0))
+        return replace(nested, competing=self._pair(cohort, COMPETING, horizon, 0, 0))
 
-    def _hazards(self, cohort: Cohort, cause: int, horizon: float, p: int, width: int) -> Nested:
-        """Cox models of one cause, on the first `p` columns and on the first `width`."""
-        x, names, time = cohort.matrix(self.terms), self.terms.names, cohort.time
-        assert time is not None
-        event, weights = cohort.event == cause, cohort.weights
-        first = fit_cox(x[:, :p], time, event, weights=weights, names=names[:p])
-        start = np.append(first.coefficients, np.zeros(width - p))
-        second = fit_cox(
-            x[:, :width], time, event, weights=weights, names=names[:width], start=start
-        )
-        base, extended = (
-            Cox(fit.of_people(cohort.person), horizon, cohort.sampling) for fit in (first, second)
-        )
-        return Nested(base, extended, int(event.sum()))
+    def _pair(self, cohort: Cohort, cause: int, end: float | None, p: int, width: int) -> Nested:
+        """The models of one cause, on the first `p` columns and on the first `width`."""
+        x, names = cohort.matrix(self.terms), self.terms.names
+        base, start = fit_side(cohort, x[:, :p], names[:p], end, cause), np.zeros(width)
+        start[:p] = base.fit.coefficients
+        extended = fit_side(cohort, x[:, :width], names[:width], end, cause, start)
+        return Nested(base, extended, int(np.count_nonzero(cohort.event == cause)))
 
     def of_fit(self, fit: Fit) -> Terms:
         """The terms that one of the fits has."""

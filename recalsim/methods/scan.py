@@ -9,19 +9,18 @@ from functools import cached_property
 from itertools import compress
 
 import numpy as np
-from scipy.special import chdtrc
 
 from recalsim.arrays import Columns, Flags, Floats, Ints, among, floats
 from recalsim.cohorts import EVENT, Cohort
-from recalsim.cohorts.sampling import Sampling, gram
+from recalsim.cohorts.sampling import gram
 from recalsim.columns.disclosure import SMALLEST
 from recalsim.errors import EstimationError
 from recalsim.expressions import Expression
-from recalsim.fitting import fit_cox, fit_logistic
 from recalsim.fitting.conditional import fit_conditional
+from recalsim.fitting.inference import chi_squared_p
 from recalsim.fitting.newton import maximise
 from recalsim.methods.method import Chosen, Training, model_from
-from recalsim.methods.nested import EXTENDED, Cox, Logistic, Nested, NestedTerms, Side
+from recalsim.methods.nested import EXTENDED, Nested, NestedTerms, fit_side
 from recalsim.metrics.estimate import LEVEL, Estimate, wald
 from recalsim.metrics.quantities import Scores
 from recalsim.models import Model, Terms
@@ -61,7 +60,7 @@ def _row(n: int, events: int, sd: float, log: Estimate, chi2: float, score: floa
     """A scan rests on the far tail, where skew makes each of the two tests err on one side."""
     numbers = {"n": n, "events": events, "marker_sd": sd}
     for test, statistic in (("lr", chi2), ("lr_adjusted", min(chi2, score))):
-        numbers |= {f"{test}_chi2": statistic, f"{test}_p": float(chdtrc(1, statistic))}
+        numbers |= {f"{test}_chi2": statistic, f"{test}_p": chi_squared_p(statistic, 1)}
     ratio, *limits = np.exp((sd * floats([log.estimate, log.lower, log.upper])).clip(-700, 700))
     return {key: Estimate(float(value)) for key, value in numbers.items()} | {
         "marker_coefficient": log,
@@ -102,18 +101,9 @@ class Baseline:
 
     def __init__(self, cohort: Cohort, x: Floats, names: Sequence[str]) -> None:
         self.cohort, self.x, self.names = replace(cohort, columns={}, truth=None), x, list(names)
-        cases, weights, design = cohort.event == EVENT, cohort.weights, cohort.sampling
-        self.events = int(cases.sum())
+        self.events = int((cohort.event == EVENT).sum())
         _require_events(min(self.events, len(x) - self.events * (cohort.time is None)))
-        if cohort.time is None:
-            offset = design.offset if isinstance(design, Sampling) else None
-            weights = weights if offset is None else None
-            self.side: Side = Logistic(
-                fit_logistic(x, cases, offset=offset, weights=weights, names=names)
-            )
-        else:
-            fit = fit_cox(x, cohort.time, cases, weights=weights, names=names)
-            self.side = Cox(fit, math.inf, design)
+        self.side = fit_side(cohort, x, names, math.inf)
         # Every marker takes its turn in one row of these columns, so nothing is sorted or copied.
         self._wider = copy(own := self.side.fit.likelihood)
         vars(self._wider)["columns"] = np.insert(own.columns, len(names), 0.0, axis=0)
@@ -162,7 +152,7 @@ class Baseline:
     def _score_test(self, null: Floats, score: Floats, information: Floats) -> float:
         """Robust, if there are weights."""
         row, design = np.linalg.inv(information)[j := len(self.names)], self.cohort.sampling
-        if not self.side.fit.weighted and self.cohort.person is None:
+        if not self.side.fit.weighted:
             return float(score[j] ** 2 * row[j])
         own = row @ self._wider.residuals(null)
         variance = (design.covariance if design else gram)([own], self.cohort.person)
