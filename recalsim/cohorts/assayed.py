@@ -129,7 +129,7 @@ class Assayed:
 
     def _inside(self, source: Source) -> Flags:
         assert self.subcohort is not None
-        return np.equal(_known(source, self.subcohort, "binary"), 1)
+        return np.equal(_known(source, self.subcohort, "ticked"), 1)
 
     def _strata(self, source: Source) -> Ints:
         codes = [np.zeros(len(source.rows)), *(_known(source, name) for name in self.strata)]

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from recalsim.arrays import Column, Factor, Flags, Floats, ints, is_binary
+from recalsim.arrays import Column, Factor, Flags, Floats, floats, ints, is_binary, is_missing
 from recalsim.cohorts.conversion import checked, converted
 from recalsim.cohorts.needs import Kind, Need
 from recalsim.cohorts.open_file import OpenFile
@@ -18,6 +18,7 @@ from recalsim.columns.frames import level_key
 from recalsim.columns.levels import (
     as_factor,
     as_numbers,
+    held_levels,
     matching,
     meanings,
     one_of,
@@ -28,6 +29,7 @@ from recalsim.errors import InputError, quoted, under
 from recalsim.expressions import Expression, walk
 from recalsim.expressions.parser import COMPARISONS, Node
 
+_TICKS = ("1", "x", "X", "✓", "✔")
 _SEXES = ("female", "male")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
@@ -75,6 +77,11 @@ class Source(OpenFile):
         return as_numbers(self.column(name, Need("number")), name)
 
     def column(self, name: str, need: Need) -> Column:
+        if need.kind == "ticked":
+            found = self.column(name, replace(need, kind="any"))
+            if len(marks := held_levels(as_factor(found, name))) == 1 and marks[0] in _TICKS:
+                return floats(~is_missing(found))
+            need = replace(need, kind="binary")
         given = self.given(name)
         cells = None if self.is_derived(name) else self.cells(name)
         kind: Kind = given.type or "any" if need.kind == "any" else need.kind

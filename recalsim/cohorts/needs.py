@@ -11,7 +11,7 @@ from recalsim.models.model import EVERY_COLUMN
 if TYPE_CHECKING:
     from recalsim.models import Model
 
-Kind = Literal["any", "number", "risk", "binary", "category"]
+Kind = Literal["any", "number", "risk", "binary", "ticked", "category"]
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,8 @@ class Need:
     """`any` takes numbers or levels as found. A category with `levels` comes in that order.
 
     A column that is not `required` keeps its missing values, and removes nobody. With `codes`,
-    `any` takes a labelled Stata or SPSS column by its codes, and not as a category.
+    `any` takes a labelled Stata or SPSS column by its codes, and not as a category. `ticked` is
+    binary, or else marks some people and leaves the rest blank.
     """
 
     kind: Kind = "any"

@@ -62,6 +62,16 @@ def test_a_case_cohort_equals_cch_from_the_whole_cohort_or_the_sample():
     np.testing.assert_allclose(alone[["estimate", "se"]], whole[["estimate", "se"]], atol=1e-9)
 
 
+@pytest.mark.parametrize("tick", ["x", "Yes", 1])
+def test_a_subcohort_may_be_ticked_with_the_rest_left_blank(tick):
+    frame = blanked(inside := WHOLE["sub"] == 1)
+    ticked = frame.assign(sub=inside.map({True: tick}))
+    plain, own = (found(run(one, sampling={"subcohort": "sub"})) for one in (frame, ticked))
+    pd.testing.assert_frame_equal(own, plain)
+    with pytest.raises(recalsim.InputError, match="gaps"):  # beside a 0, a blank is unknown
+        run(frame.assign(sub=frame["sub"].mask(frame.index == 3)), sampling={"subcohort": "sub"})
+
+
 def test_imputation_keeps_the_widening_of_a_skewed_markers_limits():
     frame = blanked(WHOLE["sub"] == 1).assign(crp=lambda rows: np.exp(rows.crp / rows.crp.std()))
 
