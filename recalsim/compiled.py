@@ -15,7 +15,7 @@ import numba
 import numpy as np
 from numba.core import caching, event
 
-from recalsim.arrays import Floats
+from recalsim.arrays import Floats, Ints
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -72,6 +72,27 @@ def normals(rng: np.random.Generator, rows: int, n: int) -> Floats:
         for i in range(n):
             values[j, i] = rng.standard_normal()
     return values
+
+
+@kernel
+def count_below(cuts: Floats, values: Floats, halves: bool) -> Ints:
+    """`cuts.searchsorted(values)`, several times as fast. In `halves`, an equal cut counts 1."""
+    size = 1
+    while size <= len(cuts):
+        size *= 2
+    padded, counts = np.full(size, np.nan), np.zeros(len(values), np.int64)
+    for j in range(len(cuts)):
+        padded[j] = cuts[j]
+    for start in range(0, len(values), 512):
+        # A block's searches advance together, a level at a time, so none waits on another.
+        block, below, step = values[start : start + 512], counts[start : start + 512], size // 2
+        while step:
+            for i in range(len(block)):
+                below[i] += step * (padded[np.uint64(below[i] + step - 1)] < block[i])
+            step //= 2
+        for i in range(len(block) * halves):
+            below[i] = 2 * below[i] + (padded[np.uint64(below[i])] == block[i])
+    return counts
 
 
 class _Notice(event.Listener):  # type: ignore[misc]

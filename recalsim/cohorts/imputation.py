@@ -17,6 +17,7 @@ from numpy.random import Generator
 from recalsim.arrays import Column, Factor, Flags, Floats, Ints, floats, ints, is_missing
 from recalsim.cohorts.censored import Censored, Forms, beyond_limits, in_form, span_of
 from recalsim.cohorts.cohort import CENSORED, Cohort
+from recalsim.compiled import count_below
 from recalsim.errors import EstimationError, InputError
 from recalsim.fitting import fit_cox
 from recalsim.fitting.design import combine, moments
@@ -86,14 +87,14 @@ class _Equation:
         count = min(DONORS, len(self.scores))
         # The nearest donors form a run, which moves up by one at each of these scores.
         turning = (self.scores[:-count] + self.scores[count:]) / 2
-        order = wanted.argsort()  # searches in order are several times quicker
-        score = self.scores[
-            turning.searchsorted(wanted[order]) + rng.integers(count, size=len(order))
-        ]
+        order = wanted.argsort()  # searches in order keep to the processor's cache
+        nearest = count_below(turning, wanted[order], False)
+        score = self.scores[nearest + rng.integers(count, size=len(order))]
         # Everyone with the same score is as good a donor, however many they are.
-        ties = self.scores.searchsorted(score), self.scores.searchsorted(score, side="right")
+        ends = score, np.nextafter(score, np.inf)
+        low, high = (count_below(self.scores, end, False) for end in ends)
         filled = np.empty(len(order))
-        filled[order] = self.donors[rng.integers(*ties)]
+        filled[order] = self.donors[rng.integers(low, high)]
         return filled
 
 
@@ -124,7 +125,7 @@ class _Shares:
         return cls(equation.weights, edges, starts, donors[order])
 
     def fill(self, design: "_Design", name: str, rng: Generator) -> Floats:
-        own = self.edges.searchsorted(design.in_gaps(name, self.weights))
+        own = count_below(self.edges, design.in_gaps(name, self.weights), False)
         place = (rng.random(len(own)) + design.step) % 1 * np.diff(self.starts)[own]
         return floats(self.donors[self.starts[own] + ints(place)])
 

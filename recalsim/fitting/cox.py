@@ -294,7 +294,7 @@ def _sweep(
     Score and information follow from the expected events, with no p by p update for every person.
     """
     p, sets = len(columns), len(deaths)
-    sums, at_risk = _risk_set_sums(columns, relative, starts)
+    sums, at_risk = risk_set_sums(columns, relative, starts)
     death = 0
     for s in range(sets):
         death += deaths[s]
@@ -368,7 +368,7 @@ def _residuals(
 
 
 @kernel
-def _risk_set_sums(columns: Floats, relative: Floats, starts: Ints) -> tuple[Floats, Floats]:
+def risk_set_sums(columns: Floats, relative: Floats, starts: Ints) -> tuple[Floats, Floats]:
     """Of each column times the relative hazard, and of that hazard alone.
 
     Four columns go at once: one running sum would wait on its own last addition.
@@ -390,4 +390,4 @@ def _risk_set_sums(columns: Floats, relative: Floats, starts: Ints) -> tuple[Flo
                 sum_d += relative[i] * d[i]
             at_risk[s] = total
             sums[j, s], sums[j + 1, s], sums[j + 2, s], sums[j + 3, s] = sum_a, sum_b, sum_c, sum_d
-    return sums, at_risk
+    return sums[:p], at_risk

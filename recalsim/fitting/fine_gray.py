@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from recalsim.arrays import Flags, Floats, floats
-from recalsim.fitting.cox import CoxFit, CoxLikelihood, require_events
+from recalsim.fitting.cox import CoxFit, CoxLikelihood, require_events, risk_set_sums
 from recalsim.fitting.design import centre, moments, unit_weights
 from recalsim.fitting.newton import maximise
 
@@ -55,11 +55,12 @@ class FineGrayLikelihood(CoxLikelihood):
         part.weights = weights  # on the scale of the whole
         return part
 
-    def _over_risk_sets(self, values: Floats) -> Floats:
-        """From a value for each person to its sum at each event time."""
-        first = self.starts[:-1]
-        gone = _before(values * self.stays)[..., first]
-        return floats(_onward(values)[..., first] + self.followed * gone)
+    def _over_risk_sets(self, columns: Floats, relative: Floats) -> list[Floats]:
+        """At each event time, the sums of the columns times the relative hazard, and of that."""
+        present = risk_set_sums(columns, relative, self.starts)
+        staying = risk_set_sums(columns, relative * self.stays, np.append(0, self.starts))
+        gone = (sums[..., :1] - sums[..., 1:] for sums in staying)
+        return [now + self.followed * past for now, past in zip(present, gone, strict=True)]
 
     def _while_at_risk(self, values: Floats) -> Floats:
         """From a value at each event time to its sum for each person."""
@@ -71,19 +72,12 @@ class FineGrayLikelihood(CoxLikelihood):
     ) -> tuple[float, Floats, Floats, Floats, Floats]:
         """The log likelihood; relative hazards; and by event time the deaths, hazard and means."""
         lp, relative, _ = self._relative_hazard(coefficients)
-        died, total = self.died * self._each, self._over_risk_sets(relative)
+        died = self.died * self._each
         deaths = np.add.reduceat(died, self.starts[:-1])
         with np.errstate(all="ignore"):  # the driver halves a step that overflows
-            means = (
-                self._over_risk_sets(self.columns[: None if order == 2 else 0] * relative) / total
-            )
-            return (
-                float(died @ lp - deaths @ np.log(total)),
-                relative,
-                deaths,
-                deaths / total,
-                means,
-            )
+            sums, total = self._over_risk_sets(self.columns[: None if order == 2 else 0], relative)
+            loglik = float(died @ lp - deaths @ np.log(total))
+            return loglik, relative, deaths, deaths / total, sums / total
 
     def _derivatives(
         self, coefficients: Floats, by_time: Floats, order: int = 2

@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from recalsim.arrays import Floats, Ints, Rows, among, floats
-from recalsim.compiled import kernel
+from recalsim.compiled import count_below
 from recalsim.errors import EstimationError
 from recalsim.metrics.groups import GroupRow, Groups, form_groups, group_table
 from recalsim.metrics.outcome import Outcome
@@ -56,13 +56,15 @@ class Ranking:
 
     @cached_property
     def slots(self) -> tuple[Ints, int]:
-        """Ranks that tell people apart only as far as comparisons with cases need; their count."""
-        of_cases = self.score[self.outcome.cases]
-        of_cases.sort()
-        slots, count = _slots(self.score, of_cases)
-        if not count:
+        """Ranks that tell people apart only as far as comparisons with cases need; their count.
+
+        Odd slots hold the scores that some case has; even slots, all the scores between.
+        """
+        if np.isnan(self.score).any():
             raise EstimationError("some predictions are missing.")
-        return slots, count
+        of_cases = np.sort(self.score[self.outcome.case_rows])
+        of_cases = np.append(of_cases[:1], of_cases[1:][of_cases[1:] > of_cases[:-1]])
+        return count_below(of_cases, self.score, True), 2 * len(of_cases) + 1
 
 
 @dataclass(eq=False, repr=False)
@@ -143,32 +145,3 @@ class Prediction:
     def table(self, groups: int = 10, min_events: int = 5) -> list[GroupRow]:
         """Observed against predicted risk by group. `min_events` 0 merges nothing."""
         return group_table(self.ranking.groups(groups, min_events), self.risk, self.outcome)
-
-
-@kernel
-def _slots(score: Floats, of_cases: Floats) -> tuple[Ints, int]:
-    """Odd slots hold the scores that some case has; even slots, all the scores between.
-
-    Searching among the cases' sorted scores is quicker than sorting everyone. A count of 0 means
-    that a score is missing.
-    """
-    size = 1
-    while size <= len(of_cases):
-        size *= 2
-    cuts, distinct = np.full(size, np.nan), 0
-    for value in of_cases:
-        if distinct == 0 or value != cuts[distinct - 1]:
-            cuts[distinct] = value
-            distinct += 1
-    slots, missing = np.zeros(len(score), np.int64), False
-    for start in range(0, len(score), 512):
-        # A block's searches advance together, a level at a time, so none waits on another.
-        values, below, step = score[start : start + 512], slots[start : start + 512], size // 2
-        while step:
-            for i in range(len(values)):
-                below[i] += step * (cuts[np.uint64(below[i] + step - 1)] < values[i])
-            step //= 2
-        for i in range(len(values)):
-            below[i] = 2 * below[i] + (cuts[np.uint64(below[i])] == values[i])
-            missing |= values[i] != values[i]
-    return slots, 0 if missing else 2 * distinct + 1

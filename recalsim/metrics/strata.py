@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from recalsim.arrays import Floats, Ints, floats, ints
-from recalsim.compiled import kernel
+from recalsim.compiled import count_below, kernel
 from recalsim.errors import EstimationError
 from recalsim.metrics.incidence import CASE, EVENT_FREE, LOST, censoring_weights, with_censoring
 
@@ -25,7 +25,7 @@ def form_strata(score: Floats, status: Ints) -> Ints:
     ranks = ordered.searchsorted(of_cases) + ordered.searchsorted(of_cases, "right")
     if ranks.sum() < n * len(ranks):  # a ranking and its reverse must give the same strata
         score, ordered = -score, -ordered[::-1]
-    return ints(ordered[(_PER_MILLE * n - 1) // 1000].searchsorted(score))
+    return count_below(ordered[(_PER_MILLE * n - 1) // 1000], score, False)
 
 
 class Period(NamedTuple):
