@@ -9,10 +9,13 @@ from recalsim.arrays import Flags, Floats, Ints, floats, ints, is_missing
 from recalsim.cohorts.cohort import EVENT, Cohort
 from recalsim.cohorts.columns import Source
 from recalsim.cohorts.needs import Kind, Need
+from recalsim.cohorts.outcome_columns import UNKNOWN
 from recalsim.cohorts.sample_checks import check_balance, excess_of_gaps, with_several_cases
-from recalsim.cohorts.sampling import RiskSets, Sampling
+from recalsim.cohorts.sampling import Design, RiskSets, Sampling
 from recalsim.columns.levels import as_factor, as_numbers
 
+ELIGIBLE = "share eligible"
+"""A column of a case-control sample: of those drawn from each person's cell."""
 _UNREACHED = 0.05  # of the cohort's follow-up, beyond which a sample does not stand for it
 _MISCOUNT = 0.2  # of the controls to be expected
 
@@ -39,27 +42,17 @@ class Assayed:
         named = (self.subcohort, self.cohort_size, self.sets, *self.strata)
         return [name for name in named if isinstance(name, str)]
 
-    def shares(self, source: Source) -> Floats | None:
-        """In a file of the sample alone, how many each member of the subcohort stands for.
+    def drawn(self, source: Source, cohort: Cohort) -> "Drawn":
+        """Before the rules that came after sampling. `cohort` needs only outcome and markers."""
+        if self.counted:
+            cells = 2 * self._strata(source) + (cohort.event == EVENT)
+            whole = Sampling(ints(cells), np.ones((cells.max() | 1) + 1))
+            return Drawn(source.rows, whole, cohort.event != UNKNOWN, counted=True)
+        sample, chosen = self.sample(source, cohort, ())
+        assert sample.sampling is not None
+        return Drawn(source.rows, sample.sampling, chosen)
 
-        They are read before anyone is left out, since the size is that of the whole cohort.
-        """
-        if (size := self.cohort_size) is None:
-            return None
-        strata, inside = self._strata(source), self._inside(source)
-        sizes = (
-            _known(source, size, "number") if isinstance(size, str) else np.full(len(strata), size)
-        )
-        if (differs := sizes != sizes[np.unique(strata, return_index=True)[1]][strata]).any():
-            remedy = "It must repeat the size of the stratum in the cohort on every row."
-            raise source.refuse(f'"{size}" takes several values in a stratum.', remedy, differs)
-        if (short := sizes < np.bincount(strata)[strata]).any():
-            raise source.refuse('there are more people than "cohort_size".', "Correct it.", short)
-        return floats(inside * sizes / np.bincount(strata, inside).clip(min=1)[strata])
-
-    def sample(
-        self, source: Source, cohort: Cohort, shares: Floats | None, needed: Sequence[str]
-    ) -> tuple[Cohort, Flags]:
+    def sample(self, source: Source, cohort: Cohort, needed: Sequence[str]) -> tuple[Cohort, Flags]:
         """Everyone, with the design; and who is in the sample."""
         cases = cohort.event == EVENT
         if self.nested:
@@ -72,16 +65,15 @@ class Assayed:
             return cohort, np.ones(len(cohort), dtype=bool)
         strata, chosen = self._strata(source), self._inside(source) | cases
         counts = floats(np.bincount(cells := 2 * strata + cases, minlength=2 * strata.max() + 2))
-        if shares is None and chosen.all():
+        if self.cohort_size is None and chosen.all():
             cause = "everyone is a case or in the subcohort, so this is not the whole cohort."
             raise source.refuse(cause, 'Add "cohort_size" to "sampling".')
-        if shares is not None:
-            if not chosen.all():
+        if self.cohort_size is not None:
+            counts[::2] = _sizes(source, self.cohort_size, strata) - counts[1::2]
+            if (strangers := ~chosen & (cohort.event != UNKNOWN)).any():
                 cause = "some people are neither cases nor in the subcohort."
                 remedy = 'If the file holds the whole cohort, leave out "cohort_size".'
-                raise source.refuse(cause, remedy, ~chosen)
-            others = np.bincount(strata, shares[source.rows]) - counts[1::2]
-            counts[::2] = np.maximum(others, counts[::2])
+                raise source.refuse(cause, remedy, strangers)
         else:
             assayed, baseline = self._measured(cohort, needed)
             members = assayed[chosen & ~cases]
@@ -132,10 +124,44 @@ class Assayed:
         return np.equal(_known(source, self.subcohort, "ticked"), 1)
 
     def _strata(self, source: Source) -> Ints:
-        codes = [np.zeros(len(source.rows)), *(_known(source, name) for name in self.strata)]
+        each = (_known(source, name, whole=not self.counted) for name in self.strata)
+        codes = [np.zeros(len(source.rows)), *each]
         if not self.strata:
             return ints(codes[0])
         return ints(np.unique(codes, axis=1, return_inverse=True)[1].ravel())
+
+
+@dataclass(frozen=True, eq=False)
+class Drawn:
+    """The design of these `rows` of the file, and who was `chosen`, before some were ruled out."""
+
+    rows: Ints
+    design: Design
+    chosen: Flags
+    counted: bool = False
+
+    def among(self, cohort: Cohort, rows: Ints) -> tuple[Cohort, Flags]:
+        """As `Assayed.sample`, for those in the `rows` that are left."""
+        design, stays = self.design, np.isin(self.rows, rows)
+        if isinstance(design, RiskSets):
+            return replace(cohort, sampling=design.take(stays)), self.chosen[stays]
+        design = design.of_eligible(self.chosen, stays)
+        if self.counted:  # the study has the cohort's counts
+            shares = design.cohort_counts[design.cells]
+            return cohort.with_columns({ELIGIBLE: shares}), self.chosen[stays]
+        return replace(cohort, sampling=design), self.chosen[stays]
+
+
+def _sizes(source: Source, size: float | str, strata: Ints) -> Floats:
+    """Of each stratum in the cohort."""
+    given = _known(source, size, "number") if isinstance(size, str) else np.full(len(strata), size)
+    sizes = given[np.unique(strata, return_index=True)[1]]
+    if (differs := given != sizes[strata]).any():
+        remedy = "It must repeat the size of the stratum in the cohort on every row."
+        raise source.refuse(f'"{size}" takes several values in a stratum.', remedy, differs)
+    if (short := given < np.bincount(strata)[strata]).any():
+        raise source.refuse('there are more people than "cohort_size".', "Correct it.", short)
+    return floats(sizes)
 
 
 def standing_for_all(source: Source, sample: Cohort, kept: Cohort) -> Cohort:
@@ -154,8 +180,8 @@ def standing_for_all(source: Source, sample: Cohort, kept: Cohort) -> Cohort:
     return kept
 
 
-def _known(source: Source, name: str, kind: Kind = "category") -> Floats:
+def _known(source: Source, name: str, kind: Kind = "category", *, whole: bool = True) -> Floats:
     column = source.column(name, Need(kind, required=False))
-    if (gaps := is_missing(column)).any():
+    if whole and (gaps := is_missing(column)).any():
         raise source.refuse(f'"{name}" has gaps.', "Fill them: the design needs everyone's.", gaps)
     return floats(as_factor(column, name).codes) if kind == "category" else as_numbers(column, name)

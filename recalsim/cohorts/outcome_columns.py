@@ -22,7 +22,7 @@ MAX_YEARS = 150
 TIE_TOLERANCE = 1e-11  # as a share of a long follow-up, the 90th percentile
 
 
-def read_time(source: Source, follow_up: FollowUp) -> Floats:
+def read_time(source: Source, follow_up: FollowUp, *, checked: bool = True) -> Floats:
     if follow_up.column is None:
         entry, leaving = str(follow_up.entry), str(follow_up.exit)
         if not source.is_derived(entry) and _holds_times(source.cells(entry)):
@@ -36,14 +36,14 @@ def read_time(source: Source, follow_up: FollowUp) -> Floats:
         time = _time_column(source, name, follow_up.unit)
         fault, rule = f'the follow-up in "{name}" is negative', f"{name} >= 0"
         longest, excess = MAX_TIME, f'the follow-up in "{name}" is over {MAX_TIME:,}.'
-    if (negative := time < 0).any():
+    if checked and (negative := time < 0).any():
         source.rule_out(
             "follow-up",
             negative,
             f"{fault}, in {negative.sum():,} of {len(time):,} rows.",
             f'Correct them, or leave them out with "eligibility: [{rule}]".',
         )
-    if (endless := time > longest).any():
+    if checked and (endless := time > longest).any():
         remedy = "If this is a placeholder, give the end of follow-up."
         source.rule_out("follow-up", endless, excess, remedy)
     return restore_ties(time)

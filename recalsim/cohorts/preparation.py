@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from recalsim.arrays import Column, Factor, Flags, among, is_missing
-from recalsim.cohorts import outcome_checks, value_checks
-from recalsim.cohorts.assayed import Assayed, standing_for_all
+from recalsim.arrays import Column, Factor, Flags, Floats, Ints, among
+from recalsim.cohorts import eligibility, outcome_checks, value_checks
+from recalsim.cohorts.assayed import ELIGIBLE, Assayed, Drawn, standing_for_all
 from recalsim.cohorts.assumptions import Assumed
 from recalsim.cohorts.cohort import Cohort
 from recalsim.cohorts.column_names import other_columns, predictor_names, setting_names
@@ -90,17 +90,17 @@ class Preparation:
         self.steps = [Step("In the file", 0, len(self.source.rows))]
 
     def run(self) -> PreparedCohort:
-        shares = self.assayed.shares(self.source) if self.assayed else None
-        for index, rule in enumerate(self.settings.eligibility):
-            with under("eligibility", index):
-                self._apply(rule)
+        drawn = self._apply_rules()
         if self.settings.eligibility:
             everyone, left = self.steps[0].remaining, self.steps[-1].remaining
             self.source.note(f"Of {everyone:,} people in the file, {left:,} were eligible.")
         sample = eligible = self._with_outcome()
         chosen = None
-        if self.assayed:
-            sample, chosen = self.assayed.sample(self.source, eligible, shares, self.required)
+        if drawn:
+            sample, chosen = drawn.among(eligible, self.source.rows)
+            self.spare += [ELIGIBLE]
+        elif self.assayed:
+            sample, chosen = self.assayed.sample(self.source, eligible, self.required)
         if scanned := [name for name, need in self.needs.items() if need.scanned]:
             self.source.forget(scanned)  # before each step below copies them
         if self.assayed and chosen is not None:
@@ -140,33 +140,56 @@ class Preparation:
         self.source.keep(~goes)
         self.steps.append(Step(step, int(goes.sum()), len(self.source.rows)))
 
+    def _apply_rules(self) -> Drawn | None:
+        """With the sample as it was drawn, if people may have been left out since."""
+        design, later, drawn = self.assayed, [], None
+        for index, rule in enumerate(self.settings.eligibility):
+            with under("eligibility", index):
+                if design and eligibility.after_sampling(rule, design, self.limits, self.settings):
+                    later.append(index)
+                else:
+                    self._apply(rule)
+        if design and (later or design.cohort_size):
+            event, time = read_event(self.source, self.settings.event), None
+            if design.nested:
+                event, time = self._outcome(checked=False)
+            names = () if design.cohort_size else design.markers
+            markers = {n: self.limits.columns(n, Need(required=False))[n] for n in names}
+            drawn = design.drawn(self.source, Cohort(markers, time, event))
+        for index in later:
+            self.source.note("The sample is taken to have been drawn before eligibility was known.")
+            with under("eligibility", index):
+                self._apply(self.settings.eligibility[index])
+        return drawn
+
     def _apply(self, rule: Eligibility) -> None:
-        expression = rule.keep or rule.exclude
+        expression, goes = (
+            rule.keep or rule.exclude,
+            (kept := eligibility.stays(rule, self.limits)) == 0,
+        )
         if expression is None:
-            gaps = is_missing(self.limits.columns(name := str(rule.recorded), Need())[name])
-            self.unsampled.check_rule(name, gaps)
-            self._remove(rule.label or f"{name} not recorded", gaps)
+            self.unsampled.check_rule(str(rule.recorded), goes)
+            self._remove(rule.label or f"{rule.recorded} not recorded", goes)
             return
-        truth = self.limits.evaluate(expression)
-        if isinstance(truth, Factor) or not np.isin(truth[~np.isnan(truth)], (0, 1)).all():
-            raise InputError(f"{expression} is not true or false.", "Write a rule like age >= 35.")
-        label = rule.label or (f"Not {expression}" if rule.keep else str(expression))
-        goes = truth == (0 if rule.keep else 1)
-        self._remove(label, goes)
-        if (unknown := np.isnan(truth[~goes])).any():
+        self._remove(rule.label or (f"Not {expression}" if rule.keep else str(expression)), goes)
+        if (unknown := np.isnan(kept[~goes])).any():
             self.unsampled.check_rule(min(expression.names), unknown)
             self._remove(f"Unknown whether {expression}", unknown)
 
-    def _with_outcome(self) -> Cohort:
+    def _outcome(self, *, checked: bool = True) -> tuple[Ints, Floats | None]:
         source, follow_up = self.source, self.settings.time
         event = read_event(source, self.settings.event)
         source.measured.clear()  # a column that only a rule uses may hold any code
-        time = read_time(source, follow_up) if follow_up else None
+        time = read_time(source, follow_up, checked=checked) if follow_up else None
         unknown = (event == UNKNOWN) | (False if time is None else np.isnan(time))
-        if unknown.any():
-            self._remove("Outcome or follow-up missing", unknown)
-            source.note(f"{_people(unknown.sum())} left out for a missing outcome or follow-up.")
-            event, time = event[~unknown], among(time, ~unknown)
+        if not unknown.any():
+            return event, time
+        self._remove("Outcome or follow-up missing", unknown)
+        source.note(f"{_people(unknown.sum())} left out for a missing outcome or follow-up.")
+        return event[~unknown], among(time, ~unknown)
+
+    def _with_outcome(self) -> Cohort:
+        source, (event, time) = self.source, self._outcome()
         weights = None
         if name := self.settings.weights:
             with under("weights"):

@@ -32,9 +32,19 @@ class Sampling:
 
     cells: Ints
     cohort_counts: Floats
+    eligible: Floats | None = None
+    """The share of each cell's sample that rules kept, if its count is estimated by that."""
 
     def take(self, rows: Rows) -> "Sampling":
         return replace(self, cells=self.cells[rows])
+
+    def of_eligible(self, chosen: Flags, stays: Flags) -> "Sampling":
+        """Of everyone who `stays`, in the strata that keep any who were `chosen`."""
+        size = len(self.cohort_counts)
+        before, after = (np.bincount(self.cells, who, size) for who in (chosen, chosen & stays))
+        kept = (after.reshape(-1, 2).sum(axis=1) > 0).repeat(2)
+        shares, cells = (after / before.clip(min=1))[kept], (kept.cumsum() - 1)[self.cells[stays]]
+        return Sampling(ints(cells.clip(min=0)), self.cohort_counts[kept] * shares, shares)
 
     @cached_property
     def counts(self) -> Ints:
@@ -77,7 +87,10 @@ class Sampling:
         counts, sampled = self.counts[self.cells], 1 / self.weights
         within = np.sqrt(sampled + (1 - sampled) * counts / np.maximum(counts - 1, 1))
         # One person shows no spread, so their whole influence stands in for it.
-        return within, np.where(counts > 1, np.sqrt(sampled), 1.0)
+        between = np.where(counts > 1, sampled, 1.0)
+        if self.eligible is not None:  # how many of a cell are eligible is itself a sample's guess
+            between += (within**2 - between) * (1 - self.eligible[self.cells])
+        return within, np.sqrt(between)
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,7 +19,7 @@ from recalsim.cohorts import (
     merge_needs,
     model_needs,
 )
-from recalsim.cohorts.assayed import Assayed
+from recalsim.cohorts.assayed import ELIGIBLE, Assayed
 from recalsim.cohorts.censored import beyond_limits
 from recalsim.cohorts.needs import Kind
 from recalsim.cohorts.sampling import Sampling
@@ -162,7 +162,7 @@ def assayed_of(scenario: DataScenario, columns: Iterable[str]) -> Assayed:
         return Assayed((), sets=how.sets)
     strata = (how.stratum,) if how.stratum else how.match
     given = how.subcohort, how.cohort_size, how.nested, strata
-    return Assayed(markers, *given) if how.design else Assayed((), counted=True)
+    return Assayed(markers, *given) if how.design else Assayed((), strata=strata, counted=True)
 
 
 def _needs(counts: CohortCounts | None) -> dict[str, Need]:
@@ -200,7 +200,10 @@ def _sampling(counts: CohortCounts, cohort: Cohort) -> Sampling:
         if total < sampled:
             cause = f"{name} has {sampled:,} {kind}, but its cohort is said to have {total:g}."
             raise InputError(cause, "Give the cohort's counts.", key=(f"cohort_{kind}",))
-    return sampling
+    if ELIGIBLE not in cohort.columns:
+        return sampling
+    shares = np.bincount(sampling.cells, as_numbers(cohort.columns[ELIGIBLE], "")) / sampling.counts
+    return Sampling(sampling.cells, sampling.cohort_counts * shares, shares)
 
 
 def _totals(

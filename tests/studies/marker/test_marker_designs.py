@@ -98,9 +98,9 @@ def test_the_cohorts_size_shrinks_with_those_left_out():
     design = {"subcohort": "sub", "cohort_size": len(WHOLE)}
     table = run(sample, rule, sampling=design).tables["characteristics"].set_index("column")
     older = sample[sample.age >= 60]
-    assert table.loc["events", "percent"] == pytest.approx(
-        100 * older.event.sum() / (5 * older["sub"].sum())
-    )
+    others = (WHOLE.event != 1).sum() * (older.event != 1).sum() / (sample.event != 1).sum()
+    cases = older.event.sum()
+    assert table.loc["events", "percent"] == pytest.approx(100 * cases / (cases + others))
 
 
 def test_a_matched_nested_sample_has_samuelsens_weights():

@@ -1,0 +1,102 @@
+"""A sample under an eligibility rule stands for the eligible, whichever came first."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import recalsim
+
+
+def people(n, seed):
+    rng = np.random.default_rng(seed)
+    age, crp = rng.normal(size=(2, n))
+    onset = rng.exponential(1 / (0.015 * np.exp(0.7 * age + 0.4 * crp)))
+    leaves = np.minimum(rng.exponential(30, n), 6)
+    outcome = {"time": np.minimum(onset, leaves), "event": 1 * (onset < leaves)}
+    return pd.DataFrame({"age": 60 + 8 * age, "crp": crp, "sub": rng.random(n) < 0.15} | outcome)
+
+
+WHOLE = people(12_000, 1)
+
+
+def run(frame, rule, *, timed=True, **keys):
+    cohort = {"data": frame, "event": "event", "eligibility": [rule] * bool(rule)}
+    scenario = {"study": "marker", "terms": ["age"], "markers": ["crp"], "measures": ["brier"]}
+    scenario |= {"cohort": cohort | {"time": "time"}, "horizon": 5} if timed else {"cohort": cohort}
+    found = recalsim.run(scenario | keys, workers=1, report=False).results
+    return found.set_index("measure").loc["brier_baseline"]
+
+
+def nested(frame, seed=0):
+    """Whether each is a case, or was one of the two controls of a case."""
+    rng, assayed, time = np.random.default_rng(seed), frame.event == 1, frame.time.to_numpy()
+    for end in time[assayed]:
+        assayed.iloc[rng.choice(np.flatnonzero(time > end), 2, replace=False)] = True
+    return assayed
+
+
+def case_control(frame, seed=0):
+    cases, others = frame[frame.event == 1], frame[frame.event == 0]
+    counts = {"cohort_cases": len(cases), "cohort_controls": len(others)}
+    sample = pd.concat([cases, others.sample(len(cases), random_state=seed)])
+    return sample[["age", "crp", "event"]], counts
+
+
+def test_a_case_control_samples_counts_shrink_as_its_cells_do():
+    sample, counts = case_control(WHOLE)
+    older = sample[sample.age > 65]
+    shares = older.event.value_counts() / sample.event.value_counts()
+    by_hand = {"cohort_cases": counts["cohort_cases"] * shares[1]}
+    by_hand["cohort_controls"] = counts["cohort_controls"] * shares[0]
+    ruled = run(sample, "age > 65", timed=False, sampling=counts)
+    known = run(older, None, timed=False, sampling=by_hand)
+    assert ruled.estimate == pytest.approx(known.estimate)
+    assert ruled.se > 1.2 * known.se
+
+
+@pytest.mark.parametrize("rule", ["age > 66", "age < 62", "crp < 0.5", "time > 2"])
+def test_controls_who_were_drawn_from_everyone_stand_for_the_eligible(rule):
+    frame = WHOLE.assign(crp=WHOLE.crp.where(nested(WHOLE))).drop(columns="sub")
+    own, whole = run(frame, rule, sampling={"nested": 2}), run(WHOLE, rule)
+    assert own.estimate == pytest.approx(whole.estimate, abs=2 * own.se)
+    assert own.se < 2 * whole.se
+
+
+def test_controls_who_were_drawn_from_the_eligible_need_no_one_else():
+    older = WHOLE[WHOLE.age > 60]
+    frame = WHOLE.assign(crp=older.crp.where(nested(older)))
+    ruled = run(frame, "age > 60", sampling={"nested": 2})
+    pd.testing.assert_series_equal(ruled, run(frame[frame.age > 60], None, sampling={"nested": 2}))
+
+
+def test_a_rule_may_remove_times_that_would_be_refused():
+    frame = WHOLE.assign(crp=WHOLE.crp.where(nested(WHOLE)))
+    frame.loc[frame.index[frame.event == 1][:20], "time"] = -1
+    assert run(frame, "time >= 0", sampling={"nested": 2}).estimate > 0
+
+
+@pytest.mark.parametrize("rule", ["crp < 1", "missing(crp) or crp < 1"])
+def test_a_rule_on_the_marker_gives_the_same_from_the_cohort_and_from_its_sample(rule):
+    frame = WHOLE.assign(crp=WHOLE.crp.where(WHOLE["sub"] | (WHOLE.event == 1)))
+    alone = run(frame.dropna(), rule, sampling={"subcohort": "sub", "cohort_size": len(WHOLE)})
+    pd.testing.assert_series_equal(run(frame, rule, sampling={"subcohort": "sub"}), alone)
+    assert alone.estimate == pytest.approx(run(WHOLE, "crp < 1").estimate, abs=alone.se)
+
+
+def test_a_rule_may_remove_a_whole_stratum():
+    frame = WHOLE.assign(old=WHOLE.age > 60)[WHOLE["sub"] | (WHOLE.event == 1)]
+    frame["size"] = frame.old.map((WHOLE.age > 60).value_counts())
+    design = {"subcohort": "sub", "cohort_size": "size", "stratum": "old"}
+    ruled = run(frame, "age > 60", sampling=design)
+    pd.testing.assert_series_equal(ruled, run(frame[frame.old], None, sampling=design))
+
+
+@pytest.mark.slow
+def test_limits_allow_for_not_knowing_how_many_were_eligible():
+    everyone = people(1_000_000, 0)[["age", "crp", "event"]]
+    truth, covered = run(everyone, "age > 65", timed=False).estimate, []
+    for seed in range(1, 601):
+        sample, counts = case_control(people(6000, seed), seed)
+        found = run(sample, "age > 65", timed=False, sampling=counts)
+        covered.append(found.lower <= truth <= found.upper)
+    assert 0.93 < np.mean(covered) < 0.975
