@@ -74,6 +74,7 @@ def run(
 
 def _run(scenario: Loaded, context: Context) -> Result:
     with scenario.document.locating(), collecting(scenario.grid.longest) as doubts:
+        scenario.grid.doubt_idle_keys()
         output = scenario.study.run(scenario.grid, context)
     if len(scenario.document.origin.horizons) > 1:
         from recalsim.exhibits.horizons import add_horizons  # a closed-form plan needs no measures
@@ -112,6 +113,7 @@ def check(scenario: Source) -> Loaded:
         collecting(loaded.grid.longest, checking=True) as doubts,
         words.speaking(loaded.grid.vocabulary()),
     ):
+        loaded.grid.doubt_idle_keys()
         loaded.study.check(loaded.grid)
     for sentence in doubts.found:
         doubt(sentence)

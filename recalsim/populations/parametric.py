@@ -7,8 +7,8 @@ from typing import Protocol
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from recalsim.arrays import Column, Columns, Floats, effective_size, is_missing, with_gaps
-from recalsim.cohorts.cohort import EVENT, Cohort, Truth
+from recalsim.arrays import Column, Columns, Floats, is_missing, with_gaps
+from recalsim.cohorts.cohort import Cohort, Truth
 from recalsim.cohorts.loading import load_cohort, load_predictors
 from recalsim.cohorts.needs import Needs, merge_needs
 from recalsim.cohorts.settings import CohortFile
@@ -18,6 +18,7 @@ from recalsim.metrics.outcome import Kind
 from recalsim.models import Baseline, LogisticBaseline, Model, RiskModel, Terms, WeibullBaseline
 from recalsim.models.user import PlainRisks
 from recalsim.populations.hazards import BinaryOutcome, TimedOutcome
+from recalsim.populations.pilot import pilot_people, worth
 from recalsim.populations.population import Population
 from recalsim.populations.predictors import Copula, Resampler
 from recalsim.populations.recording import as_recorded, check_recording, without_noise
@@ -188,15 +189,6 @@ class _TrueRisks(PlainRisks):
         return self.population.outcome.risk(self.population.linear_predictors(columns))
 
 
-def _self_weighting(pilot: Cohort, weights: Floats) -> tuple[Resampler, Cohort]:
-    """Each person is repeated by their weight, so that plain fits and draws are weighted ones."""
-    size = max(min(50 * len(pilot), 200_000), len(pilot))
-    rows = weights.cumsum().searchsorted((np.arange(size) + 0.5) * weights.sum() / size)
-    people, own = replace(pilot.take(rows), survey_weights=None), weights[pilot.event == EVENT]
-    worth = effective_size(own) * weights.sum() / own.sum()
-    return Resampler(people.columns, len(pilot), worth), people
-
-
 def _resampler(
     population: Synthetic, needs: Needs, horizon: float | None
 ) -> tuple[Resampler, Cohort | None, list[str]]:
@@ -205,9 +197,9 @@ def _resampler(
         raise InputError("nothing says which columns to resample.", 'Add "terms" or "predictors".')
     if isinstance(population.like, CohortFile):
         prepared = load_cohort(population.like, needs, horizon=horizon)
-        if (weights := prepared.cohort.weights) is not None:
-            return *_self_weighting(prepared.cohort, weights), [*prepared.notes, _WEIGHTED]
-        return Resampler(prepared.cohort.columns), prepared.cohort, list(prepared.notes)
+        people, size = pilot_people(prepared), len(prepared.cohort)
+        notes = [*prepared.notes, *[_WEIGHTED] * prepared.weighted]
+        return Resampler(people.columns, size, worth(prepared.incomplete)), people, notes
     read = load_predictors(population.like, needs)
     whole = ~np.logical_or.reduce([is_missing(column) for column in read.columns.values()])
     if not whole.any():

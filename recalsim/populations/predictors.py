@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 import numpy as np
@@ -94,9 +94,9 @@ class Resampler:
 
     columns: Columns
     people: int | None = None
-    """In the file, if they are repeated in `columns` by their weights."""
-    worth: float | None = None
-    """Then, how many unweighted people would give as much information in their events."""
+    """In the file, if they are repeated in `columns` by their weights or imputations."""
+    worth: Mapping[str, float] = field(default_factory=dict)
+    """For each column, how many people with no weights and no gaps would tell as much of it."""
 
     def draw(self, rng: np.random.Generator, n: int) -> dict[str, Column]:
         rows = rng.integers(row_count(self.columns), size=n)

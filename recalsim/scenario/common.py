@@ -1,5 +1,6 @@
 """The keys that all studies share."""
 
+from collections.abc import Iterable
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, GetPydanticSchema, PlainValidator, ValidationInfo, field_validator
@@ -130,6 +131,10 @@ class Scenario(Section):
     def timeless(self) -> dict[str, Any]:
         """Those of its `models` that give the same risks whatever the horizon, and what each is."""
         return {}
+
+    def idle(self) -> Iterable[str]:
+        """Keys that its other settings leave without effect. Another cell may use them."""
+        return ()
 
     @field_validator("format")
     @classmethod

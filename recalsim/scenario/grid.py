@@ -14,6 +14,7 @@ import numpy as np
 from recalsim.documents.document import Document
 from recalsim.documents.settings import Origin
 from recalsim.documents.user_code import UserCode
+from recalsim.doubts import doubt
 from recalsim.errors import InputError, Key, suggest, under
 from recalsim.progress import counted
 from recalsim.scenario.common import WORDING, Scenario
@@ -68,6 +69,13 @@ class Grid(Generic[S]):
         """The last horizon, if the cells differ in nothing else."""
         horizons = (cell.scenario.horizon or 0 for cell in self)
         return max(horizons) if self.keys == ["horizon"] else None
+
+    def doubt_idle_keys(self) -> None:
+        first = self.first
+        for key in first.idle():
+            stated = getattr(first, key) != type(first).model_fields[key].default
+            if stated and all(key in cell.scenario.idle() for cell in self):
+                doubt(f'"{key}" has no effect with the other settings. Check them, or remove it.')
 
     def vocabulary(self) -> Words:
         """The loader adds the units that files and models state."""

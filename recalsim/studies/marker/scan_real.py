@@ -68,9 +68,7 @@ def load(cell: Cell[DataScan]) -> Loaded:
             "terms, by censored regression."
         )
     if people.completed[1:]:
-        notes.append(
-            "The baseline terms are imputed without the markers, which may then stand in for them."
-        )
+        notes.append("Baseline values beyond a limit are imputed without the markers.")
     return Loaded(scanner, people, causes, tables, notes)
 
 

@@ -13,6 +13,7 @@ from recalsim.evaluation.resampling import MAX_FOLDS
 from recalsim.expressions import Expression
 from recalsim.populations.markers import MAX_MARKERS
 from recalsim.populations.normal_theory import Marker
+from recalsim.scenario.sources import rules_of
 from recalsim.studies.marker.settings import DataScenario, GeneratedScenario, NormalScenario
 
 MAX_SCANNED = 5000
@@ -34,6 +35,11 @@ class Scanning(Section):
         given = tuple(key for key in keys if getattr(self, key))
         remedy = 'Leave it out; or study the markers that were found, with "markers".'
         self.refuse_unused(given, "this does not go with a scan.", remedy)
+        if (cohort := getattr(self, "cohort", None)) and rules_of(
+            cohort
+        ).missing.method == "chained":
+            cause = "a marker would stand in for any baseline term that was imputed without it."
+            raise InputError(cause, remedy, key=("cohort", "missing"))
         return self
 
 

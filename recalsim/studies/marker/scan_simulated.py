@@ -125,6 +125,8 @@ def _matter(scanner: Scanner, pilot: Cohort) -> list[str] | None:
     assert cohort.truth is not None
     risk = cohort.truth.risk.clip(1e-12, 1 - 1e-12)
     score = link_of("logit" if cohort.time is None else "cloglog", risk)
+    if cohort.kind == "competing" and cohort.truth.to_risk:  # the test is of the event's hazard
+        score = cohort.truth.values[0]
     x = np.column_stack([np.ones(len(cohort)), cohort.matrix(scanner.base)])
     for name in scanner.markers:
         both = np.column_stack([cohort.columns[SCANNED + name], score])  # type: ignore[list-item]
@@ -211,8 +213,8 @@ def run(grid: Grid[Scenario], context: Context) -> Output:
         aim=f"To learn what a scan finds at {scan_report.rate(first.scanner)}.",
         drawn={"cohort", "horizon", *NormalScan.model_fields.keys() - GeneratedScan.model_fields},
         estimands=[
-            "A marker is true if it tells of risk beyond the baseline terms, even as the proxy of "
-            f"another. The true markers{wording.where(grid.cells[0].labels)} {true}."
+            "A marker is true if it tells of the event beyond the baseline terms, even as the "
+            f"proxy of another. The true markers{wording.where(grid.cells[0].labels)} {true}."
         ],
         measures=[
             "The false discovery proportion is the share of those found that are not true, or 0 if "

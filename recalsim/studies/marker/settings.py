@@ -20,6 +20,7 @@ from recalsim.populations.markers import Panel
 from recalsim.populations.normal_theory import (
     BinaryPopulation,
     CensoredPopulation,
+    Marker,
 )
 from recalsim.populations.sampling import CaseCohort, CaseControl, NestedCaseControl, Sampler
 from recalsim.scenario.sources import AnyCohort, imputed
@@ -108,6 +109,19 @@ class Simulated(Analysis):
             self.refuse_unused(("subcohort_share",), "there is no subcohort.", remedy)
         return self
 
+    def idle(self) -> list[str]:
+        controls = self.design in ("case_control", "matched")
+        strata = self.design in ("matched", "stratified_case_cohort")
+        used = {
+            "subcohort_share": self.design.endswith("case_cohort"),
+            "cases": controls and self.horizon is None,
+            "controls_per_case": controls,
+            "strata": strata,
+            "strata_of": strata,
+            "merge_strata": self.design == "matched" and self.horizon is None,
+        }
+        return [key for key in used if not used[key]]
+
     def sampler(self, n: int, *, timed: bool) -> Sampler | None:
         if self.design == "cohort":
             return None
@@ -146,8 +160,15 @@ class NormalScenario(Panel, Simulated):
             )
         return auc
 
+    def idle(self) -> list[str]:
+        return super().idle() + ["marker_correlation"] * (len(self._panel) == 1)
+
+    @property
+    def _panel(self) -> tuple[Marker, ...]:
+        return self.panel(self.baseline_auc, self.horizon is not None)
+
     def population(self) -> BinaryPopulation | CensoredPopulation:
-        markers = self.panel(self.baseline_auc, self.horizon is not None)
+        markers = self._panel
         shared = self.baseline_auc, self.event_rate, markers, self.marker_correlation
         if self.horizon is None:
             rates = "dropout_rate", "competing_rate"

@@ -116,6 +116,7 @@ class Described(Design):
                 cause = f'the cohort has no measured predictor "{name}".'
                 key = ("marker" if name in taken else place,)
                 raise InputError(cause, suggest(name, columns), key=key)
+        taken |= {name for one in described(self.cohort) for name in one.groupings}
         stated = stated or [Expression.column(name) for name in columns if name not in taken]
         if not stated:
             remedy = "List the predictors of the model, without any marker: terms: [age, sex]"
@@ -225,7 +226,8 @@ class DescribedMarker(MarkerTargets, Described):
         if self.cohort.model_fields_set == {"like"} and not plan.criteria[0].never:
             pilot = world.population.parts[0].predictors
             size = getattr(pilot, "people", None) or len(next(iter(pilot.reference().values())))
-            worth = getattr(pilot, "worth", None) or size
+            known = getattr(pilot, "worth", {})
+            worth = min(known.get(name, size) for term in self.marker for name in term.names)
             plan.cautions.append(_pilot_luck(size, worth * nested.statistic / len(people)))
         if world.population.kind == "competing":
             plan.design.append("The marker is tested in the cause-specific hazard of the event.")

@@ -92,6 +92,8 @@ def _answer(solved: Solution) -> Iterator[str]:
     plan, mcse = solved.plan, solved.size.mcse
     if not (governing := solved.governing):
         yield _achieved(solved)
+        for c in (c for c in plan.criteria if c.name in solved.sizes and not c.target_note):
+            yield f"For {c.aim}, the study needs {solved.sizes[c.name].n:,} people."
     else:
         error = "" if math.isnan(mcse) else f" Its Monte Carlo error is {math.ceil(mcse):,}."
         yield f"The study needs {_people(solved)}, for {governing.aim}.{error}"

@@ -55,6 +55,9 @@ class Sampled(Design):
             raise InputError("only matching uses strata.", remedy, key=("strata",))
         return self
 
+    def idle(self) -> list[str]:
+        return ["strata"] * (self.design not in (None, "matched"))
+
     @property
     def kind(self) -> str:
         implied = "case_control" if self.controls_per_case else "cohort"

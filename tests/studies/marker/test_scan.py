@@ -148,10 +148,15 @@ def test_a_panel_is_chosen_without_the_people_who_score_it(monkeypatch):
     assert b"m1" in result.report.figures[0].svg
 
 
-def test_imputed_baselines_are_pooled():
-    frame = PEOPLE.assign(age=PEOPLE["age"].mask(PEOPLE.index % 20 == 0))
-    missing = {"missing": {"method": "chained", "imputations": 3}}
-    ours, full = by_marker(scan(frame, TIMED | missing, panel_size=2)), by_marker(scan())
+def test_no_marker_may_stand_in_for_an_imputed_baseline_term():
+    frame = PEOPLE.assign(age=PEOPLE["age"].mask(PEOPLE.index % 3 == 0))
+    with pytest.raises(InputError, match="stand in"):
+        scan(frame, TIMED | {"missing": "chained"})
+
+
+def test_baselines_beyond_a_limit_are_pooled():
+    limit = {"columns": {"age": {"lower_limit": float(PEOPLE["age"].quantile(0.05))}}}
+    ours, full = by_marker(scan(PEOPLE, TIMED | limit, panel_size=2)), by_marker(scan())
     assert (ours["n"] == full["n"]).all()
     assert ours["lr_chi2"]["m1"] == pytest.approx(full["lr_chi2"]["m1"], rel=0.15)
 
