@@ -57,6 +57,8 @@ class Source(OpenFile):
         given, frame = self.given(name), self.settings.file.source
         if name in (*self.settings.derive, *self.settings.assume) or given.levels or given.unit:
             return None
+        if not isinstance(column, Factor) and self.cells(name).sides(number=True) is not None:
+            return None  # <5 has become a number
         if isinstance(frame, Path):
             if isinstance(column, Factor) or not is_binary(column).all():
                 return None

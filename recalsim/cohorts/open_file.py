@@ -35,8 +35,10 @@ class OpenFile:
         optional: Sequence[str] = (),
         everything: bool = False,
         people: bool = False,
+        codes: Iterable[str] = (),
     ) -> None:
         self.settings = settings
+        declared = (name for name, one in settings.columns.items() if one.type == "category")
         request = Request(
             settings.file.name,
             dict(self._file_names(names)),
@@ -45,6 +47,7 @@ class OpenFile:
             settings.sheet,
             settings.decimal,
             people,
+            [*map(settings.in_file, [*codes, *declared])],
         )
         self.table = read_table(settings.file, request)
         self._positions = request.locate(self.table.header)

@@ -18,6 +18,7 @@ from recalsim.metrics.outcome import too_few_followed
 from recalsim.models import Model
 
 _LIFETIME = 125
+_GROSS = 6  # half the error of taking months for years
 _UNITS = {"years": ".*years?|.*yrs?", "months": ".*months?|.*mths?|mos", "weeks": ".*weeks?|wks?"}
 _UNITS |= {"days": ".*days|day"}
 _CHOICE = "UNIT is days, weeks, months or years."
@@ -112,6 +113,26 @@ def check_time(
                 "observed risk is uncertain, and an AUC, a Brier score or another measure that "
                 "rests on them is withheld. Choose an earlier horizon."
             )
+
+
+def check_level(
+    source: Source, some: Cohort, follow_up: FollowUp, horizon: float, title: str, model: Model
+) -> None:
+    """Where nothing tells the unit of follow-up, a gross error in the level of risk may."""
+    own = model.description.time_unit
+    if own is None or _unit(source, some, follow_up)[0]:
+        return
+    observed = some.by_time().outcome(horizon).risk.estimate
+    risks = model.risk(some.columns, horizon)
+    expected = float(risks[known].mean()) if (known := np.isfinite(risks)).any() else observed
+    low, high = sorted([observed, expected])
+    if high > _GROSS * low and high * len(some) >= 30:
+        source.suspect(
+            follow_up.column or "time",
+            f'the observed risk is {observed:.1%}, where "{title}" predicts {expected:.1%}.',
+            f"It counts time in {own}: check that follow-up and the horizon do.",
+            stop=False,
+        )
 
 
 def _unit(source: Source, cohort: Cohort, follow_up: FollowUp) -> tuple[str | None, str]:

@@ -81,9 +81,10 @@ class Preparation:
         names = dict(setting_names(settings)) | predictor_names(settings, needs)
         names |= dict.fromkeys(assayed.names if assayed else (), ())
         self.spare = other_columns(settings, names, self.needs) if every else []
-        self.source = Source(
-            settings, names | dict.fromkeys(self.spare, ()), people=not settings.id
-        )
+        codes = [n for n, need in needs.items() if need.kind == "category" and not need.levels]
+        codes += filter(None, [settings.id, *(assayed.names if assayed else ())])
+        names |= dict.fromkeys(self.spare, ())
+        self.source = Source(settings, names, people=not settings.id, codes=codes)
         self.limits = Limits(self.source, settings.beyond_limits)
         designed, markers = (assayed.designed, assayed.markers) if assayed else (False, None)
         self.unsampled = Unsampled(self.source, settings, markers, models is None or designed)
@@ -131,6 +132,7 @@ class Preparation:
             imputer,
             _assumed(self.settings, self.needs),
             self.spare,
+            None if self.models is None else self.settings,
         )
 
     def _remove(self, step: str, goes: Flags) -> None:
@@ -226,7 +228,7 @@ class Preparation:
         if person is not None and settings.repeats == "first":
             later = np.ones(len(person), dtype=bool)
             later[np.unique(person, return_index=True)[1]] = False
-            source.note("Only the first row of each person was used.")
+            source.note(f"Only each person's first row was used, and not {later.sum():,} others.")
             cohort, person = self._without(cohort, "A person's later rows", later), None
         value_checks.check_values(source, (settings.time and settings.time.column) or "")
         source.measured.clear()  # or each later step would copy them
@@ -244,6 +246,9 @@ class Preparation:
                 with suppress(InputError):  # the study reports it, under the model's key
                     scores[name] = model.score(some.columns, self.horizon)
                     value_checks.check_swapped(source, some, model, self.horizon)
+                    if settings.time and self.horizon and not self.assayed:
+                        how = settings.time, self.horizon, name, model
+                        outcome_checks.check_level(source, some, *how)
         for name, score in scores.items():
             value_checks.check_direction(source, name, score, some.event == 1, event)
         return replace(cohort, person=person)

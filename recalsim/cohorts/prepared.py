@@ -17,6 +17,8 @@ from recalsim.metrics.outcome import Kind
 if TYPE_CHECKING:
     import pandas as pd
 
+    from recalsim.cohorts.settings import CohortFile
+
 
 @dataclass(frozen=True, eq=False)
 class Imputed:
@@ -70,6 +72,8 @@ class PreparedCohort:
     assumed: Sequence[Assumed]
     spare: Collection[str] = ()
     """Columns that were read only in case a user's function wants them."""
+    settings: "CohortFile | None" = None
+    """Of a real cohort."""
 
     @property
     def cohort(self) -> Cohort:

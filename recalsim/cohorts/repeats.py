@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from recalsim.arrays import Factor, Floats, Ints, Rows, values_of
-from recalsim.cohorts.cohort import Cohort
+from recalsim.arrays import Factor, Flags, Floats, Ints, Rows, is_missing, values_of
+from recalsim.cohorts.cohort import EVENT, Cohort
 from recalsim.cohorts.columns import Source
 from recalsim.cohorts.settings import CohortFile
+from recalsim.columns.frames import named
 from recalsim.doubts import SAMPLE, thinned
 from recalsim.io.cells import Cells
 from recalsim.io.table import identifiers
@@ -26,25 +27,43 @@ def people_of(source: Source, cohort: Cohort, settings: CohortFile) -> Ints | No
     if count < _FEWEST_PEOPLE:
         remedy = f'At least {_FEWEST_PEOPLE} are needed. If the column names sites, it is no "id".'
         raise source.refuse(cause, remedy)
+    _, first, whose = np.unique(person, return_index=True, return_inverse=True)
+    for name in (name for name in cohort.columns if named(name, "sex|gender|male|female")):
+        known = ~is_missing(column := cohort.columns[name])
+        several = np.count_nonzero(np.bincount(whose[known]) > 1)
+        if (mixed := _vary(whose[known], values_of(column)[known]).sum()) > max(5, several / 10):
+            source.suspect(
+                name,
+                f'the rows of {mixed:,} values of "{settings.id}" differ in "{name}".',
+                'If numbers start again at each site, leave out "id", and confirm that column.',
+            )
     if settings.repeats is None and cohort.time is not None:
-        ends = person + 1j * cohort.time
-        if _distinct(ends) == count < _distinct(person + 1j * _signatures(cohort, slice(None))):
+        changes, ends = (_vary(whose, x) for x in (_signatures(cohort, slice(None)), cohort.time))
+        # Those with no event may rightly be followed for as long from every visit.
+        cases = changes & (np.bincount(whose, cohort.event == EVENT) > 0)
+        if (changes.any() and not ends.any()) or (cases & ~ends).sum() > max(5, cases.sum() / 2):
             raise source.refuse(
                 f"{cause} Their predictors change but their follow-up does not, so a later row "
                 "counts time that the person was sure to survive.",
                 f'{_FIRST} To use every row, add "repeats: keep".',
             )
-    if settings.repeats == "first" and isinstance(age := cohort.columns.get("age"), np.ndarray):
-        _, first, whose = np.unique(person, return_index=True, return_inverse=True)
-        if (age < age[first][whose] - 1).any():
-            cause = "some people's first row is not their earliest, by their age."
-            source.suspect("age", cause, 'Sort the file, or choose rows under "eligibility".')
+    age = cohort.columns.get("age") if settings.repeats == "first" else None
+    if isinstance(age, np.ndarray) and (age < age[first][whose] - 1).any():
+        cause = "some people's first row is not their earliest, by their age."
+        source.suspect("age", cause, 'Sort the file, or choose rows under "eligibility".')
     if settings.repeats != "first":
         source.doubt(
             f"{cause} Intervals, folds and bootstrap samples keep a person's rows together. "
             f"Counts are of rows, and a person weighs as much as they have rows. {_FIRST}"
         )
     return person
+
+
+def _vary(whose: Ints, values: Floats | Ints) -> Flags:
+    """The people whose rows differ in these values."""
+    last = np.zeros(whose.max(initial=0) + 1)
+    last[whose] = values
+    return np.bincount(whose, values != last[whose]) > 0
 
 
 def _look_for_repeats(source: Source, cohort: Cohort) -> None:

@@ -175,7 +175,8 @@ def check_scope(
         quotes = " ".join(f"{key}: “{text.rstrip('.')}”." for key, text in said.items() if text)
         if event and about.outcome:
             quotes += f' The column "{event}" should record that outcome.'
-        if quotes and (sentence := f"{name}. {quotes}") not in scope:
+        sentence = f"{name.replace('the model', 'The model')}. {quotes}"
+        if quotes and sentence not in scope:
             scope.append(sentence)
         try:
             notes = model.outside(columns)[1] if columns.keys() >= set(model.inputs) else []

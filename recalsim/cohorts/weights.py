@@ -27,8 +27,8 @@ def describe_weights(source: Source, name: str, cohort: Cohort) -> None:
     assert cohort.weights is not None
     source.note(
         f'People are weighted by "{name}", so the {len(cohort):,} are worth about '
-        f"{effective_size(cohort.weights):,.0f}. Counts are of people. Standard errors are robust, "
-        "and so are tests; neither allows for clusters."
+        f"{effective_size(cohort.weights):,.0f}. Counts are unweighted. Standard errors are "
+        "robust, and so are tests; neither allows for clusters."
     )
     cases = cohort.weights[cohort.event == 1]
     if len(cases) and (worth := effective_size(cases)) < min(_FEWEST_EFFECTIVE, len(cases) / 2):

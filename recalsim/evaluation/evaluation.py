@@ -12,6 +12,7 @@ from recalsim.metrics.quantities import Scores
 from recalsim.simulation import Record
 
 ALL = "all"
+EVERY = "every measure"
 Row = dict[str, Any]
 
 

@@ -117,7 +117,9 @@ def events_at_a_site(found: Evaluation) -> float:
 def over_sites(found: Evaluation, sites: Division, quantities: Mapping[str, Quantity]) -> None:
     """Add the pooled estimates, each with its prediction interval for a new site."""
     known = [label for label in sites.labels if label != f"{sites.name}: missing"]
-    for model in found.predictions if events_at_a_site(found) >= FEWEST_AT_A_SITE else ():
+    if not found.predictions or events_at_a_site(found) < FEWEST_AT_A_SITE:
+        return
+    for model in found.predictions:
         labels, each = Labels(model, None, pooled_label(sites)), [found.of(model, k) for k in known]
         for name, about in quantities.items():
             usable = [one[name] for one in each if name in one and one[name].se > 0]

@@ -14,7 +14,7 @@ from recalsim.arrays import Columns, Ints
 from recalsim.cohorts import Cohort
 from recalsim.columns.disclosure import SMALLEST
 from recalsim.errors import EstimationError, InputError
-from recalsim.evaluation.evaluation import ALL, Evaluation, Labels
+from recalsim.evaluation.evaluation import ALL, EVERY, Evaluation, Labels
 from recalsim.evaluation.folds import across_folds, allow_for_training, fold_means
 from recalsim.evaluation.groups import cell_rows, group_rows
 from recalsim.evaluation.pooling import SITE_PARTS, pool_scores, pooled_label
@@ -171,7 +171,7 @@ class Scoring:
                 if "oe" in self.measures and len(rows) >= SMALLEST and not prediction.bare:
                     mean = np.average(prediction.risk[rows], weights=everyone.weights[rows])
                     scores["mean_expected"] = Estimate(mean)
-                found.add(Labels(name, None, label), scores, {"every measure": error.cause})
+                found.add(Labels(name, None, label), scores, {EVERY: error.cause})
             return found
         own = {name: prediction.take(rows, outcome) for name, prediction in predictions.items()}
         for prediction in own.values():
@@ -187,7 +187,7 @@ class Scoring:
         try:
             prediction = _complete(prediction)
         except EstimationError as error:
-            return {}, {"every measure": error.cause}
+            return {}, {EVERY: error.cause}
         outcome, pooled = prediction.outcome, prediction.folds is None
         scores, causes = _counts(outcome.n, outcome.events), {}
         for key, measure in self.measures.items():

@@ -53,7 +53,9 @@ class Scored(Scenario):
     ) -> dict[str, Need]:
         """A gap in a column that only divides people removes nobody."""
         named = [*filter(None, [self.sites]), *also]
-        grouping = merge_needs(expression_needs(chain(*self.subgroups)), named)
+        grouping = merge_needs(used := expression_needs(chain(*self.subgroups)), named)
+        if self.sites and self.sites not in (*needs, *used, *also):
+            grouping[self.sites] = Need("category")
         return merge_needs(
             needs, {n: replace(need, required=False) for n, need in grouping.items()}
         )

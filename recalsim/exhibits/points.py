@@ -64,7 +64,7 @@ def add_points(
         risk = model.risk(people_with(axes, judged), horizon)
         groups.append(_Group(group_text(axes, group), table, table.total(judged), risk))
     errors = np.concatenate([group.error for group in groups])
-    whom = f"the cohort's {len(errors):,} people with complete data"
+    whom = f"{len(errors):,} of the cohort's people"
     if people is None:
         whom = f"{len(errors):,} synthetic people spread evenly over the table"
     measures = _measures(errors)

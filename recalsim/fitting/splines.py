@@ -11,7 +11,7 @@ def spline_knots(x: ArrayLike, count: int) -> Floats:
     """Knots at equally spaced quantiles, the outer ones at 10%, 5% or 2.5% as the count grows.
 
     A value shared by 5% of people at either end is skipped, and the knots move inwards from it.
-    Tied quantiles give one knot, so there may be fewer than `count`.
+    Tied quantiles give one knot, and then others are tried, so there may not be `count`.
     """
     if count < 3:
         raise InputError(f"a spline needs at least 3 knots, not {count}.")

@@ -200,6 +200,8 @@ class _Text:
         plain = re.compile(rf"[-+]?(\d{{1,15}}|\d*[{mark}]\d+)([eE][-+]?\d+)?")
         sampled = {i: self._sampled(i).difference(_EMPTY) for i in wanted}
         numeric = [i for i, cells in sampled.items() if all(map(plain.fullmatch, cells))]
+        coded = request.coded(self.header)
+        numeric = [i for i in numeric if i not in coded or str(mark) not in "".join(sampled[i])]
         grouped = any("." in cell for cells in sampled.values() for cell in cells)
         if request.everything or mark is None or (mark == "," and grouped):
             numeric = []

@@ -52,6 +52,8 @@ class Request:
     sheet: str | None = None
     decimal: str | None = None
     people: bool = False
+    codes: Collection[str] = ()
+    """The columns of labels, in which 1.1 and 1.10 differ."""
 
     def matches(self, header: Sequence[str]) -> int:
         return len(self._keys.intersection(map(_name_key, header)))
@@ -87,6 +89,10 @@ class Request:
             cause = f"{self.file} has no column {quoted(lacking)}."
             raise InputError(cause, remedy.strip(), key=self.names[lacking[0]])
         return positions
+
+    def coded(self, header: Sequence[str]) -> set[int]:
+        found = {place for name, place in self.locate(header).items() if name in self.codes}
+        return found | {*identifiers(header)}
 
     def selection(self, header: Sequence[str]) -> list[int]:
         positions = {*self.locate(header).values(), *(identifiers(header) if self.people else ())}

@@ -112,7 +112,7 @@ def part_name(model: Model, path: Path) -> str:
 
 
 def by_part(
-    model: Model, local: Training, learn: Callable[[RiskModel, Training], T]
+    model: Model, local: Training, learn: Callable[[RiskModel, Training], T], remedy: str = _POOL
 ) -> dict[Path, T]:
     """Learn from each part and its people. A competing cause with no part takes the event's."""
     parts, learnt = parts_of(model), {}
@@ -123,7 +123,7 @@ def by_part(
             if not path:
                 raise
             cause = f"for {part_name(model, path)}: {error.cause}"
-            raise EstimationError(cause, _POOL) from None
+            raise EstimationError(cause, remedy or error.remedy) from None
     return learnt
 
 
@@ -142,6 +142,9 @@ def by_stratum(
         condition = strata.conditions[position]
         try:
             learnt[condition] = by_stratum(strata.models[position], people, learn, divides)
+            reach, end = learnt[condition].horizons, local.horizon
+            if reach and end and end > reach.last:
+                raise EstimationError(f"follow-up ends at {reach.last:.3g}, before the horizon.")
         except EstimationError as error:
             raise EstimationError(f"for {condition}: {error.cause}", _POOL) from None
     return replace(strata, conditions=tuple(learnt), models=tuple(learnt.values()))
@@ -168,9 +171,9 @@ def divided(model: Model, by: Expression, columns: Columns) -> Stratified:
     )
 
 
-def fit_parts(model: Model, local: Training) -> dict[Path, RiskModel]:
+def fit_parts(model: Model, local: Training, remedy: str = _POOL) -> dict[Path, RiskModel]:
     """Every part fitted afresh on its own terms."""
-    return by_part(model, local, lambda part, people: people.model(part.terms))
+    return by_part(model, local, lambda part, people: people.model(part.terms), remedy)
 
 
 def template(terms: Terms, *, binary: bool) -> RiskModel:
@@ -199,5 +202,5 @@ class Refit:
         return cls(replace(like, description=Description(inputs=inputs)))
 
     def fit(self, training: Training) -> Model:
-        model = assemble(self.like, fit_parts(self.like, training))
+        model = assemble(self.like, fit_parts(self.like, training, remedy=""))
         return replace(model, description=self.like.description)

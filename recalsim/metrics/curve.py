@@ -62,7 +62,8 @@ class CalibrationCurve:
         self.link, self.risk = prediction.link, prediction.risk
         self.outcome = outcome = prediction.outcome
         outcome.require_events()
-        self.knots = spline_knots(representative(prediction.link, outcome.sampling_weights), 3)
+        knots = spline_knots(representative(prediction.link, outcome.sampling_weights), 3)
+        self.knots = knots[[0, len(knots) // 2, -1]]  # heavy ties can give more
         self._basis = basis = spline_basis(prediction.link, self.knots)
         start = start_at_one(basis)
         self._fit: CoxFit | HorizonFit

@@ -249,6 +249,27 @@ def load_people(
     return people
 
 
+def overlap(
+    scored: PreparedCohort | Population, taught: PreparedCohort | Population, *names: str
+) -> float:
+    """The share of the first who are also in the second, as when rules split one file badly.
+
+    Given the `names` of the two, any overlap is doubted.
+    """
+    if not (isinstance(scored, PreparedCohort) and isinstance(taught, PreparedCohort)):
+        return 0.0
+    ours, theirs = scored.settings, taught.settings
+    if not (ours and theirs and ours.sheet == theirs.sheet):
+        return 0.0
+    count = np.isin(scored.rows, taught.rows).sum() if ours.file.digest == theirs.file.digest else 0
+    if count and names:
+        doubts.doubt(
+            f"Of the {len(scored.rows):,} rows in {names[0]}, {count:,} also fitted the model in "
+            f'{names[1]}, which flatters it. Keep them apart under "eligibility".'
+        )
+    return float(count / len(scored.rows))
+
+
 def stated_limits(settings: CohortFile | Generated) -> bool:
     return any(column.limited for column in rules_of(settings).columns.values())
 

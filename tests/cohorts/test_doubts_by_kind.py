@@ -15,7 +15,7 @@ N = 900
 
 
 def doubts(target, source=None, terms=("v",), **keys):
-    source = target if source is None else source
+    source = source or target | {"data": target["data"].assign(elsewhere=1)}
     keys |= {"variants": ["SCM"], "measures": ["oe"], "terms": list(terms)}
     return run("recalibration", target=target, source=source, **keys).doubts
 

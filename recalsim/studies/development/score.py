@@ -28,6 +28,7 @@ from recalsim.methods.method import Fixed, Training
 from recalsim.methods.procedure import Procedure
 from recalsim.methods.selection import FORMS, Built, Selected
 from recalsim.models import Form, Model, Terms
+from recalsim.scenario.sources import overlap
 from recalsim.simulation import Experiment, Replicates, Runner
 from recalsim.studies.development.cohort import People
 from recalsim.studies.development.settings import Score
@@ -62,6 +63,8 @@ class Plan:
         self.cuts = self._cuts()
         self.scoring = self.people.scoring(pairs=False, at_threshold=bool(scenario.threshold))
         self.test = People(scenario, "test") if scenario.test else None
+        if self.test:
+            overlap(self.test.prepared, self.people.prepared, "the test", "the development cohort")
         steps = Selected(
             self.form,
             scenario.terms,

@@ -77,7 +77,7 @@ def score_output(work: Development, reported: bool) -> Output:
     report.exhibits += subgroups.by_subgroup(rows, scoring, apparent.divisions, apparent.sites)
     _add_methods(report, work)
     sites.add_methods(report, work)
-    add_censoring(report, work.apparent.predictions)
+    add_censoring(report, {"the score": work.apparent.predictions[SCORE]})
     add_participants(report, work.plan.people, work.plan.test)
     work.plan.people.describe(report, "cohort")
     if work.plan.test:

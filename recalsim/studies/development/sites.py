@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from recalsim import words
 from recalsim.columns.disclosure import SMALLEST
 from recalsim.columns.levels import as_factor
+from recalsim.evaluation.evaluation import EVERY, Labels
 from recalsim.evaluation.pooling import FEWEST_AT_A_SITE, pooled_label
 from recalsim.exhibits.measures import in_a_sentence, shown
 from recalsim.methods.baselines import has_own, people_at
@@ -46,6 +47,10 @@ def findings(work: Development) -> Iterator[str]:
             f"{opening}, nothing is pooled by site: that needs {FEWEST_AT_A_SITE} events at most "
             "sites. The table is of all the held-out risks together."
         )
+    failed = (k for k in found.sites.labels if (Labels(SCORE, None, k), EVERY) in found.failures)
+    if lacking := list(failed):
+        cause = found.failures[Labels(SCORE, None, lacking[0]), EVERY]
+        yield f"There is no result for {listing(lacking)}: {cause}"
     if causes := found.lost_folds.get(SCORE):
         yield failed_folds(causes, count)
 

@@ -29,7 +29,13 @@ from recalsim.models import Model, Terms
 from recalsim.models.model import EVERY_COLUMN
 from recalsim.populations.population import Population
 from recalsim.scenario import Cell, Grid
-from recalsim.scenario.sources import described, load_people, load_population, recorded_predictors
+from recalsim.scenario.sources import (
+    described,
+    load_people,
+    load_population,
+    overlap,
+    recorded_predictors,
+)
 from recalsim.simulation import Experiment
 from recalsim.studies.recalibration.replicate import Batch, Replicate
 from recalsim.studies.recalibration.settings import Recalibration
@@ -337,6 +343,8 @@ def new_plan(scenario: Recalibration, loaded: dict[str, Population] | None = Non
             if target in plan.prepared:
                 notes += [f"{origin} in {target}: {note}" for note in assessed.notes]
         else:
+            if origin != target:
+                overlap(cohorts[target], cohorts[origin], target, origin)
             with under("terms"):
                 learnt = Terms.learn(terms, plan.columns(origin))
             # Transports with the same terms share one template, and so their fits.

@@ -13,7 +13,6 @@ import pandas as pd
 from recalsim.arrays import Factor
 from recalsim.cohorts import (
     Cohort,
-    CohortFile,
     Imputed,
     Need,
     PreparedCohort,
@@ -35,7 +34,7 @@ from recalsim.models import CoxBaseline, Model, ModelSource
 from recalsim.models.assumed import assuming
 from recalsim.models.model import EVERY_COLUMN
 from recalsim.models.user import IndexColumn, RiskColumn
-from recalsim.scenario.sources import load_people
+from recalsim.scenario.sources import load_people, overlap
 from recalsim.simulation import random_stream
 from recalsim.studies.validation.settings import (
     AgeBands,
@@ -255,19 +254,19 @@ class Analysis:
         entries = self.scenario.models.items()
         return {n: self.notes(n, e.model) for n, e in entries if isinstance(e, ModelSource)}
 
+    @cached_property
+    def _apparent(self) -> bool:
+        """Whether most of the cohort are in the derivation. All of them may be, by design."""
+        if self.derivation is None:
+            return False
+        both = self.people, self.derivation
+        return overlap(*both) == 1 or overlap(*both, "the cohort", "the derivation") > 0.5
+
     def estimated(self, name: str) -> int:
         """What was estimated on the people who score the model."""
-        scenario = self.scenario
-        entry, own, other = scenario.models[name], scenario.cohort, scenario.derivation
-        if isinstance(entry, GivenRisks):
+        if isinstance(entry := self.scenario.models[name], GivenRisks):
             return _ESTIMATED.index(entry.estimated)
-        if not (isinstance(own, CohortFile) and isinstance(other, CohortFile)):
-            return 0
-        if not (isinstance(entry, Derived | Updated) and self.derivation):
-            return 0
-        # Rules of eligibility may split one file in two.
-        same_file = (own.file.digest, own.sheet) == (other.file.digest, other.sheet)
-        if not (same_file and np.isin(self.people.rows, self.derivation.rows).any()):
+        if not (isinstance(entry, Derived | Updated) and self._apparent):
             return 0
         return updating(entry.remedy).estimated if isinstance(entry, Updated) else 2
 

@@ -252,7 +252,8 @@ def test_competing_events_lower_the_risks_to_their_incidence():
 def test_a_score_with_no_terms_gives_everyone_the_same_risk(tmp_path):
     people = noise(np.random.default_rng(4), columns=2)
     selection = {"method": "stepwise", "level": 1e-6}
-    keys = {"validation": ["bootstrap", "cross_validation"], "replicates": 3, "test": people}
+    keys = {"validation": ["bootstrap", "cross_validation"], "replicates": 3}
+    keys["test"] = noise(np.random.default_rng(5), columns=2)
     result = develop(people, terms=predictors(people), selection=selection, **keys)
     assert "chose no term" in result.findings[0]
     assert value(result, "cross_validated", "harrell_c") == 0.5

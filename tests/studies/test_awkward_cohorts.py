@@ -1,0 +1,118 @@
+"""Ordinary cohorts on which a part of a study cannot be done as usual."""
+
+import numpy as np
+import pytest
+from every_study import cohort, people, rows, run
+
+import recalsim
+from recalsim import InputError
+from recalsim.cohorts import CohortFile, load_cohort
+from recalsim.metrics import calibration_curve
+from recalsim.populations.pilot import pilot_people
+
+SHORT = people().assign(
+    event=lambda f: f.event.mask((f.site == 0) & (f.time > 3), 0),
+    time=lambda f: f.time.mask((f.site == 0) & (f.time > 3), 3),
+)
+
+
+def test_a_points_score_with_half_at_its_lowest_has_a_calibration_curve():
+    rng = np.random.default_rng(1)
+    shares = [0.52, 0.12, 0.11, 0.09, 0.07, 0.04, 0.03, 0.02]
+    risk = rng.choice([0.03, 0.05, 0.07, 0.1, 0.14, 0.19, 0.25, 0.33], 20_000, p=shares)
+    found = calibration_curve(None, rng.random(20_000) < 1.5 * risk, risk).distances()
+    assert found.ici.lower < 0.5 * risk.mean() < found.ici.upper
+
+
+def test_a_source_that_cannot_be_fitted_says_so_with_sites_too():
+    source = people(seed=2)
+    source["z"] = (source.event == 0) & (source.index < 20)
+    with pytest.raises(InputError, match="separation"):
+        run("recalibration", source=cohort(source), sites="site")
+
+
+def test_a_site_that_is_not_followed_to_the_horizon_is_named():
+    result = run("development", target=cohort(SHORT), sites="site", validation=["sites"])
+    assert any("no result for site: 0" in finding for finding in result.findings)
+    with pytest.raises(InputError, match="site == 0: follow-up ends at 3"):
+        run("recalibration", target=cohort(SHORT), variants=[{"BASELINE": {"by": ["site"]}}])
+
+
+def test_a_users_function_gets_numbers_for_values_beyond_a_limit():
+    frame = people().assign(z=lambda f: np.exp(f.z).round(2))
+    frame["z"] = frame.z.astype(str).mask(frame.z < 0.3, "<0.3")
+
+    def same(source, horizon):
+        return lambda new: source.predict(new, horizon)
+
+    source = cohort(people(seed=2).assign(z=lambda f: np.exp(f.z)))
+    variants = ["SCM", {"SAME": {"remedy": same}}]
+    target = cohort(frame, beyond_limits="half")
+    result = run("recalibration", target=target, source=source, variants=variants, measures=["oe"])
+    plain, own = rows(result, "mean_expected")["estimate"]
+    assert own == pytest.approx(plain)
+
+
+@pytest.mark.parametrize(
+    ("keys", "idle"),
+    [
+        ({"design": "case_cohort", "subcohort_share": 0.2, "strata": 3}, ["strata"]),
+        (
+            {"design": "cohort", "cases": 20, "marker_correlation": 0.5},
+            ["cases", "marker_correlation"],
+        ),
+        ({"strata": 3, "vary": {"design": ["case_control", "matched"]}}, []),
+    ],
+)
+def test_a_key_that_no_cell_uses_is_doubted(keys, idle):
+    scenario = {"study": "marker", "baseline_auc": 0.75, "event_rate": 0.1, "odds_ratio": 1.6}
+    result = recalsim.run(scenario | keys | {"n": 800, "replicates": 2}, workers=1, report=False)
+    assert [doubt.split('"')[1] for doubt in result.doubts] == idle
+
+
+SYNTHETIC = {
+    "risk": 0.2,
+    "predictors": {name: {"mean": 0, "sd": 1, "hazard_ratio": 1.5} for name in ("age", "m")},
+}
+
+
+def plan(**keys):
+    scenario = {"study": "design", "plan": "marker", "horizon": 5, "n": 300, "replicates": 5}
+    return recalsim.run(scenario | keys, workers=1, report=False)
+
+
+def test_a_plan_does_not_take_sites_for_predictors():
+    sites = SYNTHETIC | {"sites": {"count": 10, "baseline_sd": 0.8}}
+    stated, default = (plan(cohort=sites, marker="m", **k) for k in ({"terms": ["age"]}, {}))
+    own, theirs = (rows(one, "auc_baseline")["estimate"].item() for one in (default, stated))
+    assert own == theirs
+
+
+def test_a_pilot_with_gaps_rests_on_all_its_imputations_and_is_worth_less():
+    frame = people(n=3000)
+    gapped = cohort(frame.assign(z=frame.z.mask(frame.index % 4 > 0)), missing="chained")
+
+    def most(pilot):
+        (said,) = (f for f in plan(cohort=pilot, terms=["x"], marker="z").findings if "pilot" in f)
+        return float(said.split(" to ")[-1].split()[0])
+
+    assert most(gapped) > 1.2 * most(cohort(frame))
+    prepared = load_cohort(CohortFile(**gapped), ["x", "z"])
+    copies = pilot_people(prepared).columns["z"].reshape(3000, 20)
+    np.testing.assert_array_equal(copies.T, [one.columns["z"] for one in prepared.imputations])
+
+
+def test_a_plan_for_a_given_size_also_states_the_size_that_its_target_needs():
+    result = plan(baseline_auc=0.75, event_rate=0.1, hazard_ratio=1.6, power=0.9)
+    needed = rows(result, "n_lr")["estimate"].item()
+    assert any(f"needs {needed:,.0f} people" in finding for finding in result.findings)
+
+
+def test_a_marker_of_the_competing_event_alone_is_not_one_that_a_scan_should_find():
+    other = {"mean": 0, "sd": 1, "hazard_ratio": 1}
+    competing = {"baseline_survival": 0.6, "hazard_ratios": {"m_other": 1.5}}
+    drawn = SYNTHETIC | {"n": 2000, "competing": competing}
+    drawn["predictors"] = SYNTHETIC["predictors"] | {"m_other": other}
+    scenario = {"study": "marker", "horizon": 5, "cohort": drawn, "scan": ["m*"], "panel_size": 0}
+    result = recalsim.run(scenario | {"replicates": 5}, workers=1, report=False)
+    assert rows(result, "power")["estimate"].item() == 1
