@@ -11,7 +11,7 @@ from recalsim.cohorts.columns import Source
 from recalsim.cohorts.needs import Kind, Need
 from recalsim.cohorts.outcome_columns import UNKNOWN
 from recalsim.cohorts.sample_checks import check_balance, excess_of_gaps, with_several_cases
-from recalsim.cohorts.sampling import Design, RiskSets, Sampling
+from recalsim.cohorts.sampling import RiskSets, Sampling
 from recalsim.columns.levels import as_factor, as_numbers
 
 ELIGIBLE = "share eligible"
@@ -42,16 +42,6 @@ class Assayed:
         named = (self.subcohort, self.cohort_size, self.sets, *self.strata)
         return [name for name in named if isinstance(name, str)]
 
-    def drawn(self, source: Source, cohort: Cohort) -> "Drawn":
-        """Before the rules that came after sampling. `cohort` needs only outcome and markers."""
-        if self.counted:
-            cells = 2 * self._strata(source) + (cohort.event == EVENT)
-            whole = Sampling(ints(cells), np.ones((cells.max() | 1) + 1))
-            return Drawn(source.rows, whole, cohort.event != UNKNOWN, counted=True)
-        sample, chosen = self.sample(source, cohort, ())
-        assert sample.sampling is not None
-        return Drawn(source.rows, sample.sampling, chosen)
-
     def sample(self, source: Source, cohort: Cohort, needed: Sequence[str]) -> tuple[Cohort, Flags]:
         """Everyone, with the design; and who is in the sample."""
         cases = cohort.event == EVENT
@@ -63,7 +53,7 @@ class Assayed:
             source.suspect(self.sets, cause, remedy, stop=False)
         if not self.subcohort:
             return cohort, np.ones(len(cohort), dtype=bool)
-        strata, chosen = self._strata(source), self._inside(source) | cases
+        strata, chosen = self.strata_of(source), self._inside(source) | cases
         counts = floats(np.bincount(cells := 2 * strata + cases, minlength=2 * strata.max() + 2))
         if self.cohort_size is None and chosen.all():
             cause = "everyone is a case or in the subcohort, so this is not the whole cohort."
@@ -75,7 +65,7 @@ class Assayed:
                 remedy = 'If the file holds the whole cohort, leave out "cohort_size".'
                 raise source.refuse(cause, remedy, strangers)
         else:
-            assayed, baseline = self._measured(cohort, needed)
+            assayed, baseline = self.measured(cohort, needed)
             members = assayed[chosen & ~cases]
             if assayed[~chosen].any() and members.sum() < len(members) / 2:
                 cause = f'most non-cases in "{self.subcohort}" have no marker, and others have one.'
@@ -84,7 +74,7 @@ class Assayed:
             check_balance(source, cohort, baseline, chosen, weights, "stratum")
         return replace(cohort, sampling=Sampling(ints(cells), counts)), chosen
 
-    def _measured(self, cohort: Cohort, needed: Sequence[str]) -> tuple[Flags, list[str]]:
+    def measured(self, cohort: Cohort, needed: Sequence[str]) -> tuple[Flags, list[str]]:
         """Who was assayed, and the columns that do not depend on it."""
         gaps = {name: is_missing(cohort.columns[name]) for name in (*self.markers, *needed)}
         cases = cohort.event == EVENT
@@ -99,8 +89,8 @@ class Assayed:
     ) -> tuple[Cohort, Flags]:
         assert cohort.time is not None
         cases = cohort.event == EVENT
-        assayed, baseline = self._measured(cohort, needed)
-        design = RiskSets.of(cohort.time, cases & assayed, self._strata(source), controls)
+        assayed, baseline = self.measured(cohort, needed)
+        design = RiskSets.of(cohort.time, cases & assayed, self.strata_of(source), controls)
         chances, drawn = 1 / design.weights[~cases], int((assayed & ~cases).sum())
         remedy = 'Check "nested" and "match", and that the marker is blank in those not assayed.'
         if abs(drawn - (due := chances.sum())) > max(_MISCOUNT * due, 4 * due**0.5):
@@ -123,33 +113,12 @@ class Assayed:
         assert self.subcohort is not None
         return np.equal(_known(source, self.subcohort, "ticked"), 1)
 
-    def _strata(self, source: Source) -> Ints:
+    def strata_of(self, source: Source) -> Ints:
         each = (_known(source, name, whole=not self.counted) for name in self.strata)
         codes = [np.zeros(len(source.rows)), *each]
         if not self.strata:
             return ints(codes[0])
         return ints(np.unique(codes, axis=1, return_inverse=True)[1].ravel())
-
-
-@dataclass(frozen=True, eq=False)
-class Drawn:
-    """The design of these `rows` of the file, and who was `chosen`, before some were ruled out."""
-
-    rows: Ints
-    design: Design
-    chosen: Flags
-    counted: bool = False
-
-    def among(self, cohort: Cohort, rows: Ints) -> tuple[Cohort, Flags]:
-        """As `Assayed.sample`, for those in the `rows` that are left."""
-        design, stays = self.design, np.isin(self.rows, rows)
-        if isinstance(design, RiskSets):
-            return replace(cohort, sampling=design.take(stays)), self.chosen[stays]
-        design = design.of_eligible(self.chosen, stays)
-        if self.counted:  # the study has the cohort's counts
-            shares = design.cohort_counts[design.cells]
-            return cohort.with_columns({ELIGIBLE: shares}), self.chosen[stays]
-        return replace(cohort, sampling=design), self.chosen[stays]
 
 
 def _sizes(source: Source, size: float | str, strata: Ints) -> Floats:

@@ -91,6 +91,8 @@ class Source(OpenFile):
             kind = "number"
         if kind == "any" and need.codes and cells and cells.has_coded_labels and not given.levels:
             kind = "number"
+        if kind == "any" and need.labels and cells and cells.spells_a_number_twice:
+            kind = "category"
         if need.undated and cells and cells.holds_dates:
             remedy = f'For years, write "1970 + `{name}` / 365.25".'
             raise self.refuse(f'"{name}" holds dates, and a calendar must be numbers.', remedy)

@@ -1,63 +1,140 @@
-"""Whom a rule keeps, and whether it came before or after a sample was drawn."""
+"""Whom a rule keeps, and how a sample that was drawn without the rule stands for them."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from copy import copy
+from dataclasses import replace
 
 import numpy as np
 
-from recalsim.arrays import Factor, Flags, Floats, floats, is_missing
-from recalsim.cohorts.assayed import Assayed
+from recalsim.arrays import Column, Factor, Flags, Floats, Ints, floats, ints, is_missing
+from recalsim.cohorts.assayed import ELIGIBLE, Assayed
+from recalsim.cohorts.cohort import EVENT, Cohort
 from recalsim.cohorts.limits import Limits
 from recalsim.cohorts.needs import Need
-from recalsim.cohorts.outcome_columns import read_event
+from recalsim.cohorts.outcome_columns import UNKNOWN, read_event, read_time
+from recalsim.cohorts.sampling import Design, RiskSets, Sampling
 from recalsim.cohorts.settings import CohortFile, Eligibility
-from recalsim.errors import InputError
+from recalsim.errors import InputError, under
 
 _NEARLY_ALL = 0.95
-_STRAY = 0.1  # of the cohort's share who were assayed: a few of the ineligible may be, by mistake
 
 
-def _names(rule: Eligibility) -> Sequence[str]:
-    expression = rule.keep or rule.exclude
-    return expression.names if expression else [str(rule.recorded)]
-
-
-def stays(rule: Eligibility, limits: Limits) -> Floats:
+def kept_by(rule: Eligibility, limits: Limits) -> Floats:
     """1 or 0, and NaN where it cannot be told."""
     if (expression := rule.keep or rule.exclude) is None:
-        return floats(~_gaps(str(rule.recorded), limits))
+        return floats(~is_missing(_read(str(rule.recorded), limits)))
     truth = limits.evaluate(expression)
     if isinstance(truth, Factor) or not np.isin(truth[~np.isnan(truth)], (0, 1)).all():
         raise InputError(f"{expression} is not true or false.", "Write a rule like age >= 35.")
     return truth if rule.keep else 1 - truth
 
 
-def after_sampling(
-    rule: Eligibility, design: Assayed, limits: Limits, settings: CohortFile
-) -> bool:
-    """Whether the rule picks from a sample that was drawn without it.
+def _read(name: str, limits: Limits) -> Column:
+    return limits.columns(name, Need(required=False))[name]
 
-    It did if it needs an assay, or removes people whom the design drew. A subcohort is as random
-    among the eligible as in everyone, so there the order of other rules does not matter.
+
+class Frame:
+    """The people from whom a sample was drawn: a row each, less those whom earlier rules removed.
+
+    Nothing is checked in them, since later rules may remove what is wrong.
     """
-    if not design.designed or design.sets:
-        return False
-    if settings.event.column in _names(rule):
-        try:
-            read_event(limits.source, settings.event)
-        except InputError:  # it removes the codes that are neither cases nor others
+
+    def __init__(
+        self, limits: Limits, settings: CohortFile, design: Assayed, needed: Sequence[str]
+    ) -> None:
+        self.design, self.limits = design, Limits(source := copy(limits.source), limits.how)
+        self.person = source.cells(settings.id).identities() if settings.id else source.rows
+        follow_up = settings.time if design.nested else None
+        time = read_time(source, follow_up, checked=False) if follow_up else None
+        columns = {name: _read(name, self.limits) for name in design.markers}
+        for name in filter(source.holds, needed):
+            with suppress(InputError):
+                columns[name] = _read(name, self.limits)
+        self.source, self.needed = copy(source), [name for name in needed if name in columns]
+        self.cohort = Cohort(columns, time, read_event(source, settings.event, checked=False))
+        unplaced = [np.zeros(len(source.rows), dtype=bool) if time is None else np.isnan(time)]
+        unplaced += [is_missing(_read(n, self.limits)) for n in design.strata if not design.counted]
+        known = np.flatnonzero(~np.any(unplaced, axis=0))
+        self._keep(np.isin(source.rows, known[np.unique(self.person[known], return_index=True)[1]]))
+        self.later = self.by_assay = False
+        for index, rule in enumerate(settings.eligibility):
+            with under("eligibility", index):
+                self._meet(rule)
+
+    def _keep(self, stays: Flags) -> None:
+        self.source.keep(stays)
+        self.cohort = self.cohort.take(stays)
+
+    def _meet(self, rule: Eligibility) -> None:
+        """A rule came after the sampling if it needs an assay, or the sample shows that it did.
+
+        A subcohort is as random among the eligible as in everyone, so either order suits it.
+        """
+        design, rows = self.design, self.limits.source
+        kept, assayed = kept_by(rule, self.limits) == 1, self._assayed
+        stays = np.isin(self.person[self.source.rows], self.person[rows.rows[kept]])
+        expression, blank = (
+            rule.keep or rule.exclude,
+            np.isin(rows.rows, self.source.rows[~assayed]),
+        )
+        for name in expression.names if expression else [str(rule.recorded)]:
+            if is_missing(_read(name, self.limits))[blank].sum() > _NEARLY_ALL * blank.sum():
+                self.later = self.by_assay = True
+                return
+        if design.counted or design.cohort_size or self._drawn_from_all(stays):
+            self.later = True
+        elif stays.any():
+            rows.keep(kept)
+            self._keep(stays)
+
+    @property
+    def _assayed(self) -> Flags:
+        return self.design.measured(self.cohort, self.needed)[0]
+
+    def _drawn_from_all(self, stays: Flags) -> bool:
+        """Whether those who stay have nearer the controls that a draw from everyone gives them."""
+        time, cases, assayed = self.cohort.time, self.cohort.event == EVENT, self._assayed
+        if time is None or not (stays.any() and (assayed & ~cases & ~stays).any()):
             return False
-    if design.counted or design.cohort_size is not None:
-        return True
-    each = [_gaps(name, limits) for name in design.markers]
-    if not (most := max((gaps.sum() for gaps in each), default=0)):
-        return False
-    unassayed = np.logical_and.reduce([gaps for gaps in each if gaps.sum() > most / 2])
-    for name in _names(rule):
-        if _gaps(name, limits)[unassayed].sum() > _NEARLY_ALL * unassayed.sum():
-            return True
-    drawn = ~unassayed[stays(rule, limits) != 1]
-    return bool(design.nested and drawn.sum() > _STRAY * len(drawn) * (~unassayed).mean())
 
+        def miss(rows: Flags) -> float:
+            people = time[rows], (cases & assayed)[rows], self.design.strata_of(self.source)[rows]
+            chances = 1 / RiskSets.of(*people, self.design.nested or 1).weights
+            return abs(float((chances - assayed[rows])[(stays & ~cases)[rows]].sum()))
 
-def _gaps(name: str, limits: Limits) -> Flags:
-    return is_missing(limits.columns(name, Need(required=False))[name])
+        return miss(np.ones(len(stays), dtype=bool)) < miss(stays)
+
+    def _as_drawn(self) -> tuple[Design, Flags]:
+        """The design, and who shows what share of their kind is eligible."""
+        cohort, cases = self.cohort, self.cohort.event == EVENT
+        design: Design | None
+        if self.design.counted:  # the study has the cohort's counts, and wants only the shares
+            cells = ints(2 * self.design.strata_of(self.source) + cases)
+            design, chosen = (
+                Sampling(cells, np.ones((cells.max() | 1) + 1)),
+                cohort.event != UNKNOWN,
+            )
+        else:
+            sample, chosen = self.design.sample(self.source, cohort, self.needed)
+            design = sample.sampling
+        assert design is not None
+        if self.by_assay:  # a rule cannot be told for those with no value, so the rest stand in
+            chosen = chosen & self._assayed
+            if isinstance(design, RiskSets):
+                each = cases.sum() / max((cases & chosen).sum(), 1)
+                design = replace(design, weights=np.where(cases, each, design.weights))
+        return design, chosen
+
+    def sample(self, cohort: Cohort, rows: Ints) -> tuple[Cohort, Flags]:
+        """As `Assayed.sample`, for the `rows` of the file that every rule has left."""
+        design, chosen = self._as_drawn()
+        people = self.person[self.source.rows]
+        places = (order := people.argsort())[people[order].searchsorted(self.person[rows])]
+        if isinstance(design, RiskSets):
+            return replace(cohort, sampling=design.take(places)), chosen[places]
+        design = design.of_eligible(chosen, places)
+        if self.design.counted:
+            shares = design.cohort_counts[design.cells]
+            return cohort.with_columns({ELIGIBLE: shares}), chosen[places]
+        return replace(cohort, sampling=design), chosen[places]

@@ -38,6 +38,8 @@ class Need:
     """Those that it enters, with which an imputation beyond a limit must agree."""
     scanned: bool = False
     """It may have gaps, but is searched for codes that mean missing, as a required one is."""
+    labels: bool = False
+    """It names groups, so it is a category if numbers would merge two, as 1.1 and 1.10."""
 
 
 Needs = Mapping[str, Need] | Iterable[str]
@@ -112,4 +114,5 @@ def _both(name: str, first: Need, second: Need) -> Need:
         tuple(dict.fromkeys(first.models + second.models)),
         tuple({t.text: t for n in (first, second) if n.required for t in n.terms}.values()),
         first.scanned or second.scanned,
+        first.labels and second.labels,
     )

@@ -111,8 +111,8 @@ class _Reading:
         return [level for level, outcome in pairs if outcome is None]
 
 
-def read_event(source: Source, codes: EventCodes) -> Ints:
-    """CENSORED, EVENT or COMPETING, and UNKNOWN where the cell is empty."""
+def read_event(source: Source, codes: EventCodes, *, checked: bool = True) -> Ints:
+    """CENSORED, EVENT or COMPETING; UNKNOWN for a gap and, unless `checked`, a stray code."""
     stated = {EVENT: codes.event, COMPETING: codes.competing, CENSORED: codes.censored}
     if not codes.event:
         stated = {EVENT: ("1",), CENSORED: ("0",)}
@@ -123,6 +123,13 @@ def read_event(source: Source, codes: EventCodes) -> Ints:
     if codes.event and not codes.censored and len(best.unmapped) == 1 and EVENT in outcomes:
         source.note(f'In "{codes.column}", the code "{best.unmapped[0]}" was read as no event.')
         outcomes = [CENSORED if outcome is None else outcome for outcome in outcomes]
+    if None in outcomes and not checked:
+        counts = np.bincount(factor.codes + 1)[1:] * [outcome is None for outcome in outcomes]
+        usual = counts.argmax() if codes.event and not codes.censored else None
+        stray = (CENSORED if code == usual else UNKNOWN for code in range(len(outcomes)))
+        outcomes = [
+            own if known is None else known for known, own in zip(outcomes, stray, strict=True)
+        ]
     if None in outcomes:
         raise source.refuse(
             f'column "{codes.column}" holds {one_of(best.unmapped)}, '

@@ -7,13 +7,14 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from recalsim.arrays import Column, Factor, Flags, Floats, Ints, among
-from recalsim.cohorts import eligibility, outcome_checks, value_checks
-from recalsim.cohorts.assayed import ELIGIBLE, Assayed, Drawn, standing_for_all
+from recalsim.arrays import Column, Factor, Flags, among
+from recalsim.cohorts import outcome_checks, value_checks
+from recalsim.cohorts.assayed import ELIGIBLE, Assayed, standing_for_all
 from recalsim.cohorts.assumptions import Assumed
 from recalsim.cohorts.cohort import Cohort
 from recalsim.cohorts.column_names import other_columns, predictor_names, setting_names
 from recalsim.cohorts.columns import Source
+from recalsim.cohorts.eligibility import Frame, kept_by
 from recalsim.cohorts.filling import Filling, counts_text, gaps_in
 from recalsim.cohorts.imputation import Chained
 from recalsim.cohorts.limits import SUBSTITUTES, Limits
@@ -81,7 +82,7 @@ class Preparation:
         names = dict(setting_names(settings)) | predictor_names(settings, needs)
         names |= dict.fromkeys(assayed.names if assayed else (), ())
         self.spare = other_columns(settings, names, self.needs) if every else []
-        codes = [n for n, need in needs.items() if need.kind == "category" and not need.levels]
+        codes = [n for n, need in needs.items() if need.labels]
         codes += filter(None, [settings.id, *(assayed.names if assayed else ())])
         names |= dict.fromkeys(self.spare, ())
         self.source = Source(settings, names, people=not settings.id, codes=codes)
@@ -91,14 +92,18 @@ class Preparation:
         self.steps = [Step("In the file", 0, len(self.source.rows))]
 
     def run(self) -> PreparedCohort:
-        drawn = self._apply_rules()
+        frame = self._frame()
+        for index, rule in enumerate(self.settings.eligibility):
+            with under("eligibility", index):
+                self._apply(rule)
         if self.settings.eligibility:
             everyone, left = self.steps[0].remaining, self.steps[-1].remaining
             self.source.note(f"Of {everyone:,} people in the file, {left:,} were eligible.")
         sample = eligible = self._with_outcome()
         chosen = None
-        if drawn:
-            sample, chosen = drawn.among(eligible, self.source.rows)
+        if frame:
+            frame.design.strata_of(self.source)  # the eligible may have no gaps in them
+            sample, chosen = frame.sample(eligible, self.source.rows)
             self.spare += [ELIGIBLE]
         elif self.assayed:
             sample, chosen = self.assayed.sample(self.source, eligible, self.required)
@@ -142,33 +147,20 @@ class Preparation:
         self.source.keep(~goes)
         self.steps.append(Step(step, int(goes.sum()), len(self.source.rows)))
 
-    def _apply_rules(self) -> Drawn | None:
-        """With the sample as it was drawn, if people may have been left out since."""
-        design, later, drawn = self.assayed, [], None
-        for index, rule in enumerate(self.settings.eligibility):
-            with under("eligibility", index):
-                if design and eligibility.after_sampling(rule, design, self.limits, self.settings):
-                    later.append(index)
-                else:
-                    self._apply(rule)
-        if design and (later or design.cohort_size):
-            event, time = read_event(self.source, self.settings.event), None
-            if design.nested:
-                event, time = self._outcome(checked=False)
-            names = () if design.cohort_size else design.markers
-            markers = {n: self.limits.columns(n, Need(required=False))[n] for n in names}
-            drawn = design.drawn(self.source, Cohort(markers, time, event))
-        for index in later:
+    def _frame(self) -> Frame | None:
+        """If people may have been left out since the sample was drawn."""
+        design, rules = self.assayed, self.settings.eligibility
+        if not (design and design.designed and (rules or design.cohort_size)) or design.sets:
+            return None
+        read = design if rules else replace(design, markers=())
+        frame = Frame(self.limits, self.settings, read, self.required)
+        if frame.later:
             self.source.note("The sample is taken to have been drawn before eligibility was known.")
-            with under("eligibility", index):
-                self._apply(self.settings.eligibility[index])
-        return drawn
+        return frame if frame.later or design.cohort_size else None
 
     def _apply(self, rule: Eligibility) -> None:
-        expression, goes = (
-            rule.keep or rule.exclude,
-            (kept := eligibility.stays(rule, self.limits)) == 0,
-        )
+        kept = kept_by(rule, self.limits)
+        expression, goes = rule.keep or rule.exclude, kept == 0
         if expression is None:
             self.unsampled.check_rule(str(rule.recorded), goes)
             self._remove(rule.label or f"{rule.recorded} not recorded", goes)
@@ -178,20 +170,16 @@ class Preparation:
             self.unsampled.check_rule(min(expression.names), unknown)
             self._remove(f"Unknown whether {expression}", unknown)
 
-    def _outcome(self, *, checked: bool = True) -> tuple[Ints, Floats | None]:
+    def _with_outcome(self) -> Cohort:
         source, follow_up = self.source, self.settings.time
         event = read_event(source, self.settings.event)
         source.measured.clear()  # a column that only a rule uses may hold any code
-        time = read_time(source, follow_up, checked=checked) if follow_up else None
+        time = read_time(source, follow_up) if follow_up else None
         unknown = (event == UNKNOWN) | (False if time is None else np.isnan(time))
-        if not unknown.any():
-            return event, time
-        self._remove("Outcome or follow-up missing", unknown)
-        source.note(f"{_people(unknown.sum())} left out for a missing outcome or follow-up.")
-        return event[~unknown], among(time, ~unknown)
-
-    def _with_outcome(self) -> Cohort:
-        source, (event, time) = self.source, self._outcome()
+        if unknown.any():
+            self._remove("Outcome or follow-up missing", unknown)
+            source.note(f"{_people(unknown.sum())} left out for a missing outcome or follow-up.")
+            event, time = event[~unknown], among(time, ~unknown)
         weights = None
         if name := self.settings.weights:
             with under("weights"):

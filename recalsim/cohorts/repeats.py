@@ -6,12 +6,13 @@ from recalsim.arrays import Factor, Flags, Floats, Ints, Rows, is_missing, value
 from recalsim.cohorts.cohort import EVENT, Cohort
 from recalsim.cohorts.columns import Source
 from recalsim.cohorts.settings import CohortFile
-from recalsim.columns.frames import named
+from recalsim.columns.frames import level_key
 from recalsim.doubts import SAMPLE, thinned
 from recalsim.io.cells import Cells
 from recalsim.io.table import identifiers
 
 _FIRST = 'Add "repeats: first" for the first row of each, or choose rows under "eligibility".'
+_SEX = ("sex", "gender", "male", "female")
 _FEWEST_PEOPLE = 10  # for errors that rest on the differences between them
 
 
@@ -28,7 +29,7 @@ def people_of(source: Source, cohort: Cohort, settings: CohortFile) -> Ints | No
         remedy = f'At least {_FEWEST_PEOPLE} are needed. If the column names sites, it is no "id".'
         raise source.refuse(cause, remedy)
     _, first, whose = np.unique(person, return_index=True, return_inverse=True)
-    for name in (name for name in cohort.columns if named(name, "sex|gender|male|female")):
+    for name in (name for name in cohort.columns if level_key(name) in _SEX and source.has(name)):
         known = ~is_missing(column := cohort.columns[name])
         several = np.count_nonzero(np.bincount(whose[known]) > 1)
         if (mixed := _vary(whose[known], values_of(column)[known]).sum()) > max(5, several / 10):
@@ -39,9 +40,13 @@ def people_of(source: Source, cohort: Cohort, settings: CohortFile) -> Ints | No
             )
     if settings.repeats is None and cohort.time is not None:
         changes, ends = (_vary(whose, x) for x in (_signatures(cohort, slice(None)), cohort.time))
-        # Those with no event may rightly be followed for as long from every visit.
-        cases = changes & (np.bincount(whose, cohort.event == EVENT) > 0)
-        if (changes.any() and not ends.any()) or (cases & ~ends).sum() > max(5, cases.sum() / 2):
+        # From every visit, follow-up may rightly be as long if it is coarse, or ends in no event.
+        cases = (
+            changes
+            & (np.bincount(whose, cohort.event == EVENT) > 0)
+            & (_distinct(cohort.time) > 50)
+        )
+        if (changes.any() and not ends.any()) or (cases & ~ends).sum() > max(5, 0.9 * cases.sum()):
             raise source.refuse(
                 f"{cause} Their predictors change but their follow-up does not, so a later row "
                 "counts time that the person was sure to survive.",

@@ -52,10 +52,8 @@ class Scored(Scenario):
         self, needs: Mapping[str, Need], also: Collection[str] = ()
     ) -> dict[str, Need]:
         """A gap in a column that only divides people removes nobody."""
-        named = [*filter(None, [self.sites]), *also]
-        grouping = merge_needs(used := expression_needs(chain(*self.subgroups)), named)
-        if self.sites and self.sites not in (*needs, *used, *also):
-            grouping[self.sites] = Need("category")
+        sites = {self.sites: Need(labels=True)} if self.sites else {}
+        grouping = merge_needs(expression_needs(chain(*self.subgroups)), sites, also)
         return merge_needs(
             needs, {n: replace(need, required=False) for n, need in grouping.items()}
         )

@@ -26,6 +26,7 @@ _SPECIAL_MISSING = r"^\.[a-zA-Z_]$"  # Stata's and SAS's .a to .z
 _DASHES = ("-", "--", "---", "–", "—", "?")
 _TRUTHS = ({"yes", "no", "y", "n"}, {"true", "false", "t", "f"})
 _BLANKS = " \t\r\n\0\u00a0\u200b\u202f\u3000\ufeff"
+_ZEROS = (".0", ".00", ",0", ",00")
 _EVIDENCE = 1000
 _LONG = 100_000
 
@@ -106,6 +107,13 @@ class Cells:
     @cached_property
     def has_percent_signs(self) -> bool:
         return self._is_text and bool(spelling.matches(self._texts.values, r"\d ?%$").any())
+
+    @property
+    def spells_a_number_twice(self) -> bool:
+        if not self._is_text or (numbers := self._plain_numbers) is None:
+            return False
+        spellings = set(map(_whole, self._texts.values.drop_null().to_pylist()))
+        return len(spellings) > len(np.unique(numbers[~np.isnan(numbers)]))
 
     def as_found(self) -> Column:
         """Numbers if the cells are numbers, dates or yes and no; otherwise levels."""
@@ -246,6 +254,8 @@ class Cells:
         if pc.index(values, "+").as_py() < 0:  # beside a plus, a dash is a test's result
             gaps.update(_DASHES)
         gaps -= set(map(level_key, self.known_levels))
+        # A column of floats writes the code 999 as 999.0.
+        gaps |= {f"{code}{zeros}" for code in self.missing_codes for zeros in _ZEROS}
         missing = pc.is_in(pc.utf8_lower(values), pa.array(sorted(gaps)))
         missing = pc.or_(missing, pc.match_substring_regex(values, _SPECIAL_MISSING))
         codes = encoded.indices.cast(pa.int64()).fill_null(-1).to_numpy()

@@ -53,6 +53,22 @@ def test_codes_that_are_equal_as_numbers_stay_apart(tmp_path):
     np.testing.assert_allclose(risks, fitted.predict(same, 5))
 
 
+def test_a_missing_code_is_found_in_a_column_of_floats(tmp_path):
+    PEOPLE.assign(site=PEOPLE.site.replace(2, 999) * 1.0).to_csv(tmp_path / "a.csv", index=False)
+    file = {"file": tmp_path / "a.csv", "time": "time", "event": "event", "missing_codes": [999]}
+    result = run("validation", target=file, sites="site", measures=["oe"])
+    assert set(rows(result, "n")["subgroup"]) == {"all", "site: 0", "site: 1", "site: missing"}
+
+
+def test_a_function_sees_numbered_sites_as_numbers():
+    def own(frame):
+        return 0.2 + 0.1 * (frame.site > 1)
+
+    result = run("validation", models={"own": own}, derivation=None, sites="site", measures=["oe"])
+    mean = rows(result, "mean_expected", subgroup="all")["estimate"].item()
+    assert mean == pytest.approx(0.2 + 0.1 / 3)
+
+
 def test_numbers_that_start_again_at_each_site_are_no_id():
     target = cohort(PEOPLE.assign(pid=PEOPLE.row // 3), id="pid", repeats="first")
     with pytest.raises(InputError, match='differ in "sex"'):

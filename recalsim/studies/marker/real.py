@@ -162,7 +162,7 @@ def assayed_of(scenario: DataScenario, columns: Iterable[str]) -> Assayed:
         return Assayed((), sets=how.sets)
     strata = (how.stratum,) if how.stratum else how.match
     given = how.subcohort, how.cohort_size, how.nested, strata
-    return Assayed(markers, *given) if how.design else Assayed((), strata=strata, counted=True)
+    return Assayed(markers, *given) if how.design else Assayed(markers, strata=strata, counted=True)
 
 
 def _needs(counts: CohortCounts | None) -> dict[str, Need]:

@@ -19,8 +19,8 @@ def people(n, seed):
 WHOLE = people(12_000, 1)
 
 
-def run(frame, rule, *, timed=True, **keys):
-    cohort = {"data": frame, "event": "event", "eligibility": [rule] * bool(rule)}
+def run(frame, rule, *, timed=True, file=(), **keys):
+    cohort = {"data": frame, "event": "event", "eligibility": [rule] * bool(rule), **dict(file)}
     scenario = {"study": "marker", "terms": ["age"], "markers": ["crp"], "measures": ["brier"]}
     scenario |= {"cohort": cohort | {"time": "time"}, "horizon": 5} if timed else {"cohort": cohort}
     found = recalsim.run(scenario | keys, workers=1, report=False).results
@@ -89,6 +89,55 @@ def test_a_rule_may_remove_a_whole_stratum():
     design = {"subcohort": "sub", "cohort_size": "size", "stratum": "old"}
     ruled = run(frame, "age > 60", sampling=design)
     pd.testing.assert_series_equal(ruled, run(frame[frame.old], None, sampling=design))
+
+
+def designs():
+    """Each with its file, and whether it has times."""
+    sample, counts = case_control(WHOLE)
+    inside = WHOLE["sub"] | (WHOLE.event == 1)
+    return {
+        "counted": (sample, {"sampling": counts, "timed": False}),
+        "nested": (WHOLE.assign(crp=WHOLE.crp.where(nested(WHOLE))), {"sampling": {"nested": 2}}),
+        "case-cohort": (
+            WHOLE.assign(crp=WHOLE.crp.where(inside)),
+            {"sampling": {"subcohort": "sub"}},
+        ),
+        "alone": (WHOLE[inside], {"sampling": {"subcohort": "sub", "cohort_size": len(WHOLE)}}),
+    }
+
+
+each_design = pytest.mark.parametrize(("frame", "keys"), designs().values(), ids=list(designs()))
+
+
+@each_design
+def test_choosing_one_of_a_persons_rows_removes_nobody(frame, keys):
+    first = frame.assign(pid=frame.index, visit=1)
+    visits = pd.concat([first, first[first.event == 0].assign(visit=2)])
+    chosen = run(visits, "visit == 1", file={"id": "pid"}, **keys)
+    pd.testing.assert_series_equal(chosen, run(frame, None, **keys))
+
+
+@each_design
+def test_cases_with_no_marker_are_stood_for_under_a_rule_on_it_too(frame, keys):
+    frame = frame.assign(crp=frame.crp.mask((frame.event == 1) & (frame.index % 4 == 0)))
+    if "nested" in keys["sampling"]:  # they had controls all the same
+        keys = keys | {"sampling": {"nested": 3}}
+    ruled, plain = (run(frame, rule, **keys).estimate for rule in ("crp < 100", None))
+    assert ruled == pytest.approx(plain)
+
+
+@each_design
+def test_a_stray_code_among_the_ineligible_is_no_error(frame, keys):
+    odd = frame.assign(event=frame.event.mask((frame.age < 42) & (frame.event == 0), 9))
+    own, clean = (run(one, "age > 45", **keys).estimate for one in (odd, frame))
+    assert own == pytest.approx(clean, rel=0.03)
+
+
+def test_controls_who_were_matched_on_what_the_rule_keeps_came_from_the_eligible():
+    old = WHOLE.age > 60
+    frame = WHOLE.assign(crp=WHOLE.crp.where(pd.concat([nested(WHOLE[old]), nested(WHOLE[~old])])))
+    ruled = run(frame, "age > 60", sampling={"nested": 2})
+    pd.testing.assert_series_equal(ruled, run(frame[old], None, sampling={"nested": 2}))
 
 
 @pytest.mark.slow
