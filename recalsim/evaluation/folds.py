@@ -41,9 +41,17 @@ def across_folds(measure: Measure, prediction: Prediction, options: Options) -> 
     return {
         name: whole[name]
         if math.isclose(value.estimate, theirs[name].estimate, rel_tol=1e-7)
-        else value.moved(whole[name].estimate - theirs[name].estimate)
+        else _held(value.moved(whole[name].estimate - theirs[name].estimate), measure.outputs[name])
         for name, value in own.items()
     }
+
+
+def _held(value: Estimate, about: Quantity) -> Estimate:
+    """A share stays between 0 and 1."""
+    if about.scale != "logit":
+        return value
+    estimate, *limits = np.clip([value.estimate, value.lower, value.upper], 0, 1).tolist()
+    return Estimate(estimate, value.se, *limits)
 
 
 def fold_parts(prediction: Prediction, folds: Ints) -> list[Prediction]:

@@ -157,6 +157,7 @@ class NestedScoring(Scoring):
         if (measures := [name for name in self.measures if name in NAMES]) or self.impact:
             try:
                 refitting = None
+                old.outcome.require_events()
                 if nested and self.options.intervals:
                     columns = cohort.matrix(self.terms.terms).T
                     refitting = Refitting(nested, columns, old, new, rows)
@@ -233,7 +234,6 @@ class _Gains:
         self.ledger = Ledger(refitting, cohort, rows)
 
     def estimates(self, measures: Iterable[str], naive: bool) -> Scores:
-        self.outcome.require_events()
         values, found = Values(), Scores()
         for measure in measures:
             values.update(zip(NAMES[measure], _WORK[measure](self), strict=True))

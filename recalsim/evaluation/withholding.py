@@ -41,7 +41,7 @@ def _hide_across(cells: list[Row], subgroups: set[str]) -> None:
     whole = {place(row): row for row in cells if row["subgroup"] == ALL}
     lines: dict[tuple[str, ...], list[Row]] = {}
     for row in (row for row in cells if row["subgroup"] in subgroups):
-        if math.isnan(whole[place(row)]["model_risk"]):
+        if place(row) in whole and math.isnan(whole[place(row)]["model_risk"]):
             row["model_risk"] = row["reference_risk"] = math.nan
         for line in (place(row), (row["model"], row["reference"], row["subgroup"])):
             lines.setdefault(line, []).append(row)

@@ -105,6 +105,8 @@ class Learner:
 def _estimator(method: MethodSettings, known: Known) -> Any:
     from sklearn.base import clone
     from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestRegressor
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
 
     if method.estimator:
         return clone(method.estimator.given, safe=False)
@@ -113,13 +115,14 @@ def _estimator(method: MethodSettings, known: Known) -> Any:
     leaf = math.ceil(2 * n / min(events, n - events))
     if method.method == "forest":
         # Squared error on 0 and 1 grows the trees that Gini does, without coding classes for each.
-        return RandomForestRegressor(
+        forest = RandomForestRegressor(
             method.trees or FOREST_TREES,
             max_features="sqrt",
             max_depth=method.depth,
             min_samples_leaf=max(10, leaf),
             max_samples=min(n, FOREST_SAMPLE),
         )
+        return make_pipeline(StandardScaler(), forest)  # it takes values within 1e-7 to be tied
     return HistGradientBoostingClassifier(
         learning_rate=method.learning_rate,
         max_iter=method.trees or BOOSTING_TREES,

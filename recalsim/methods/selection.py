@@ -130,6 +130,8 @@ class Selected:
             fitter = kind(candidates, free)
             parameters, penalty, path = training.tuned(fitter, selection.penalty, shown=shown)
         chosen = frozenset(i for i, span in enumerate(search.terms) if parameters[span].any())
+        if selection.method == "uniform" and self.fixed:  # imputations must agree on the terms
+            chosen = search.everything
         columns = search.columns(chosen)
         fit = candidates.at(columns, np.append(parameters[columns], parameters[len(terms.names) :]))
         model = self.model(training, terms, chosen, fit)

@@ -1,7 +1,7 @@
 """Observed against expected risk: overall, and in tests over groups."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cache
 
 import numpy as np
@@ -169,7 +169,10 @@ class ObservedExpected:
     @property
     def ratio(self) -> Estimate:
         """With limits from the standard error of the observed risk."""
-        return log_wald(self.observed.estimate / self.expected, self.observed.se / self.expected)
+        own, expected = self.observed, self.expected
+        if not 0 < own.estimate < 1 - 1e-12:  # there is none, but the risk has exact limits
+            return Estimate(*(value / expected for value in astuple(own)))
+        return log_wald(own.estimate / expected, own.se / expected)
 
     @property
     def poisson_ratio(self) -> Estimate:

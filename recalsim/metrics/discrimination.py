@@ -11,7 +11,7 @@ from recalsim.errors import EstimationError
 from recalsim.metrics.estimate import Estimate, Linearised, Z, logit_wald
 from recalsim.metrics.outcome import Outcome
 from recalsim.metrics.prediction import Ranking, remembered
-from recalsim.metrics.regression import cox_to_horizon, uses_cox
+from recalsim.metrics.regression import cox_to_horizon
 from recalsim.metrics.strata import normal_scores
 
 _KAPPA = math.sqrt(8 / math.pi)
@@ -105,7 +105,7 @@ def explained_variation(d: float) -> float:
 @remembered
 def separation(ranking: Ranking, intervals: bool = True, /) -> RoystonD:
     outcome = ranking.outcome
-    if not uses_cox(outcome) or outcome.weighted:
+    if outcome.kind != "censored" or outcome.weighted:
         raise EstimationError(
             "Royston's D needs censored times without competing events or weights."
         )

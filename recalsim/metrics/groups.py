@@ -8,7 +8,7 @@ import numpy as np
 from recalsim.arrays import Floats, Ints, floats, quantiles
 from recalsim.columns.disclosure import SMALLEST
 from recalsim.compiled import kernel
-from recalsim.metrics.estimate import Estimate, loglog_wald
+from recalsim.metrics.estimate import Estimate, observed_risk
 from recalsim.metrics.incidence import CASE, EVENT_FREE, expected_variance
 from recalsim.metrics.outcome import Outcome
 
@@ -95,11 +95,8 @@ def group_table(groups: Groups, risk: Floats, outcome: Outcome) -> list[GroupRow
         se = np.where(unknown, se, np.sqrt(guarded_variance(groups, outcome)))
     for g, counts in enumerate(groups.counts.tolist()):
         first, last = groups.merged_into.searchsorted([g, g + 1]).tolist()
-        observed = loglog_wald(float(groups.observed[g]), float(se[g]))
-        if not counts[CASE] and counts[EVENT_FREE]:
-            # No log-log limits exist. These are exact, for those followed all the way.
-            observed.lower, observed.upper = 0.0, 1 - 0.025 ** (1 / counts[EVENT_FREE])
         sizes = sum(counts), counts[CASE], counts[EVENT_FREE]
+        observed = observed_risk(float(groups.observed[g]), float(se[g]), *sizes[1:])
         rows.append(GroupRow(first + 1, last, *sizes, not unknown[g], float(means[g]), observed))
     return rows
 

@@ -9,7 +9,7 @@ import numpy as np
 from recalsim.arrays import Flags, Floats, Ints, Rows, among, by_person, floats, ints
 from recalsim.errors import EstimationError
 from recalsim.metrics import incidence
-from recalsim.metrics.estimate import Estimate, Linearised, loglog_wald, widening
+from recalsim.metrics.estimate import Estimate, Linearised, observed_risk, widening
 from recalsim.metrics.incidence import CASE, COMPETING, EVENT_FREE, LOST
 from recalsim.metrics.strata import (
     Period,
@@ -23,6 +23,7 @@ from recalsim.metrics.strata import (
 )
 
 Kind = Literal["censored", "competing", "binary"]
+_TIED = 0.05  # of those at risk, at which a slope is about a hundredth too low
 
 
 class GroupRisks(NamedTuple):
@@ -145,6 +146,15 @@ class Outcome:
         return frozenset([self.kind, *["weighted"] * self.weighted])
 
     @cached_property
+    def coarse(self) -> bool:
+        """Whether so many have the event at once that Efron's method would shrink a slope."""
+        if self.time is None or not self.events:
+            return False
+        times = self.time[self.case_rows]
+        tied = times.searchsorted(times, "right") - times.searchsorted(times) - 1
+        return bool(tied.any() and (tied / (self.n - self.time.searchsorted(times))).mean() > _TIED)
+
+    @cached_property
     def case_rows(self) -> Ints:
         return np.flatnonzero(self.cases)
 
@@ -243,10 +253,11 @@ class Outcome:
     @cached_property
     def observed(self) -> Estimate:
         """The risk at the horizon, with log-log limits."""
+        counts = self.events, int(np.count_nonzero(self.status == EVENT_FREE))
         if self.time is None or self.conditional or self.person is not None:
-            return loglog_wald(self.risk.estimate, self.risk.se)
+            return observed_risk(self.risk.estimate, self.risk.se, *counts)
         risk, se = self.risk_by(np.zeros(self.n, np.int64), 1)
-        return loglog_wald(float(risk[0]), float(se[0]))
+        return observed_risk(float(risk[0]), float(se[0]), *counts)
 
     @cached_property
     def censoring_weights(self) -> Floats:

@@ -12,6 +12,7 @@ from recalsim.arrays import Floats, Ints, Rows, among, floats
 from recalsim.compiled import count_below
 from recalsim.errors import EstimationError
 from recalsim.metrics.groups import GroupRow, Groups, form_groups, group_table
+from recalsim.metrics.incidence import LOST
 from recalsim.metrics.outcome import Outcome
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -141,6 +142,12 @@ class Prediction:
     def clipped(self) -> int:
         """How many risks are too near 0 or 1 for the link function."""
         return int(np.count_nonzero((self.risk < CLIP) | (self.risk > 1 - CLIP)))
+
+    @property
+    def refuted(self) -> int:
+        """How many of those had the outcome that their risk ruled out."""
+        cases, known = self.outcome.cases, self.outcome.status != LOST
+        return int(np.count_nonzero(known & (np.abs(self.risk - cases) > 1 - CLIP)))
 
     def table(self, groups: int = 10, min_events: int = 5) -> list[GroupRow]:
         """Observed against predicted risk by group. `min_events` 0 merges nothing."""

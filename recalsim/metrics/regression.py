@@ -23,7 +23,7 @@ _NAME = "the prediction"
 
 
 def uses_cox(outcome: Outcome) -> bool:
-    return outcome.kind == "censored"
+    return outcome.kind == "censored" and not outcome.coarse
 
 
 def start_at_one(x: Floats) -> list[float]:
@@ -159,15 +159,14 @@ def intercept(
     if _by_pseudo(prediction, method):
         found, covariance = _pseudo(prediction, 0)
         return wald(float(found[0]), float(np.sqrt(covariance[0, 0])))
-    fit = fit_at_horizon(outcome, np.empty((outcome.n, 0)), [], prediction.link)
+    fit = _from_diagonal(prediction, 0)
     se = float(np.sqrt(fit.covariance()[0, 0])) if intervals else np.nan
     return wald(float(fit.fit.parameters[0]), se)
 
 
 def joint_test(prediction: Prediction, method: SlopeMethod = "likelihood") -> ChiSquared:
     """That the intercept is 0 and the slope 1, less whichever was estimated on these people."""
-    outcome, link = prediction.outcome, prediction.link
-    outcome.require_events()
+    prediction.outcome.require_events()
     if prediction.lost_df > 1:
         return ChiSquared(np.nan, 0, np.nan)
     if prediction.lost_df:
@@ -175,12 +174,25 @@ def joint_test(prediction: Prediction, method: SlopeMethod = "likelihood") -> Ch
         return chi_squared(((own.estimate - 1) / own.se) ** 2, 1)
     if _by_pseudo(prediction, method):
         return chi_squared(_length(*_pseudo(prediction, 1)), 2)
-    found = fit_at_horizon(outcome, link[:, None], [0.0], link)
+    found = _from_diagonal(prediction, 1)
     fit, error = found.fit, found.fit.parameters
     ratio = 2 * (fit.loglik - fit.likelihood(np.zeros(2))[0])
     # Weights make it no true likelihood ratio, by as much as the sandwich shows along the error.
     naive = _length(error, fit.parameter_covariance)
     return chi_squared(ratio * _length(error, found.covariance()) / naive if naive else 0.0, 2)
+
+
+def _from_diagonal(prediction: Prediction, slopes: int) -> HorizonFit:
+    """The errors in the intercept and, if asked, the slope."""
+    link = prediction.link
+    try:
+        return fit_at_horizon(prediction.outcome, link[:, None][:, :slopes], [0.0] * slopes, link)
+    except EstimationError:
+        if prediction.clipped:
+            raise EstimationError(
+                "some risks are 0 or 1, which no such regression allows."
+            ) from None
+        raise
 
 
 def _length(error: Floats, covariance: Floats) -> float:

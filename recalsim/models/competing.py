@@ -15,6 +15,7 @@ from recalsim.models.model import Model, RiskModel
 _BLOCK = 512  # people who step through time together, in the processor's cache
 _SPACING = 0.05  # of the grid of linear predictors: risks are then within 1e-9
 _SLICES = 1000  # of time, where a baseline has no steps of its own
+_MOST = 1 - 1e-15  # a risk of 1 has no finite score
 _SPLINE_COST = 4000  # time steps that take as long as one person's interpolation
 
 
@@ -81,7 +82,7 @@ def absolute_risk(lp: Floats, other_lp: Floats, jumps: Floats, other_jumps: Floa
 
     def exact(a: Floats, b: Floats) -> Floats:
         a, b = (floats(np.exp(np.minimum(values, 300))) for values in (a, b))
-        return np.minimum(_product_limit(a, b, jumps, other_jumps), 1)
+        return np.minimum(_product_limit(a, b, jumps, other_jumps), _MOST)
 
     risk = np.full(len(lp), np.nan)
     rest = ~np.isnan(lp + other_lp)
@@ -94,7 +95,7 @@ def absolute_risk(lp: Floats, other_lp: Floats, jumps: Floats, other_jumps: Floa
             a, b = np.meshgrid(*axes, indexing="ij")
             grid = exact(a.ravel(), b.ravel()).reshape(a.shape)
             spline = RectBivariateSpline(axes[0], axes[1], grid, kx=5, ky=5)
-            risk[smooth] = np.clip(spline.ev(lp[smooth], other_lp[smooth]), 0, 1)
+            risk[smooth] = np.clip(spline.ev(lp[smooth], other_lp[smooth]), 0, _MOST)
             rest &= ~smooth
     risk[rest] = exact(lp[rest], other_lp[rest])
     return risk

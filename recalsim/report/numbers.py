@@ -14,9 +14,9 @@ def number(value: float, decimals: int | None = None) -> str:
         return ""
     if math.isinf(value):
         return "∞" if value > 0 else "−∞"
+    if abs(value) >= 1e12 or (decimals is None and 0 < abs(value) < 1e-6):
+        return f"{value:.2g}".replace("-", "−")
     if decimals is None:
-        if value and not 1e-6 <= abs(value) < 1e12:
-            return f"{value:.2g}".replace("-", "−")
         whole = value == round(value)
         decimals = 0 if whole else max(0, 2 - math.floor(math.log10(abs(value))))
     return f"{value:z,.{decimals}f}".replace("-", "−")

@@ -11,6 +11,7 @@ from typing import Any, Self
 
 import matplotlib as mpl
 import matplotlib.figure
+import numpy as np
 import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -62,7 +63,7 @@ _UNDATED = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
 @contextmanager
 def styled() -> Iterator[None]:
-    with mpl.rc_context(_SETTINGS), warnings.catch_warnings():
+    with mpl.rc_context(_SETTINGS), warnings.catch_warnings(), np.errstate(over="ignore"):
         # The page's SVG uses the reader's fonts, which may well have the glyph.
         warnings.filterwarnings("ignore", "Glyph .* missing")
         yield

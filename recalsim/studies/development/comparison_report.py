@@ -214,7 +214,8 @@ def _findings(contest: Contest) -> Iterator[str]:
         near = listing(name for name, gap in gaps if gap.lower <= 0 <= gap.upper)
         verdict = f" It is not clearly ahead of {near}." if near else " It is ahead of every other."
         highest = f"{best.model} has the highest AUC, {shown('auc', scores[best]['auc'])}."
-        yield highest + verdict if rest else f"The AUC is {shown('auc', scores[best]['auc'])}."
+        alone = f"The AUC of {best.model} is {shown('auc', scores[best]['auc'])}."
+        yield highest + verdict if rest else alone
         for (reference, entry), measured in contest.compared.items():
             if reference.model == entry.model == best.model and "delta_auc" in measured:
                 gain = shown("delta_auc", measured["delta_auc"])

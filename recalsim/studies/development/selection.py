@@ -234,7 +234,7 @@ def _coefficients_layout(heading: str, table: pd.DataFrame) -> pd.DataFrame:
     shown[heading] = [
         # A ratio per mmHg is near 1, and would be rounded away.
         interval(ratio, low, high, 3 if 0 < high - low < 0.05 < low else None)
-        for ratio, low, high in table[["ratio", "lower", "upper"]].to_numpy()
+        for ratio, low, high in table[["ratio", "lower", "upper"]].to_numpy().tolist()
     ]
     shown = shown.join(table.filter(["p", "mean", "missing_information"]))
     shown = shown.round({"missing_information": 2})

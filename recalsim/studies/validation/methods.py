@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from recalsim.cohorts import CohortFile
+from recalsim.doubts import doubt
 from recalsim.evaluation import ALL
 from recalsim.exhibits.curves import calibration_methods
 from recalsim.exhibits.measures import DIRECTED, risk_text
@@ -134,6 +135,11 @@ def assumptions(analysis: Analysis) -> Iterator[str]:
             yield (
                 f"{name}: {prediction.clipped:,} risks are 0 or 1, or nearly. They are kept, and "
                 "moved just inside that range only where a logarithm is needed."
+            )
+        if wrong := prediction.refuted:
+            doubt(
+                f"{name} gives a risk of 0 or 1 to {wrong:,} whose outcome was the opposite. That "
+                "alone can move its calibration slope and curve far. Check those risks."
             )
     yield "Intervals treat the models as fixed, and people as independent."
     unstated = scenario.threshold is None and scenario.risk_categories is None

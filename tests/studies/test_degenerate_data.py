@@ -1,0 +1,76 @@
+"""Ordinary data at which a formula meets an edge: ties, certainties, empty groups, odd scales."""
+
+import numpy as np
+import pytest
+from every_study import cohort, people, rows, run
+
+from recalsim.evaluation.withholding import _hide_across
+from recalsim.metrics import calibration_slope, cumulative_incidence, observed_expected
+from recalsim.report.numbers import number
+
+
+def test_a_true_model_keeps_its_slope_when_follow_up_is_in_whole_years():
+    rng, covered = np.random.default_rng(1), []
+    for _ in range(200):
+        hazard = 0.4 * np.exp(0.8 * rng.normal(size=2000))
+        time = np.ceil(rng.exponential(1 / hazard))
+        slope = calibration_slope(time.clip(max=3), time <= 3, -np.expm1(-hazard), horizon=1)
+        covered.append(slope.lower < 1 < slope.upper)
+    assert np.mean(covered) > 0.91  # Efron's method gives 0.88, whose limits mostly miss
+
+
+def test_a_risk_of_0_or_1_has_exact_limits():
+    none = cumulative_incidence(None, [0] * 10)
+    assert (none.lower, none.upper) == pytest.approx((0, 0.3085), abs=1e-4)  # as binom.test
+    ratio = observed_expected(None, [1] * 8, [0.8] * 8).ratio
+    assert (ratio.lower, ratio.upper) == pytest.approx((0.6306 / 0.8, 1.25), abs=1e-4)
+
+
+def test_a_certain_prediction_that_fails_is_doubted():
+    frame = people().assign(risk=lambda f: -np.expm1(-0.25 * np.exp(0.7 * f.x)))
+    keys = {"models": {"own": {"risk": "risk"}}, "derivation": None, "measures": ["slope"]}
+    assert run("validation", target=cohort(frame), **keys).doubts == []
+    frame.loc[frame.time.idxmax(), "risk"] = 1
+    assert "risk of 0 or 1 to 1 whose" in run("validation", target=cohort(frame), **keys).doubts[0]
+
+
+def test_a_marker_study_goes_on_past_a_subgroup_with_no_events():
+    frame = people().assign(event=lambda f: f.event * (f.site > 0))
+    result = run("marker", target=cohort(frame), subgroups=["site"])
+    assert set(rows(result, "delta_auc")["subgroup"]) == {"all", "site: 1", "site: 2"}
+
+
+def test_uniform_shrinkage_may_reach_zero_in_some_imputations():
+    frame = people(n=300, effect=0).assign(z=np.random.default_rng(0).normal(size=300))
+    target = cohort(frame.assign(z=frame.z.mask(frame.index % 3 == 0)), missing="chained")
+    result = run("development", target=target, selection="uniform", replicates=20)
+    assert rows(result, "harrell_c", evaluation="corrected")["estimate"].item() < 0.56
+
+
+def test_a_subgroup_may_have_a_table_that_the_whole_cohort_lacks():
+    cell = {"model": "a", "reference": "b", "reference_category": "low", "model_category": "low"}
+    cell |= {"subgroup": "sex: f", "n": 30, "model_risk": 0.1, "reference_risk": 0.1}
+    _hide_across([cell], {"sex: f"})
+    assert cell["model_risk"] == 0.1
+
+
+@pytest.mark.filterwarnings("error")
+def test_competing_events_in_whole_years_leave_every_gain_its_limits():
+    frame = people("competing", n=400, rate=0.3, effect=1.5).assign(time=lambda f: np.ceil(f.time))
+    result = run("marker", target=cohort(frame))
+    assert np.isfinite([rows(result, name)["lower"].item() for name in ("delta_auc", "idi")]).all()
+
+
+def test_a_forest_does_not_depend_on_a_predictors_unit():
+    def auc(scale):
+        target, methods = cohort(people().assign(x=lambda f: scale * f.x)), {"F": "forest"}
+        return rows(run("comparison", target=target, methods=methods), "auc")["estimate"].item()
+
+    assert auc(1e-9) == pytest.approx(auc(1), abs=0.005)
+
+
+def test_huge_and_constant_numbers_are_written_briefly():
+    assert number(1.234e200, 2) == "1.2e+200"
+    keys = {"models": {"own": {"risk": "risk"}}, "derivation": None, "measures": ["oe"]}
+    result = run("validation", target=cohort(people().assign(risk=0.17)), **keys)
+    assert "0.170 (0)" in result.table("characteristics").to_csv()
