@@ -23,6 +23,8 @@ class Doubts:
     """What each model says of its outcome and its population."""
     quartiles: dict[str, tuple[Data, Floats]] = field(default_factory=dict)
     """Of each predictor, in the first file that had it."""
+    units: dict[str, tuple[Data, str]] = field(default_factory=dict)
+    """Likewise, of those whose unit is stated."""
     longest: float | None = None
     """Of a run that differs only by horizon, and so reads and checks each file once."""
     checking: bool = False

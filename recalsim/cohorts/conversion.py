@@ -7,7 +7,8 @@ from recalsim.cohorts.needs import Kind, Need
 from recalsim.cohorts.open_file import OpenFile
 from recalsim.columns import units
 from recalsim.columns.levels import one_of
-from recalsim.errors import under
+from recalsim.doubts import current
+from recalsim.errors import InputError, under
 from recalsim.words import note_unit
 
 
@@ -30,6 +31,11 @@ def converted(file: OpenFile, name: str, numbers: Floats, need: Need) -> Floats:
     if own and not unit:
         unit, to = own, to or "days"
     note_unit(name, unit, to)
+    if given.unit and (held := to or unit):
+        other, theirs = current().units.setdefault(name, (file.settings.file, held))
+        if other.source is not file.settings.file.source and not units.same_unit(held, theirs):
+            cause = f'"{name}" is in {held} here, but in {theirs} in {other.label}.'
+            raise InputError(cause, f'Add "to: {theirs}".', key=("columns", name, "unit"))
     if any(units.same_unit(each or "", "%") for each in (unit, to)):
         unit, to = _unless_fractions(file, name, numbers, unit), to or unit
     if not unit or not to or units.same_unit(unit, to):

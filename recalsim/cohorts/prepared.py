@@ -12,6 +12,7 @@ from recalsim.cohorts import summary
 from recalsim.cohorts.assumptions import Alternative, Assumed
 from recalsim.cohorts.cohort import Cohort
 from recalsim.cohorts.imputation import Imputer
+from recalsim.errors import InputError
 from recalsim.metrics.outcome import Kind
 
 if TYPE_CHECKING:
@@ -138,6 +139,15 @@ class PreparedCohort:
         """One row, of what was assumed to be the same in everyone."""
         names = (one.name for one in self.assumed if one.assumption.prevalence is None)
         return {name: self.cohort.columns[name][:1] for name in names}
+
+    def require_recorded(self, inputs: Collection[str]) -> None:
+        """Before their coefficients are estimated again."""
+        for one in self.assumed:
+            if one.assumption.prevalence is not None and one.name in inputs:
+                raise InputError(
+                    f'"{one.name}" is assigned at random here, so a refit would erase its effect.',
+                    "Use a remedy that keeps the coefficients, such as BASELINE or SLOPE.",
+                )
 
     def sensitivity(self, horizon: float | None = None) -> list[Alternative]:
         """The cohort under each other assumption, one predictor at a time."""

@@ -28,7 +28,7 @@ _SETS = re.compile(
     r"(.*[\W_])?(match\w*|(case|risk)?set|pair|strat(um|a))([\W_]?(id|no|num|number))?",
     re.IGNORECASE,
 )
-_WEIGHT = re.compile(r"(sampl(e|ing)|survey)[\W_]?(weights?|wt)|wt(mec|int)\w+", re.IGNORECASE)
+WEIGHT = re.compile(r"(sampl(e|ing)|survey)[\W_]?(weights?|wt)|wt(mec|int)\w+", re.IGNORECASE)
 _GROSS = 0.3  # the excess of gaps in non-cases, at which any predictor stops the run
 _ERRORS = 5  # by which a weighted sample must miss its cohort
 _MOST_LEVELS = 30
@@ -100,7 +100,7 @@ class Unsampled:
             self.source.suspect(name, cause, remedy, stop=stop)
 
     def _check_unused(self, name: str, cohort: Cohort) -> None:
-        if _WEIGHT.fullmatch(name) and name not in cohort.columns:
+        if WEIGHT.fullmatch(name) and name not in cohort.columns:
             cause = f'there is a column "{name}", but nobody is weighted.'
             self.source.suspect(name, cause, f'To use it, add "weights: {name}".', stop=False)
         cases = cohort.event == EVENT

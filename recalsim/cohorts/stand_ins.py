@@ -22,11 +22,18 @@ class StandIns(NamedTuple):
     weights: Floats
 
     def shifted(self, name: str, by: float, *, share: bool) -> "StandIns":
-        """With this mean higher by so much in every group. A share stays between 0 and 1."""
+        """With this mean higher by so much in every group. A share stays between 0 and 1.
+
+        Positive values that would pass below 0 are scaled in place of that.
+        """
         values = as_numbers(self.columns[name], name)
-        if not share:
-            return self._replace(columns={**self.columns, name: values + by})
         old = np.bincount(self.group, self.weights * values) / np.bincount(self.group, self.weights)
+        if not share:
+            crosses = 0 <= values.min() <= -by
+            moved = (
+                values * (1 + by / old.clip(min=-2 * by))[self.group] if crosses else values + by
+            )
+            return self._replace(columns={**self.columns, name: moved})
         new = np.where((old > 0) & (old < 1), (old + by).clip(1e-9, 1 - 1e-9), old)
         was, now = (np.where(values == 1, p[self.group], 1 - p[self.group]) for p in (old, new))
         return self._replace(weights=self.weights * now / was)

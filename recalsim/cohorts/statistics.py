@@ -17,6 +17,7 @@ from recalsim.cohorts.groups import tabled
 from recalsim.cohorts.life_table import risks_from_rates
 from recalsim.cohorts.loading import load_predictors
 from recalsim.cohorts.needs import Need, model_needs
+from recalsim.cohorts.sample_checks import WEIGHT
 from recalsim.cohorts.stand_ins import StandIns, from_means
 from recalsim.cohorts.statistics_checks import check_risks, check_sd
 from recalsim.cohorts.statistics_settings import StatisticsFile, Survey
@@ -171,8 +172,10 @@ class _Reader:
 
     def _constants(self) -> dict[str, Column]:
         constants = {}
-        for name, given in self.settings.assume.items():
-            if name in self.needs:
+        own = self.settings.survey.assume if self.settings.survey else {}
+        fixed = {name: given for name, given in own.items() if given.prevalence is None}
+        for name, given in (fixed | self.settings.assume).items():
+            if name in self.needs and not (name in fixed and name in self._categories()):
                 assumed = Assumed(name, given, self.needs[name])
                 self.source.note(assumed.note.replace("a random ", ""))
                 if given.prevalence is None:
@@ -323,7 +326,7 @@ class _Reader:
     def _surveyed(
         self, survey: Survey, measured: list[str], strata: Columns, bands: Bands, fitted: Flags
     ) -> tuple[StandIns, Flags]:
-        assumed = {n: a for n, a in self.settings.assume.items() if n in measured}
+        assumed = {n: a for n, a in self.settings.assume.items() if n in self.needs}
         needs = {name: self.needs.get(name, Need("category")) for name in (*measured, *strata)}
         needs["age"] = model_needs(self.model).get("age", Need("number"))
         needs |= {survey.weights: Need("number")} if survey.weights else {}
@@ -332,6 +335,13 @@ class _Reader:
             survey.model_copy(update={"assume": assumed | survey.assume}), needs
         )
         columns, count = dict(found.columns), len(found.frame)
+        for name in (
+            () if survey.weights else filter(WEIGHT.fullmatch, map(str, found.frame.columns))
+        ):
+            self.source.doubt(
+                f'the survey has a column "{name}", but nobody is weighted. '
+                f'To use it, add "weights: {name}".'
+            )
         for name, about in self.model.described_inputs.items():
             if name in columns:
                 about.outside(columns[name], name)  # refuses another unit

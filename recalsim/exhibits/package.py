@@ -20,6 +20,7 @@ from recalsim.exhibits.points import add_points
 from recalsim.files import write_text
 from recalsim.fitting.links import risk_from
 from recalsim.models import Model
+from recalsim.models.composite import OutsideStrataError
 from recalsim.models.description import Input, limits_text
 from recalsim.presentation.calculator import program
 from recalsim.presentation.chart import risk_chart
@@ -119,6 +120,11 @@ def _unless_unsuited(report: Report, form: str) -> Iterator[None]:
         yield
     except Unsuited as reason:
         report.findings.append(f"There is no {form}: {reason.cause} {reason.remedy}".strip())
+    except OutsideStrataError:
+        report.findings.append(
+            f"There is no {form}: the model's strata do not take every value of its inputs. "
+            'List the "levels" that they do take under its inputs.'
+        )
 
 
 def _values_text(axes: list[Axis]) -> str:

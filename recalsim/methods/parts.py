@@ -164,7 +164,11 @@ def divided(model: Model, by: Expression, columns: Columns) -> Stratified:
     levels, worded = held_levels(factor), isinstance(values, Factor)
     subject = f"({by})" if by.root.args and by.root.op not in FUNCTIONS else by.text
     tests = (f"{subject} == {level_text(level) if worded else level}" for level in levels)
-    inputs = {by.name: Input(levels=levels)} if by.name and worded else {}
+    inputs = (
+        {by.name: Input(levels=levels)}
+        if by.name and (worded or by.name not in model.inputs)
+        else {}
+    )
     about = Description(inputs=inputs | dict(model.described_inputs))
     return Stratified(
         tuple(map(Expression.parse, tests)), (model,) * len(levels), description=about

@@ -27,6 +27,7 @@ from recalsim.models.model import Model, RiskModel
 
 Match = Literal["risk", "means"]
 """What meets a group's rate: its mean risk, or the risk at its mean risk factors."""
+_APART = 0.2  # the least SD of groups' mean scores, over that of people, that gives a slope
 _STEPS, _SOLVED = 200, 1e-11
 
 
@@ -72,6 +73,10 @@ def _rescaled(model: Model, table: Training, match: Match, *, slope: bool = True
     link, groups = table.link, Groups(table.cohort)
     score = score_on(model, table, link)
     line = _line(link, score, groups, match, slope=slope and len(groups.risks) > 1)
+    # Groups that the model hardly tells apart, such as sites, differ for other reasons.
+    between = np.cov(groups.means(score)[groups.labels], aweights=table.weights, ddof=0)
+    if line[1] <= 0 or between < _APART**2 * np.cov(score, aweights=table.weights, ddof=0):
+        line = _line(link, score, groups, match)
     return Rescaled(model, link, line[0], (line[1],), horizon=table.horizon)
 
 

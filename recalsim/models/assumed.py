@@ -1,13 +1,20 @@
-"""A model with some of its inputs fixed for good."""
+"""A model with some of its inputs fixed for good, or narrowed to what it was learnt for."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from functools import reduce
+from itertools import compress
+from operator import and_, or_
 
-from recalsim.arrays import Column, Columns, Factor
+import numpy as np
+
+from recalsim.arrays import Column, Columns, Factor, Flags
 from recalsim.columns.levels import number_text
 from recalsim.expressions import Expression
 from recalsim.expressions.parser import Node, level_text
 from recalsim.models.competing import Competing
 from recalsim.models.composite import Rescaled, Stratified, Sum
+from recalsim.models.description import Input, describe_column
 from recalsim.models.model import Model, RiskModel
 
 
@@ -20,6 +27,35 @@ def assuming(model: Model, values: Columns) -> Model:
     inputs = {name: one for name, one in model.described_inputs.items() if name in fixed.uses}
     notes = (*about.notes, f"It was learnt assuming {stated}, and keeps to that.")
     return replace(fixed, description=about.model_copy(update={"inputs": inputs, "notes": notes}))
+
+
+def inputs_after(model: Model, source: Model, columns: Columns) -> dict[str, Input]:
+    """Of an update: what it adds, as these people have it; and no level that lost its stratum."""
+    inputs = dict(model.described_inputs)
+    for name in model.inputs if model.writable else ():
+        if name not in source.inputs and name in columns and not inputs.get(name, Input()).levels:
+            inputs[name] = describe_column(columns[name])
+    return narrowed(model, inputs)
+
+
+def narrowed(model: Model, inputs: Mapping[str, Input]) -> dict[str, Input]:
+    def own(name: str, about: Input) -> Input:
+        served = _served(model, name, Factor(np.arange(len(about.levels)), about.levels))
+        left = {"levels": tuple(compress(about.levels, served)), "reference": None}
+        return about if served.all() else about.model_copy(update=left)
+
+    return {name: own(name, about) if about.levels else about for name, about in inputs.items()}
+
+
+def _served(model: Model, name: str, values: Factor) -> Flags:
+    """Which of these values of an input some stratum takes."""
+    each = [_served(part, name, values) for part in model.parts]
+    if not isinstance(model, Stratified):
+        return reduce(and_, each, np.ones(len(values), dtype=bool))
+    for served, condition in zip(each, model.conditions, strict=True):
+        for test in (t for t in _conjuncts(condition.root) if list(t.names) == [name]):
+            served &= test.holds({name: values})
+    return reduce(or_, each)
 
 
 def _fixed(model: Model, values: Columns) -> Model:

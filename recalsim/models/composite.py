@@ -15,6 +15,10 @@ from recalsim.models.baselines import Horizons
 from recalsim.models.model import Model
 
 
+class OutsideStrataError(EstimationError):
+    """Some rows meet no stratum's condition."""
+
+
 @dataclass(frozen=True, eq=False)
 class Stratified(Model):
     """Each person is scored by the one model whose condition they meet."""
@@ -46,7 +50,7 @@ class Stratified(Model):
             met = compress(self.conditions, (flags[counts.argmax()] for flags in chosen))
             raise InputError(f"somebody is in two strata: {quoted(met)}.", "Correct the model.")
         if (stray := (counts == 0) & ~np.isnan(sum(tests))).any():
-            raise EstimationError(
+            raise OutsideStrataError(
                 f"{stray.sum():,} of {len(stray):,} rows are in none of the model's strata.",
                 f"These are {quoted(self.conditions)}. Exclude everyone else.",
             )

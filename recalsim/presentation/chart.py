@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -46,7 +46,7 @@ def risk_chart(
     """Inputs that are not on the chart take their reference value, or the nearest that exists."""
     ticks = {name: floats(values.get(name) or _ticks(axis)) for name, axis in axes.items()}
     if not down and not across:
-        down, across = _arranged(model, horizon, axes, ticks)
+        down, across = _arranged(model, horizon, axes, ticks, values)
     shape = [math.prod(len(ticks[name]) for name in side) for side in (down, across)]
     if shape[0] > MAX_DOWN or shape[1] > MAX_ACROSS:
         raise InputError(
@@ -85,7 +85,11 @@ def _ticks(axis: Axis) -> list[float]:
 
 
 def _arranged(
-    model: Model, horizon: float | None, axes: Mapping[str, Axis], ticks: Mapping[str, Floats]
+    model: Model,
+    horizon: float | None,
+    axes: Mapping[str, Axis],
+    ticks: Mapping[str, Floats],
+    stated: Collection[str],
 ) -> tuple[list[str], list[str]]:
     """Age goes down and sex across. Then come smoking, blood pressure, cholesterol and the
     inputs that move risk most, while they fit."""
@@ -95,11 +99,13 @@ def _arranged(
         if axes[name].groups:  # one with many levels, such as a region, would crowd out the rest
             return 0 if len(ticks[name]) == 2 else 3, 0
         key = level_key(name)
-        return 0 if key == "age" else 1 if _MODIFIABLE.search(key) else 2, -float(swing)
+        return 0 if key == "age" or name in stated else 1 if _MODIFIABLE.search(key) else 2, -float(
+            swing
+        )
 
     down: list[str] = []
     across: list[str] = []
-    varying = (name for name, axis in axes.items() if len(ticks[name]) > 1 and not axis.excluded)
+    varying = (n for n in axes if n in stated or (len(ticks[n]) > 1 and not axes[n].excluded))
     for name in sorted(varying, key=precedence):
         sides = [(down, _DOWN), (across, _ACROSS)]
         for side, most in sides[::-1] if axes[name].levels else sides:

@@ -10,6 +10,7 @@ from pydantic import Field, model_validator
 from recalsim.arrays import Columns, Factor, floats, ints
 from recalsim.columns.levels import as_numbers, matching
 from recalsim.documents.settings import Proportion, Section
+from recalsim.doubts import doubt
 from recalsim.errors import InputError, suggest, under
 from recalsim.models import Input, Model
 from recalsim.models.description import describe_column
@@ -85,6 +86,10 @@ class Packaging(Section):
         levels = ("0", "1") if about.binary else about.levels
         if levels and (name in self.spans or name in self.chart.values):
             raise InputError(f'"{name}" is no number: all of its levels are shown.')
+        if name in self.chart.values and name not in (
+            self.chart.down + self.chart.across or [name]
+        ):
+            doubt(f'"{name}" is not on the chart, so its "values" have no effect. Use "reference".')
         if (span := self.spans.get(name)) is not None:
             if span[0] >= span[1]:
                 raise InputError("the lower limit must be below the upper.", key=("spans", name))
@@ -96,7 +101,10 @@ class Packaging(Section):
         shown = [*self.spans.get(name, ()), *self.chart.values.get(name, ())]
         if name in self.reference and isinstance(about.reference, float):
             shown.append(about.reference)
-        about.outside(floats(shown), name)  # refuses another unit
+        if about.outside(floats(shown), name) and about.range:  # it refuses another unit
+            doubt(
+                f'The tables take "{name}" beyond the model\'s range, where risks are extrapolated.'
+            )
         return about
 
 

@@ -7,7 +7,7 @@ from pydantic import Field, GetPydanticSchema, PlainValidator, ValidationInfo, f
 
 from recalsim.documents.settings import Positive, Section, shorthand, unless_given
 from recalsim.documents.user_code import BY_NAME, UserCode, name_or_code
-from recalsim.errors import InputError
+from recalsim.errors import InputError, Key
 from recalsim.words import TimeUnit
 
 FORMAT = 1
@@ -128,8 +128,8 @@ class Scenario(Section):
     vary: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default_factory=dict)
     """Dotted keys, each with a list of values. Several make a grid."""
 
-    def timeless(self) -> dict[str, Any]:
-        """Those of its `models` that give the same risks whatever the horizon, and what each is."""
+    def timeless(self) -> dict[Key, Any]:
+        """The settings that give the same risks whatever the horizon, and what each is."""
         return {}
 
     def idle(self) -> Iterable[str]:

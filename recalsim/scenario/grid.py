@@ -99,12 +99,13 @@ class Grid(Generic[S]):
         grid, horizons = cls(tuple(cells), vary), dict[str, float | None]()
         for cell in grid if "horizon" in vary else ():
             with cell.locating():
-                for name, what in cell.scenario.timeless().items():
+                for key, what in cell.scenario.timeless().items():
                     horizon = cell.scenario.horizon
-                    if horizons.setdefault(repr([name, what]), horizon) != horizon:
+                    if horizons.setdefault(repr([key, what]), horizon) != horizon:
                         cause = "these risks are for one horizon, and cannot be judged at several."
                         remedy = "Give a column for each, as in {risk: {2: r2, 5: r5}}, or a model."
-                        raise InputError(cause, remedy, key=("models", name))
+                        alone = "Give each horizon a scenario of its own."
+                        raise InputError(cause, remedy if key[0] == "models" else alone, key=key)
         return grid
 
 

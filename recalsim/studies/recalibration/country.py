@@ -24,7 +24,7 @@ from recalsim.methods.parts import Refit, divided
 from recalsim.methods.summaries import Match
 from recalsim.methods.updating import UPDATES
 from recalsim.models import Input, Model, ModelSource
-from recalsim.models.assumed import assuming
+from recalsim.models.assumed import assuming, narrowed
 from recalsim.models.model import EVERY_COLUMN
 from recalsim.presentation.profiles import splitting_inputs
 from recalsim.presentation.settings import Packaging
@@ -219,7 +219,7 @@ class Move:
             limits = float(ends[0]), float(ends[1]) if np.isfinite(ends[1]) else None
             span = None if limits[1] else (limits[0], float(edges[-2]) + 5)
             inputs["age"] = about.model_copy(update={"range": limits, "span": span})
-        return inputs
+        return narrowed(model, inputs)
 
     def risk(self, model: Model) -> Floats:
         return model.risk(self.table.of_all_ages.columns, self.table.horizon)

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from recalsim.cohorts import Need, expression_needs, merge_needs
 from recalsim.documents.settings import People, Positive, Section, shorthand
 from recalsim.documents.user_code import name_of
-from recalsim.errors import InputError, suggest
+from recalsim.errors import InputError, Key, suggest
 from recalsim.evaluation.settings import Scored
 from recalsim.expressions import Expression
 from recalsim.fitting import Ties
@@ -193,10 +193,18 @@ class Recalibration(Scored):
             seen.add(name)
         return self
 
-    def timeless(self) -> dict[str, Any]:
+    def timeless(self) -> dict[Key, Any]:
+        found: dict[Key, Any] = {}
+        for position, item in enumerate(self.variants or ()):
+            ((name, one),) = item.items()
+            for key in ("rates", "baseline", "value"):
+                if isinstance(getattr(one, key), float | dict):
+                    found["variants", position, name, key] = one.content(include={key})
         if self.variants and not any("SCM" in item for item in self.variants):
-            return {}  # a remedy learns the risks at each horizon
-        return {name: one.content() for name, one in self.models.items() if one.timeless}
+            return found  # a remedy learns the risks at each horizon
+        return found | {
+            ("models", n): one.content() for n, one in self.models.items() if one.timeless
+        }
 
     @property
     def moves(self) -> list[tuple[str, str]]:

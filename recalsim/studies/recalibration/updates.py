@@ -12,6 +12,7 @@ from recalsim.evaluation import fit_to_all
 from recalsim.methods.method import Method
 from recalsim.methods.parts import part_name, parts_of
 from recalsim.models import Model, Rescaled, RiskModel, Stratified, describe_inputs
+from recalsim.models.assumed import inputs_after, narrowed
 from recalsim.report import Table
 from recalsim.report.layouts import filled
 from recalsim.report.numbers import number
@@ -41,13 +42,12 @@ def models(view: View, draw: Draw) -> dict[Task, Model]:
         route = task.route
         with under(*task.key):
             model, source = _learnt(task.method, task, draw), route.like.description
-        inputs = dict(route.like.described_inputs)
+        inputs, columns = route.like.described_inputs, view.plan.columns(route.target)
         if route.fitted and isinstance(route.like, RiskModel):
-            inputs = describe_inputs(route.like.terms, view.plan.columns(route.target))
+            inputs = describe_inputs(route.like.terms, columns)
+        inputs = narrowed(model, {**inputs_after(model, route.like, columns), **inputs})
         title = f"{task.name}, from {route.source} to {route.target}"
-        about = source.adapted(
-            title, f"{words[task.name]}. {view.held}", {**model.described_inputs, **inputs}
-        )
+        about = source.adapted(title, f"{words[task.name]}. {view.held}", inputs)
         found[task] = replace(model, description=about)
     return found
 

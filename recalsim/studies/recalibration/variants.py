@@ -100,7 +100,10 @@ class MethodMaker:
                 cause = f'there is no cohort "{name}" besides the target.'
                 raise InputError(cause, suggest(name, others), key=(key,))
         competing = self.cohorts[route.source].kind == "competing" if route.fitted else None
-        return variant.of(route.method).check(route.like, self.kind, competing=competing)
+        update, target = variant.of(route.method), self.cohorts[route.target]
+        if update.how.needs_parts and isinstance(target, PreparedCohort):
+            target.require_recorded(route.like.uses)
+        return update.check(route.like, self.kind, competing=competing)
 
     def _swap(self, variant: Variant, *, widest: bool) -> Swap:
         require_parts(self.route.like, binary=self.binary)

@@ -31,7 +31,7 @@ from recalsim.methods.swaps import centred, straightened
 from recalsim.methods.updating import updating
 from recalsim.metrics import MEASURES, Estimate, Outcome
 from recalsim.models import CoxBaseline, Model, ModelSource
-from recalsim.models.assumed import assuming
+from recalsim.models.assumed import assuming, inputs_after
 from recalsim.models.model import EVERY_COLUMN
 from recalsim.models.user import IndexColumn, RiskColumn
 from recalsim.scenario.sources import load_people, overlap
@@ -173,12 +173,15 @@ class Analysis:
                 method: Method = Refit.of(entry.fit, entry.by, people.completed[0])
             else:
                 method = entry.of(Fixed(above[entry.update]))
+                if updating(entry.remedy).needs_parts:
+                    self.derivation.require_recorded(above[entry.update].uses)
             how = {"seed": self.scenario.seed, "censoring": self.scenario.censoring}
             model = fit_to_all(method, people, self.scenario.horizon, **how)
         if isinstance(entry, Derived):
             return model
         source, title = above[entry.update].description, f"{entry.update}, updated"
-        about = source.adapted(title, f"{entry.words}.", model.described_inputs)
+        inputs = inputs_after(model, above[entry.update], self.derivation.reference())
+        about = source.adapted(title, f"{entry.words}.", inputs)
         return assuming(replace(model, description=about), self.derivation.constants)
 
     def _miscopied(self, entry: Miscopied, original: Model) -> Model:

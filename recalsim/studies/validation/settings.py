@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from recalsim.documents.settings import Positive, Proportion, Section, one_of
-from recalsim.errors import InputError, suggest, under
+from recalsim.errors import InputError, Key, suggest, under
 from recalsim.evaluation.settings import Repeatable
 from recalsim.expressions import Expression
 from recalsim.methods.settings import Remedy, UpdateSettings
@@ -152,12 +152,12 @@ class Validation(Repeatable):
         """The models that give no risks, and their columns."""
         return {name: e.index for name, e in self.models.items() if isinstance(e, GivenIndex)}
 
-    def timeless(self) -> dict[str, Any]:
-        found = dict[str, Any]()
+    def timeless(self) -> dict[Key, Any]:
+        found = dict[Key, Any]()
         for name, entry in self.models.items():
             if isinstance(entry, GivenRisks):
                 with under("models", name):
-                    found[name] = entry.column(self.horizon)
+                    found["models", name] = entry.column(self.horizon)
             elif isinstance(entry, ModelSource) and entry.timeless:
-                found[name] = entry.content()
+                found["models", name] = entry.content()
         return found

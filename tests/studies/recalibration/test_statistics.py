@@ -7,6 +7,7 @@ import pytest
 import recalsim
 from recalsim import InputError, RiskModel
 from recalsim.cohorts.life_table import risks_from_rates
+from recalsim.cohorts.stand_ins import StandIns
 from recalsim.scenario.shipped import FOLDER
 from recalsim.studies.recalibration import country
 from scenarios import cli, estimates, shipped
@@ -85,6 +86,29 @@ def test_a_survey_gives_the_scales_from_mean_risks():
     assert list(result.tables["scales"]["intercept"]) == approx([0.571, 0.3207])
     assert list(result.tables["scales"]["slope"]) == approx([0.9369, 0.936])
     assert any("people in the survey" in finding for finding in result.findings)
+
+
+def surveyed(survey, **keys):
+    table = people(1)[["sex", "band"]].drop_duplicates().rename(columns={"band": "age"})
+    table["risk"] = 0.02 + 0.01 * table.groupby("sex").cumcount()
+    return run(table, risk="risk", survey={"file": survey, **keys})
+
+
+def test_what_is_assumed_of_a_survey_is_kept_in_the_model():
+    result = surveyed(people(40).drop(columns="hdl_mmol"), assume={"hdl_mmol": 1.0})
+    assert all("hdl_mmol" not in model.inputs for model in result.models.values())
+
+
+def test_a_surveys_unused_weights_are_doubted():
+    survey = people(40).assign(sampling_weight=2.0)
+    assert any("nobody is weighted" in doubt for doubt in surveyed(survey).doubts)
+    assert not any("weighted" in d for d in surveyed(survey, weights="sampling_weight").doubts)
+
+
+def test_a_lower_mean_leaves_positive_values_positive():
+    lower = StandIns({"crp": np.array([0.1, 5.9])}, np.zeros(2, int), np.ones(2))
+    values = lower.shifted("crp", -0.15, share=False).columns["crp"]
+    assert list(values) == approx([0.095, 5.605])
 
 
 def test_a_life_table_by_hand():

@@ -1,0 +1,77 @@
+"""What an update may learn, and what its saved model says of its inputs."""
+
+import numpy as np
+import pytest
+from every_study import cohort, people, run
+
+import recalsim
+from recalsim import InputError
+
+
+def saved(variant, **keys):
+    (model,) = run("recalibration", variants=[variant], measures=["oe"], **keys).models.values()
+    return model
+
+
+def test_rates_of_groups_that_are_alike_in_risk_fix_only_the_level():
+    model = saved({"RATES": {"by": ["site"]}})
+    assert model.coefficients == (1.0,)
+    assert saved({"RATES": {"by": ["cut(x, [-0.5, 0.5])"]}}).coefficients != (1.0,)
+
+
+@pytest.mark.parametrize("remedy", ["REFIT", "CLOSED", "RIDGE", "SHRUNK"])
+def test_a_predictor_that_is_assigned_at_random_is_not_refitted(remedy):
+    source = cohort(people(seed=2).assign(smoker=lambda f: 1 * (f.z > 0)))
+    target = cohort(people(), assume={"smoker": {"prevalence": 0.5}})
+    with pytest.raises(InputError, match="erase its effect"):
+        saved(remedy, source=source, target=target, terms=["x", "smoker"])
+
+
+@pytest.mark.parametrize(
+    "variant", [{"RATES": {"rates": {"x < 0": 0.1, "x >= 0": 0.3}}}, {"OWN": {"baseline": 0.8}}]
+)
+def test_stated_risks_serve_one_horizon(variant):
+    with pytest.raises(InputError, match="for one horizon"):
+        saved(variant, horizon=[3, 5])
+
+
+def test_units_that_both_cohorts_state_must_agree():
+    def weighed(unit, seed=1, **more):
+        frame = people(seed=seed).assign(x=lambda f: (80 + 10 * f.x) * {"kg": 1, "lb": 2.2}[unit])
+        return cohort(frame, columns={"x": {"unit": unit, **more}})
+
+    with pytest.raises(InputError, match="in lb here, but in kg"):
+        saved("SCM", source=weighed("kg", 2), target=weighed("lb"))
+    assert saved("SCM", source=weighed("kg", 2), target=weighed("lb", to="kg")).inputs == ("x", "z")
+
+
+def test_added_predictors_and_numbered_groups_are_described():
+    target = cohort(people().assign(treated=lambda f: f.index % 2))
+    inputs = saved(
+        {"EXTEND": {"add": ["z", "treated"]}}, target=target, terms=["x"]
+    ).described_inputs
+    assert inputs["treated"].binary
+    assert inputs["z"].range[1] < 10
+    assert saved({"BASELINE": {"by": ["site"]}}).described_inputs["site"].levels == ("0", "1", "2")
+
+
+def package(model, **keys):
+    scenario = {"study": "packaging", "model": model, "horizon": 10} | keys
+    return recalsim.run(scenario, workers=1)
+
+
+def test_a_model_that_was_updated_in_one_region_can_be_packaged():
+    frame = people(n=2000).assign(region="high", smoker=0, diabetes=0, tc_mmol=5, hdl_mmol=1.2)
+    frame = frame.assign(age=(55 + 5 * frame.x).clip(40, 69), sbp=130 + 10 * frame.z)
+    scenario = {"study": "recalibration", "horizon": 10, "cohorts": {"here": cohort(frame)}}
+    scenario |= {"models": {"m": {"published": "score2"}}, "variants": ["BASELINE"]}
+    (model,) = recalsim.run(scenario, workers=1).models.values()
+    assert model.described_inputs["region"].levels == ("high",)
+    assert np.isfinite(package(model).tables["risk_chart"]["risk"]).all()
+
+
+def test_a_package_saves_its_reference_and_doubts_what_it_cannot_show():
+    settings = {"reference": {"sbp": 110}, "spans": {"age": [20, 95]}}
+    result = package({"published": "score2"}, packaging=settings)
+    assert result.models["model"].described_inputs["sbp"].reference == 110
+    assert "extrapolated" in result.doubts[0]
