@@ -56,15 +56,26 @@ class Frame:
         unplaced = [np.zeros(len(source.rows), dtype=bool) if time is None else np.isnan(time)]
         unplaced += [is_missing(_read(n, self.limits)) for n in design.strata if not design.counted]
         known = np.flatnonzero(~np.any(unplaced, axis=0))
+        self.passes = np.ones(len(source.rows), dtype=bool)  # the rules that need no assay
+        if settings.id:
+            known = known[np.argsort(-self._merit(settings.eligibility)[known], kind="stable")]
         self._keep(np.isin(source.rows, known[np.unique(self.person[known], return_index=True)[1]]))
         self.later = self.by_assay = False
         for index, rule in enumerate(settings.eligibility):
             with under("eligibility", index):
                 self._meet(rule)
 
+    def _merit(self, rules: Sequence[Eligibility]) -> Floats:
+        """Of a person's rows, the one that the rules keep stands for them, or else the nearest."""
+        met = np.zeros(len(self.cohort))
+        for rule in rules:
+            with suppress(InputError):  # a value that an earlier rule removes
+                met += kept_by(rule, self.limits) == 1
+        return met + (self._assayed & (met < len(rules))) / 2
+
     def _keep(self, stays: Flags) -> None:
         self.source.keep(stays)
-        self.cohort = self.cohort.take(stays)
+        self.cohort, self.passes = self.cohort.take(stays), self.passes[stays]
 
     def _meet(self, rule: Eligibility) -> None:
         """A rule came after the sampling if it needs an assay, or the sample shows that it did.
@@ -83,7 +94,7 @@ class Frame:
                 self.later = self.by_assay = True
                 return
         if design.counted or design.cohort_size or self._drawn_from_all(stays):
-            self.later = True
+            self.later, self.passes = True, self.passes & stays
         elif stays.any():
             rows.keep(kept)
             self._keep(stays)
@@ -105,9 +116,9 @@ class Frame:
 
         return miss(np.ones(len(stays), dtype=bool)) < miss(stays)
 
-    def _as_drawn(self) -> tuple[Design, Flags]:
-        """The design, and who shows what share of their kind is eligible."""
-        cohort, cases = self.cohort, self.cohort.event == EVENT
+    def _as_drawn(self) -> tuple[Design, Floats]:
+        """The design, and each person's weight in the share of their kind that is eligible."""
+        cohort, cases, passes = self.cohort, self.cohort.event == EVENT, self.passes
         design: Design | None
         if self.design.counted:  # the study has the cohort's counts, and wants only the shares
             cells = ints(2 * self.design.strata_of(self.source) + cases)
@@ -115,25 +126,34 @@ class Frame:
                 Sampling(cells, np.ones((cells.max() | 1) + 1)),
                 cohort.event != UNKNOWN,
             )
+            if chosen.any() and abs(passes[chosen].mean() - passes.mean()) > 1 - _NEARLY_ALL:
+                raise InputError(
+                    "the ineligible lack an outcome, or have a code of their own for it.",
+                    "Code them as the rest, or leave them out of the file and the cohort's counts.",
+                    key=("event",),
+                )
         else:
             sample, chosen = self.design.sample(self.source, cohort, self.needed)
             design = sample.sampling
         assert design is not None
-        if self.by_assay:  # a rule cannot be told for those with no value, so the rest stand in
-            chosen = chosen & self._assayed
-            if isinstance(design, RiskSets):
-                each = cases.sum() / max((cases & chosen).sum(), 1)
-                design = replace(design, weights=np.where(cases, each, design.weights))
-        return design, chosen
+        if not self.by_assay:
+            return design, floats(chosen)
+        # A rule cannot be told for those with no value, so the assayed stand in for them.
+        told = chosen & passes & self._assayed
+        if isinstance(design, RiskSets):
+            each = (cases & passes).sum() / max((cases & told).sum(), 1)
+            return replace(design, weights=np.where(cases, each, design.weights)), floats(told)
+        wanted, had = (np.bincount(design.cells, who) for who in (chosen & passes, told))
+        return design, np.where(passes, told * (wanted / had.clip(min=1))[design.cells], chosen)
 
     def sample(self, cohort: Cohort, rows: Ints) -> tuple[Cohort, Flags]:
         """As `Assayed.sample`, for the `rows` of the file that every rule has left."""
-        design, chosen = self._as_drawn()
-        people = self.person[self.source.rows]
+        design, counts = self._as_drawn()
+        people, chosen = self.person[self.source.rows], counts > 0
         places = (order := people.argsort())[people[order].searchsorted(self.person[rows])]
         if isinstance(design, RiskSets):
             return replace(cohort, sampling=design.take(places)), chosen[places]
-        design = design.of_eligible(chosen, places)
+        design = design.of_eligible(counts, places)
         if self.design.counted:
             shares = design.cohort_counts[design.cells]
             return cohort.with_columns({ELIGIBLE: shares}), chosen[places]

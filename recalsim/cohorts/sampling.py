@@ -38,10 +38,10 @@ class Sampling:
     def take(self, rows: Rows) -> "Sampling":
         return replace(self, cells=self.cells[rows])
 
-    def of_eligible(self, chosen: Flags, rows: Ints) -> "Sampling":
-        """Of these `rows`, in the strata that keep any who were `chosen`."""
+    def of_eligible(self, chosen: Floats, rows: Ints) -> "Sampling":
+        """Of these `rows`, in the strata that keep any who were `chosen`, which weights each."""
         size, stays = len(self.cohort_counts), np.bincount(rows, minlength=len(chosen)) > 0
-        before, after = (np.bincount(self.cells, who, size) for who in (chosen, chosen & stays))
+        before, after = (np.bincount(self.cells, who, size) for who in (chosen, chosen * stays))
         kept = (after.reshape(-1, 2).sum(axis=1) > 0).repeat(2)
         shares, cells = (after / before.clip(min=1))[kept], (kept.cumsum() - 1)[self.cells[rows]]
         return Sampling(ints(cells.clip(min=0)), self.cohort_counts[kept] * shares, shares)

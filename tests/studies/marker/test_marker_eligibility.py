@@ -149,3 +149,26 @@ def test_limits_allow_for_not_knowing_how_many_were_eligible():
         found = run(sample, "age > 65", timed=False, sampling=counts)
         covered.append(found.lower <= truth <= found.upper)
     assert 0.93 < np.mean(covered) < 0.975
+
+
+def test_a_rule_on_the_marker_leaves_the_share_that_other_rules_gave():
+    sample, counts = case_control(WHOLE)
+    sample = sample.assign(crp=sample.crp.where(sample.age > 64))
+    both = {"eligibility": ["age > 64", {"recorded": "crp"}]}
+    ruled = run(sample, None, timed=False, file=both, sampling=counts)
+    pd.testing.assert_series_equal(ruled, run(sample, "age > 64", timed=False, sampling=counts))
+
+
+def test_the_order_of_a_persons_rows_makes_no_difference():
+    later = WHOLE.assign(crp=WHOLE.crp.where(nested(WHOLE)), id=WHOLE.index, visit=1)
+    visits = [later.drop(columns="sub"), later.drop(columns="sub").assign(visit=0, crp=np.nan)]
+    file = {"id": "id", "eligibility": ["visit == 1", "age > 55"]}
+    each = [pd.concat(order) for order in (visits, visits[::-1])]
+    pd.testing.assert_series_equal(*(run(f, None, file=file, sampling={"nested": 2}) for f in each))
+
+
+def test_ineligible_controls_with_a_code_of_their_own_are_refused():
+    sample, counts = case_control(WHOLE)
+    sample = sample.assign(event=sample.event.mask((sample.event == 0) & (sample.age < 64), 9))
+    with pytest.raises(recalsim.InputError, match="the ineligible lack an outcome"):
+        run(sample, "age >= 64", timed=False, sampling=counts)
