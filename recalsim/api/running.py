@@ -182,7 +182,9 @@ def _frame(cohort: "Cohort") -> pd.DataFrame:
     if design:  # as a marker study takes them back
         counts = getattr(design, "columns", None) if cohort.time is None else None
         columns |= counts or {"weight": design.weights}
-    return to_frame(outcome | columns).assign(event=cohort.event)[[*outcome, "event", *columns]]
+    frame = to_frame(outcome | {name: c for name, c in columns.items() if name != "event"})
+    frame.insert(len(outcome), "event", cohort.event)
+    return frame
 
 
 def copy_shipped(name: str, destination: Path) -> list[Path]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from pydantic import (
     BaseModel,
@@ -135,7 +135,8 @@ class Origin:
             return {key: self.named(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
             return list(map(self.named, value))
-        if hasattr(value, "to_yaml"):  # a model, whose text would list its event times
+        # The text of a model would list its event times, and that of an object its address.
+        if hasattr(value, "to_yaml") or cast(Any, type(value)).__repr__ is object.__repr__:
             from recalsim.documents import user_code
 
             return user_code.UserCode.of(value, self).name

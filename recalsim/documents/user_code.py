@@ -6,8 +6,10 @@ import traceback
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
+from hashlib import sha256
 from numbers import Number
 from typing import Any
+from uuid import uuid4
 
 from pydantic import PlainSerializer
 
@@ -105,9 +107,25 @@ class UserCode(Named):
                 cloudpickle.unregister_pickle_by_value(module)
 
     def content(self, digests: bool) -> str:
-        return (
-            f"{self.name} {self.version!r}" if digests and self.version is not None else self.name
+        versioned = digests and self.version is not None
+        return f"{self.name} {self.version!r}{self._settings}" if versioned else self.name
+
+    @cached_property
+    def _settings(self) -> str:
+        """A digest of what an object or a partial was made with, which no version tells."""
+        import cloudpickle
+
+        given = self.given
+        own = {} if inspect.isroutine(given) else getattr(given, "__dict__", {})
+        derived = (
+            name for name, x in inspect.getmembers(type(given)) if type(x) is cached_property
         )
+        held = [own[name] for name in sorted(own.keys() - {"version", *derived})]
+        held += [given.args, given.keywords] if isinstance(given, partial) else []
+        try:
+            return f" {sha256(cloudpickle.dumps(held)).hexdigest()[:12]}" if held else ""
+        except Exception:  # it cannot be compared, so it is taken to be new
+            return f" {uuid4().hex[:12]}"
 
     @classmethod
     def __get_pydantic_json_schema__(cls, *_: Any) -> dict[str, Any]:

@@ -90,7 +90,8 @@ def choose_measures(
     if asked is None:
         return {name: MEASURES[name] for name in suitable if offer.default(name)}
     chosen = {name: MEASURES[name] for name in suitable if name in asked}
-    taken = {"n", "events", *(n for m in MEASURES.values() for n in (*m.outputs, *m.comparisons))}
+    taken = {"n", "events", "replicates", "failures"}
+    taken |= {name for m in MEASURES.values() for name in (*m.outputs, *m.comparisons)}
     owners: dict[str, UserCode | None] = dict.fromkeys(taken)
     for position, item in enumerate(asked):
         with under("measures", position):

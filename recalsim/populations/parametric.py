@@ -87,7 +87,8 @@ class Parametric(Population):
         truth = Solver(population, population.stated_at or horizon or 1.0, learnt, reference, pilot)
         if isinstance(outcome := truth.outcome(), TimedOutcome) and horizon:
             if horizon > outcome.follow_up:
-                raise InputError("follow-up ends before the horizon.", key=("follow_up",))
+                cause = f"follow-up ends at {outcome.follow_up:g}, before the horizon."
+                raise InputError(cause, "Set it to the last horizon, or later.", key=("follow_up",))
             outcome = replace(outcome, judged=horizon / outcome.horizon)
         spec = population.predictors
         for name in (name for name in spec if spec[name].misrecorded):

@@ -1,10 +1,17 @@
 """The one way from a scenario's cohort, real or synthetic, to its people."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import numpy as np
-from pydantic import Field, PlainSerializer, create_model, field_serializer, model_validator
+from pydantic import (
+    Field,
+    PrivateAttr,
+    ValidationInfo,
+    create_model,
+    field_serializer,
+    model_validator,
+)
 from pydantic_core import to_jsonable_python
 
 from recalsim import doubts
@@ -13,7 +20,7 @@ from recalsim.cohorts.needs import for_users, models_of
 from recalsim.cohorts.settings import IMPUTATIONS
 from recalsim.columns.frames import level_key
 from recalsim.documents.settings import MAX_ROWS, Data, People, Section, one_of
-from recalsim.documents.user_code import UserCode, name_of
+from recalsim.documents.user_code import UserCode
 from recalsim.errors import InputError, Key, quoted, suggest, under
 from recalsim.expressions import Expression
 from recalsim.models.model import EVERY_COLUMN, Model
@@ -66,15 +73,6 @@ class Registry(_Rules):
         return self
 
 
-def _plain(argument: Any) -> Any:
-    """As run.json and the key of the checkpoints hold it."""
-    if hasattr(argument, "columns"):
-        return Data.of(argument).digest
-    return to_jsonable_python(
-        argument, fallback=lambda x: x.tolist() if hasattr(x, "tolist") else name_of(x)
-    )
-
-
 class Drawn(_Rules):
     """From Python: people from a function, then the same preparation as a file has."""
 
@@ -82,8 +80,9 @@ class Drawn(_Rules):
     """From `rng` and `n` to a DataFrame: event, predictors, and perhaps time and true_risk."""
     n: People
     """People in the cohort."""
-    arguments: dict[str, Annotated[Any, PlainSerializer(_plain)]] = Field(default_factory=dict)
+    arguments: dict[str, Any] = Field(default_factory=dict)
     """Further arguments of the function, which `vary` can reach."""
+    _code: dict[int, UserCode] = PrivateAttr(default_factory=dict)
 
     @field_serializer("draw")
     def _unversioned(self, draw: UserCode, info: Any) -> str:
@@ -91,8 +90,23 @@ class Drawn(_Rules):
         context = info.context or {}
         return draw.content(context.get("digests", False) and not context.get("stream"))
 
+    @field_serializer("arguments")
+    def _recorded(self, _: object, info: Any) -> Any:
+        return self._plain(lambda given: self._unversioned(self._code[id(given)], info))
+
+    def _plain(self, name: Callable[[Any], object]) -> Any:
+        """The arguments as plain data. What is not data is the user's code, and has a `name`."""
+
+        def plain(given: Any) -> Any:
+            if hasattr(given, "columns"):
+                return Data.of(given).digest
+            return given.tolist() if hasattr(given, "tolist") else name(given)
+
+        return to_jsonable_python(self.arguments, fallback=plain)
+
     @model_validator(mode="after")
-    def _callable(self) -> Self:
+    def _callable(self, info: ValidationInfo) -> Self:
+        self._plain(lambda x: self._code.setdefault(id(x), UserCode.of(x, info.context)).name)
         with under("draw"):
             self.draw.check(["rng", "n", "horizon", *self.arguments])
             if not self.draw.takes("rng"):
@@ -131,6 +145,11 @@ def described(settings: CohortFile | Generated) -> list[Synthetic]:
     if isinstance(settings, Registry):
         return [settings.synthetic] if settings.synthetic else list(settings.strata.values())
     return [settings] if isinstance(settings, Synthetic) else []
+
+
+def stated_at(cohorts: Iterable[CohortFile | Generated], horizon: float | None) -> float | None:
+    """The time that fixes random numbers, so that several horizons share their people."""
+    return next((one.stated_at for each in cohorts for one in described(each)), None) or horizon
 
 
 def rules_of(settings: CohortFile | Generated) -> Any:

@@ -28,13 +28,14 @@ from recalsim.populations.settings import SITE
 from recalsim.scenario import Grid
 from recalsim.scenario.common import WORDING
 from recalsim.scenario.sources import load_population
-from recalsim.simulation import Experiment, Record
+from recalsim.simulation import Experiment, Record, random_stream
 from recalsim.simulation.experiment import with_parts
 from recalsim.studies.study import Context, Output, Study, results_table
 
 S = TypeVar("S", bound=Repeatable)
 _MOST_NEW = 200_000  # people who stand for the population in one draw
 _MOST_TRIALS = 20
+_STREAM = "draws"  # the study takes each cohort's own stream from the seed
 _LABELS = ("evaluation", "model", "reference", "subgroup")
 _TESTS = ("_p", "_reject", "_chi2", "_df")
 _INNER = {"replicates": "resamples", "failures": "failed_resamples"}  # those names count draws
@@ -72,6 +73,8 @@ class _Draw(Generic[S]):
     panel: Columns | None = None
     """The same people in every draw."""
     places: Sequence[tuple[Any, ...]] = ()
+    studied: Sequence[str] = ()
+    """The estimates whose bias and coverage are found."""
 
     @property
     def size(self) -> int:
@@ -86,9 +89,8 @@ class _Draw(Generic[S]):
             return True
 
     def run(self, rng: np.random.Generator) -> Once:
-        own = {"seed": int(rng.integers(2**63))}
         with collecting():  # what is doubtful was said before the draws
-            found = self.once(self.scenario.model_copy(update=own))
+            found = self.once(_reseeded(self.scenario, rng))
         truth = {"truth": MEASURES["truth"]} if found.cohort.truth else {}
         measures = {**found.scoring.measures, **truth}
         options = replace(found.scoring.options, intervals=False)
@@ -117,7 +119,7 @@ class _Draw(Generic[S]):
         for labels in numbers.keys() & places.keys():
             apart = labels[0] in _APART or (self.new_sites and f"{SITE}: " in labels[-1])
             true = {} if apart else numbers.get((POPULATION, *labels[1:]), {})
-            truths = {f"{name}_truth": true[name] for name in STUDIED if name in true}
+            truths = {f"{name}_truth": true[name] for name in self.studied if name in true}
             record.put(places[labels], numbers[labels] | truths)
         for way, one in found.found.items():
             rows = {Labels(*key[1:]): [place] for key, place in places.items() if key[0] == way}
@@ -128,6 +130,10 @@ class _Draw(Generic[S]):
                 record.put(
                     places[POPULATION, name, None, ALL], dict(zip(RISKS, risks, strict=True))
                 )
+
+
+def _reseeded(scenario: S, rng: np.random.Generator) -> S:
+    return scenario.model_copy(update={"seed": int(rng.integers(2**63))})
 
 
 def _labels(row: Row) -> tuple[Any, ...]:
@@ -163,15 +169,18 @@ def _cell(draw: _Draw[S], labels: Mapping[str, Any], earlier: Sequence[_Cell]) -
     panel = pilot.take(risks.argsort()[(2 * np.arange(PEOPLE) + 1) * len(pilot) // (2 * PEOPLE)])
     wanted = [(POPULATION, name, None, ALL) for name in trials[0].models]
     places = list(dict.fromkeys([*map(_labels, rows), *wanted]))
-    measures = [*(row["measure"] for row in rows), *trials[0].scoring.names()]
-    measures += [*(part for n in STUDIED if n in measures for part in with_parts(n)), *RISKS]
+    scoring = trials[0].scoring
+    measures = [*(row["measure"] for row in rows), *scoring.names()]
+    own = (measure for key, measure in scoring.measures.items() if key not in MEASURES)
+    studied = [*STUDIED, *(n for m in own for n, q in m.outputs.items() if q.has_se)]
+    measures += [*(part for n in studied if n in measures for part in with_parts(n)), *RISKS]
     measures = list(dict.fromkeys(measures))
-    draw = replace(draw, panel=panel.columns, places=places)
+    draw = replace(draw, panel=panel.columns, places=places, studied=studied)
     experiment = Experiment(
         draw,
         [{**labels, **dict(zip(_LABELS, place, strict=True))} for place in places],
         measures,
-        "draws",  # the study takes each cohort's own stream from the seed
+        _STREAM,
         scenario.content(exclude=WORDING),
         [name for name in measures if name.startswith("chose ")],
     )
@@ -242,4 +251,9 @@ def with_draws(
     def run(grid: Grid[S], context: Context) -> Output:
         return _run(grid, cells(grid), context) if repeated(grid) else study.run(grid, context)
 
-    return replace(study, run=run, check=check, experiments=experiments)
+    def generate(scenario: S) -> Mapping[str, Cohort]:
+        if getattr(scenario, "draws", None):
+            scenario = _reseeded(scenario, random_stream(scenario.seed, _STREAM))
+        return study.generate(scenario) if study.generate else {}
+
+    return replace(study, run=run, check=check, experiments=experiments, generate=generate)

@@ -101,11 +101,13 @@ def report_failures(report: Report, simulation: Simulation) -> None:
     if failures.empty:
         report.methods.append("No replicate failed.")
         return
-    worst = failures.iloc[int((failures["failed"] / failures["replicates"]).to_numpy().argmax())]
+    worst = max(simulation.parts, key=lambda part: part.moments.failed.max() / part.count)
+    row, causes = worst.moments.failed.argmax(), worst.moments.causes.most_common()
+    first, *others = (cause.rstrip(".") for (place, cause), _ in causes if place == row)
     report.findings.append(
-        f"Some replicates gave no estimate: at worst {worst['failed']:,} of "
-        f"{worst['replicates']:,} ({worst['cause'].rstrip('.')}). They were not redrawn, and each "
-        "mean is over the rest. Failures are rarely random, so read those means with care."
+        f"Some replicates gave no estimate: at worst {worst.moments.failed[row]:,} of "
+        f"{worst.count:,} ({'most often, ' * bool(others)}{first}). They were not redrawn, and "
+        "each mean is over the rest. Failures are rarely random, so read those means with care."
     )
     title = "Replicates that gave no estimate, by cause"
     report.exhibits.append(Table("failures", title, failures, appendix=len(failures) > 12))

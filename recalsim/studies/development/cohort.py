@@ -20,7 +20,12 @@ from recalsim.exhibits.cohorts import folded_tables, participants
 from recalsim.methods.procedure import RESAMPLED_IMPUTATIONS
 from recalsim.metrics import MEASURES, Outcome
 from recalsim.report import Report
-from recalsim.scenario.sources import described, load_people, single_imputation, unscreened
+from recalsim.scenario.sources import (
+    load_people,
+    single_imputation,
+    stated_at,
+    unscreened,
+)
 from recalsim.simulation import random_stream
 from recalsim.studies.development.settings import Comparison, Score
 from recalsim.studies.study import results_table
@@ -39,8 +44,7 @@ def _stream(scenario: Score | Comparison, key: str) -> list[Any]:
     source = getattr(scenario, key)
     if isinstance(source, CohortFile):
         return [key]
-    stated = (one.stated_at for one in described(source))  # so that several horizons share people
-    return [key, source.stream(), next(stated, None) or scenario.horizon]
+    return [key, source.stream(), stated_at([source], scenario.horizon)]
 
 
 def generate(scenario: Score | Comparison) -> dict[str, Cohort]:

@@ -35,6 +35,7 @@ from recalsim.scenario.sources import (
     load_population,
     overlap,
     recorded_predictors,
+    stated_at,
 )
 from recalsim.simulation import Experiment
 from recalsim.studies.recalibration.replicate import Batch, Replicate
@@ -136,7 +137,7 @@ class Plan:
 def stream(scenario: Recalibration) -> Any:
     """What fixes the random numbers: the synthetic cohorts, not what is done with them."""
     drawn = {n: c.stream() for n, c in scenario.cohorts.items() if not isinstance(c, CohortFile)}
-    return [drawn, scenario.horizon]
+    return [drawn, stated_at(scenario.cohorts.values(), scenario.horizon)]
 
 
 def plans(grid: Grid[Recalibration]) -> list[Plan]:

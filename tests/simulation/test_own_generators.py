@@ -1,0 +1,105 @@
+"""A run depends on all that its user's code is given, and shows it as it was drawn."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import recalsim
+from recalsim.errors import UserCodeError
+from recalsim.metrics import Estimate
+
+TOWN = {"n": 600, "risk": 0.2, "predictors": {"age": {"mean": 55, "sd": 8, "hazard_ratio": 1.08}}}
+DEVELOPMENT = {"study": "development", "horizon": 10, "cohort": TOWN, "terms": ["age"]}
+DEVELOPMENT |= {"draws": 4, "replicates": 5}
+
+
+def aged(rng, n, ages):
+    age = ages.rvs(n, random_state=rng)
+    onset = rng.exponential(np.exp(-0.06 * (age - 60)) / 0.03)
+    smokes = pd.Categorical(rng.choice(["no", "yes"], n))
+    outcome = {"time": onset.clip(max=15), "event": onset <= 15}
+    return pd.DataFrame({"age": age, "smokes": smokes} | outcome)
+
+
+def moved(south, **keys):
+    scenario = {"study": "recalibration", "horizon": 10, "cohorts": {"a": TOWN, "b": south}}
+    scenario |= {"transport": [{"from": "a", "to": "b"}], "terms": ["age"], "variants": ["SCM"]}
+    return scenario | {"measures": ["oe"], "replicates": 5} | keys
+
+
+def run(scenario, **keys):
+    return recalsim.run(scenario, workers=1, report=False, **keys)
+
+
+def test_each_cell_has_its_own_object_as_an_argument():
+    ages = [stats.norm(45, 8), stats.norm(75, 8)]
+    south = {"draw": aged, "n": 500, "arguments": {"ages": ages[0]}}
+    found = run(moved(south, vary={"cohorts.b.arguments.ages": ages})).estimates("observed")
+    assert found.observed[1] > 3 * found.observed[0]
+    assert " at 0x" not in found.to_csv()
+
+
+def test_checkpoints_follow_what_a_versioned_function_is_bound_to(tmp_path):
+    def observed(mean, **keys):
+        draw = partial(aged, ages=stats.norm(mean, 8))
+        draw.version = 1
+        return run(moved({"draw": draw, "n": 500}), **keys).estimates("observed").observed[0]
+
+    assert observed(45, checkpoints=tmp_path) < 0.2
+    assert observed(75, checkpoints=tmp_path) == observed(75)
+
+
+def test_a_generators_categories_are_given_back_beside_an_own_remedy():
+    def unchanged(source):
+        return source
+
+    south = {"draw": aged, "n": 300, "arguments": {"ages": stats.norm(60, 8)}}
+    frame = recalsim.generate(moved(south, variants=[unchanged]), "b")
+    assert list(frame) == ["time", "event", "age", "smokes"]
+
+
+def test_several_horizons_of_a_recalibration_share_their_people():
+    drawn = recalsim.replicate(moved(TOWN, horizon=[5, 10]), 1).cohorts
+    pd.testing.assert_frame_equal(drawn["b-1"], drawn["b-2"])
+
+
+def test_the_true_models_cox_slope_is_not_taken_for_1_if_hazards_are_not_proportional():
+    fading = TOWN | {"predictors": {"age": TOWN["predictors"]["age"] | {"late_hazard_ratio": 1}}}
+    for south, known in ((TOWN, True), (fading, False)):
+        found = run(moved(south, variants=["SCM", "ORACLE"], measures=None)).results
+        assert ("calibration_slope_truth" in set(found.measure)) == known
+
+
+def test_under_draws_the_generated_cohort_is_the_first_replicates():
+    first = recalsim.replicate(DEVELOPMENT, 1).cohorts["cohort"]
+    assert recalsim.generate(DEVELOPMENT, "cohort").age.mean() == pytest.approx(first.age.mean())
+
+
+def test_under_draws_an_own_estimate_has_its_coverage_studied():
+    def mean_risk(risk):
+        return Estimate(risk.mean(), risk.std() / len(risk) ** 0.5)
+
+    assert "mean_risk_coverage" in set(run(DEVELOPMENT | {"measures": [mean_risk]}).results.measure)
+
+
+def test_an_own_measure_cannot_take_the_name_of_a_count():
+    def failures(risk):
+        return risk.mean()
+
+    with pytest.raises(UserCodeError, match="as another measure does"):
+        run(moved(TOWN, measures=[failures]))
+
+
+def test_the_findings_count_failures_of_every_cause():
+    def unlucky(event):
+        raise recalsim.EstimationError("odd." if event.sum() % 2 else "even.")
+
+    def sometimes(event):
+        return unlucky(event) if event.sum() % 5 else 1.0
+
+    result = run(moved(TOWN, measures=[sometimes], replicates=30))
+    failed = int(result.estimates("failures").failures.max())
+    assert f"at worst {failed} of 30 (most often, " in result.findings[-1]
