@@ -31,9 +31,9 @@ def converted(file: OpenFile, name: str, numbers: Floats, need: Need) -> Floats:
     if own and not unit:
         unit, to = own, to or "days"
     note_unit(name, unit, to)
-    if given.unit and (held := to or unit):
+    if given.unit and need.terms and (held := to or unit):
         other, theirs = current().units.setdefault(name, (file.settings.file, held))
-        if other.source is not file.settings.file.source and not units.same_unit(held, theirs):
+        if other.source is not file.settings.file.source and units.differ(held, theirs):
             cause = f'"{name}" is in {held} here, but in {theirs} in {other.label}.'
             raise InputError(cause, f'Add "to: {theirs}".', key=("columns", name, "unit"))
     if any(units.same_unit(each or "", "%") for each in (unit, to)):

@@ -96,6 +96,9 @@ def _both(name: str, first: Need, second: Need) -> Need:
     kinds = {first.kind, second.kind} - {"any"}
     if kinds & {"risk", "binary"}:
         kinds.discard("number")
+    levels = tuple(dict.fromkeys(first.levels + second.levels))
+    if kinds == {"category", "number"} and levels and all(map(str.isdecimal, levels)):
+        kinds, levels = {"number"}, ()  # a model finds its numbered levels among numbers
     units = {first.unit, second.unit} - {None}
     if len(kinds) > 1 or len(units) > 1:
         forms = " and as ".join(sorted(map(str, kinds if len(kinds) > 1 else units)))
@@ -106,7 +109,7 @@ def _both(name: str, first: Need, second: Need) -> Need:
     return Need(
         kinds.pop() if kinds else "any",
         units.pop() if units else None,
-        tuple(dict.fromkeys(first.levels + second.levels)),
+        levels,
         first.required or second.required,
         first.shares and second.shares,
         first.codes or second.codes,

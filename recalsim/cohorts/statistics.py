@@ -326,7 +326,7 @@ class _Reader:
     def _surveyed(
         self, survey: Survey, measured: list[str], strata: Columns, bands: Bands, fitted: Flags
     ) -> tuple[StandIns, Flags]:
-        assumed = {n: a for n, a in self.settings.assume.items() if n in self.needs}
+        assumed = {n: a for n, a in self.settings.assume.items() if n in measured}
         needs = {name: self.needs.get(name, Need("category")) for name in (*measured, *strata)}
         needs["age"] = model_needs(self.model).get("age", Need("number"))
         needs |= {survey.weights: Need("number")} if survey.weights else {}

@@ -72,6 +72,11 @@ def same_unit(one: str, other: str) -> bool:
     return _SPELT.get(_key(one), _key(one)) == _SPELT.get(_key(other), _key(other))
 
 
+def differ(one: str, other: str) -> bool:
+    """Whether both are known, and not the same. U/L and IU/L are one unit in two spellings."""
+    return len({_SPELT.get(_key(one)), _SPELT.get(_key(other))} - {None}) == 2
+
+
 def _unit(text: str) -> str:
     if _key(text) not in _SPELT:
         raise InputError(f'the unit "{text}" cannot be converted.', suggest(text, _KIND))

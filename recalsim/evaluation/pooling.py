@@ -68,6 +68,8 @@ def _combine(estimates: Sequence[Estimate], about: Quantity) -> Estimate:
     if scale == "identity" and about.role != "distance" and any(map(_widened, estimates)):
         implied = [Estimate(one.estimate, (one.upper - one.lower) / (2 * Z)) for one in estimates]
         lower, upper = (wider := _rubin(implied, scale)).lower, wider.upper
+    if all(one.se < 1e-12 and one.upper > one.lower for one in estimates):  # exact limits
+        lower, upper = min(one.lower for one in estimates), max(one.upper for one in estimates)
     # Each imputation overstates the evidence of a gap, so nine in ten must show one.
     if about.role == "distance" and np.quantile([one.lower for one in estimates], 0.1) == 0:
         lower = 0.0

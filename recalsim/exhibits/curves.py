@@ -43,7 +43,9 @@ def calibration_methods(found: Evaluation, measures: Collection[str], slope: str
             "pseudo-observations, with a log(−log) link and sandwich standard errors."
         )
     elif {"slope", "intercept", "ici"} & {*measures}:
-        yield _REGRESSION[kind]
+        yield _REGRESSION["competing" if outcomes[0].coarse else kind]
+        if kind == "censored" and outcomes[0].coarse:
+            yield "So many events share a time that a Cox model’s coefficients are shrunk."
 
 
 @dataclass(frozen=True)

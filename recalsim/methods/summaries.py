@@ -27,7 +27,7 @@ from recalsim.models.model import Model, RiskModel
 
 Match = Literal["risk", "means"]
 """What meets a group's rate: its mean risk, or the risk at its mean risk factors."""
-_APART = 0.2  # the least SD of groups' mean scores, over that of people, that gives a slope
+_APART = 0.2  # the least distance of groups' mean scores from the centre, in SDs, for a slope
 _STEPS, _SOLVED = 200, 1e-11
 
 
@@ -74,8 +74,9 @@ def _rescaled(model: Model, table: Training, match: Match, *, slope: bool = True
     score = score_on(model, table, link)
     line = _line(link, score, groups, match, slope=slope and len(groups.risks) > 1)
     # Groups that the model hardly tells apart, such as sites, differ for other reasons.
-    between = np.cov(groups.means(score)[groups.labels], aweights=table.weights, ddof=0)
-    if line[1] <= 0 or between < _APART**2 * np.cov(score, aweights=table.weights, ddof=0):
+    gaps = np.abs(groups.means(score) - groups.mean(score))[groups.labels]
+    least = _APART * np.sqrt(np.cov(score, aweights=table.weights, ddof=0))
+    if line[1] <= 0 or groups.mean(gaps**2) <= least * groups.mean(gaps):  # by size times gap
         line = _line(link, score, groups, match)
     return Rescaled(model, link, line[0], (line[1],), horizon=table.horizon)
 

@@ -69,11 +69,11 @@ def loglog_wald(risk: float, se: float) -> Estimate:
     return Estimate(risk, se, -math.expm1(-hazard.lower), -math.expm1(-hazard.upper))
 
 
-def observed_risk(risk: float, se: float, events: int, event_free: int) -> Estimate:
-    """With log-log limits; at 0 or 1, with the exact ones of those followed all the way."""
+def observed_risk(risk: float, se: float, n: int, events: int, event_free: int) -> Estimate:
+    """With log-log limits; with exact ones if everyone had the event, or nobody followed did."""
     if event_free and not events:
         return Estimate(risk, se, 0.0, 1 - (LEVEL / 2) ** (1 / event_free))
-    if events and risk > 1 - 1e-12:
+    if events and events == n:
         return Estimate(risk, se, (LEVEL / 2) ** (1 / events), 1.0)
     return loglog_wald(risk, se)
 

@@ -96,7 +96,7 @@ def group_table(groups: Groups, risk: Floats, outcome: Outcome) -> list[GroupRow
     for g, counts in enumerate(groups.counts.tolist()):
         first, last = groups.merged_into.searchsorted([g, g + 1]).tolist()
         sizes = sum(counts), counts[CASE], counts[EVENT_FREE]
-        observed = observed_risk(float(groups.observed[g]), float(se[g]), *sizes[1:])
+        observed = observed_risk(float(groups.observed[g]), float(se[g]), *sizes)
         rows.append(GroupRow(first + 1, last, *sizes, not unknown[g], float(means[g]), observed))
     return rows
 

@@ -24,6 +24,7 @@ from recalsim.metrics.strata import (
 
 Kind = Literal["censored", "competing", "binary"]
 _TIED = 0.05  # of those at risk, at which a slope is about a hundredth too low
+_ENOUGH = 50  # cases, and people free of the event: with fewer, that bias is less than the noise
 
 
 class GroupRisks(NamedTuple):
@@ -148,11 +149,15 @@ class Outcome:
     @cached_property
     def coarse(self) -> bool:
         """Whether so many have the event at once that Efron's method would shrink a slope."""
-        if self.time is None or not self.events:
+        if self.time is None or min(self.events, self._event_free) < _ENOUGH:
             return False
         times = self.time[self.case_rows]
         tied = times.searchsorted(times, "right") - times.searchsorted(times) - 1
         return bool(tied.any() and (tied / (self.n - self.time.searchsorted(times))).mean() > _TIED)
+
+    @cached_property
+    def _event_free(self) -> int:
+        return int(np.count_nonzero(self.status == EVENT_FREE))
 
     @cached_property
     def case_rows(self) -> Ints:
@@ -180,8 +185,8 @@ class Outcome:
 
     @cached_property
     def rests_on_a_handful(self) -> bool:
-        counts = (int(np.count_nonzero(self.status == status)) for status in (EVENT_FREE, LOST))
-        return self.anyone_lost and too_few_followed(*counts)
+        lost = int(np.count_nonzero(self.status == LOST))
+        return self.anyone_lost and too_few_followed(self._event_free, lost)
 
     @cached_property
     def _anyone_spared(self) -> bool:
@@ -253,7 +258,7 @@ class Outcome:
     @cached_property
     def observed(self) -> Estimate:
         """The risk at the horizon, with log-log limits."""
-        counts = self.events, int(np.count_nonzero(self.status == EVENT_FREE))
+        counts = self.n, self.events, self._event_free
         if self.time is None or self.conditional or self.person is not None:
             return observed_risk(self.risk.estimate, self.risk.se, *counts)
         risk, se = self.risk_by(np.zeros(self.n, np.int64), 1)

@@ -74,3 +74,23 @@ def test_huge_and_constant_numbers_are_written_briefly():
     keys = {"models": {"own": {"risk": "risk"}}, "derivation": None, "measures": ["oe"]}
     result = run("validation", target=cohort(people().assign(risk=0.17)), **keys)
     assert "0.170 (0)" in result.table("characteristics").to_csv()
+
+
+def test_a_risk_of_1_has_no_exact_limits_if_people_were_lost():
+    found = cumulative_incidence([1, 2, 3, 4, 5], [1, 0, 0, 0, 1], horizon=5)
+    assert found.estimate == 1
+    assert np.isnan(found.lower)
+
+
+def test_exact_limits_outlast_imputation():
+    frame = people("binary", n=600).assign(few=lambda f: 1 * (f.index < 12))
+    frame = frame.assign(event=frame.event | frame.few, z=frame.z.mask(frame.index % 7 == 0))
+    keys = {"target": cohort(frame, missing="chained"), "subgroups": ["few"], "measures": ["oe"]}
+    ratio = rows(run("validation", "binary", **keys), "oe_ratio", subgroup="few: 1").iloc[-1]
+    assert ratio.lower <= ratio.estimate * 0.025 ** (1 / 12)
+
+
+def test_copies_in_a_small_bootstrap_do_not_change_the_slopes_method():
+    keys = {"target": cohort(people(n=30, rate=0.4)), "measures": ["slope"], "replicates": 200}
+    found = rows(run("development", **keys), "calibration_slope", evaluation="optimism")
+    assert found.estimate.item() > 0

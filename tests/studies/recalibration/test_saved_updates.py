@@ -75,3 +75,25 @@ def test_a_package_saves_its_reference_and_doubts_what_it_cannot_show():
     result = package({"published": "score2"}, packaging=settings)
     assert result.models["model"].described_inputs["sbp"].reference == 110
     assert "extrapolated" in result.doubts[0]
+
+
+def test_a_small_group_that_is_far_from_the_rest_gives_a_slope():
+    model = saved({"RATES": {"by": ["x > 2.5"]}}, target=cohort(people(n=20_000, effect=0.35)))
+    assert model.coefficients[0] < 0.8
+
+
+def test_two_spellings_of_a_unit_that_is_not_known_are_let_be():
+    def stating(unit, seed):
+        return cohort(people(seed=seed), columns={"x": {"unit": unit}})
+
+    assert saved("SCM", source=stating("U/L", 2), target=stating("IU/L", 1)).inputs == ("x", "z")
+
+
+def test_numbered_groups_of_one_model_may_be_a_term_of_another():
+    models = {"by": saved({"BASELINE": {"by": ["site"]}}), "term": saved("SCM", terms=["site"])}
+
+    def risks(chosen):
+        found = run("validation", models=chosen, derivation=None, measures=["oe"])
+        return list(found.estimates("mean_expected").mean_expected)
+
+    assert risks(models) == pytest.approx([risks({n: m})[0] for n, m in models.items()])
