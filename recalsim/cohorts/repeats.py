@@ -29,14 +29,16 @@ def people_of(source: Source, cohort: Cohort, settings: CohortFile) -> Ints | No
         remedy = f'At least {_FEWEST_PEOPLE} are needed. If the column names sites, it is no "id".'
         raise source.refuse(cause, remedy)
     _, first, whose = np.unique(person, return_index=True, return_inverse=True)
-    for name in (name for name in cohort.columns if level_key(name) in _SEX and source.has(name)):
+    fixed = () if settings.repeats == "keep" else _SEX  # rows that are all kept may be a household
+    for name in (name for name in cohort.columns if level_key(name) in fixed and source.has(name)):
         known = ~is_missing(column := cohort.columns[name])
         several = np.count_nonzero(np.bincount(whose[known]) > 1)
         if (mixed := _vary(whose[known], values_of(column)[known]).sum()) > max(5, several / 10):
             source.suspect(
                 name,
                 f'the rows of {mixed:,} values of "{settings.id}" differ in "{name}".',
-                'If numbers start again at each site, leave out "id", and confirm that column.',
+                'For households, add "repeats: keep". If numbers start again at each site, leave '
+                'out "id", and confirm that column.',
             )
     if settings.repeats is None and cohort.time is not None:
         changes, ends = (_vary(whose, x) for x in (_signatures(cohort, slice(None)), cohort.time))

@@ -73,6 +73,8 @@ def test_numbers_that_start_again_at_each_site_are_no_id():
     target = cohort(PEOPLE.assign(pid=PEOPLE.row // 3), id="pid", repeats="first")
     with pytest.raises(InputError, match='differ in "sex"'):
         run("validation", target=target, subgroups=["sex"])
+    households = run("validation", target=target | {"repeats": "keep"}, subgroups=["sex"])
+    assert rows(households, "n", subgroup="all")["estimate"].iloc[0] == len(PEOPLE)
 
 
 def test_one_stray_time_does_not_hide_immortal_time():
