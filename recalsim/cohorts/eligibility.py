@@ -85,15 +85,13 @@ class Frame:
         design, rows = self.design, self.limits.source
         kept, assayed = kept_by(rule, self.limits) == 1, self._assayed
         stays = np.isin(self.person[self.source.rows], self.person[rows.rows[kept]])
-        expression, blank = (
-            rule.keep or rule.exclude,
-            np.isin(rows.rows, self.source.rows[~assayed]),
-        )
+        expression = rule.keep or rule.exclude
+        blank = np.isin(rows.rows, self.source.rows[~assayed])
         for name in expression.names if expression else [str(rule.recorded)]:
             if is_missing(_read(name, self.limits))[blank].sum() > _NEARLY_ALL * blank.sum():
                 self.later = self.by_assay = True
                 return
-        if design.counted or design.cohort_size or self._drawn_from_all(stays):
+        if design.counted or design.cohort_size or self._drawn_from_all(stays, assayed):
             self.later, self.passes = True, self.passes & stays
         elif stays.any():
             rows.keep(kept)
@@ -103,14 +101,15 @@ class Frame:
     def _assayed(self) -> Flags:
         return self.design.measured(self.cohort, self.needed)[0]
 
-    def _drawn_from_all(self, stays: Flags) -> bool:
+    def _drawn_from_all(self, stays: Flags, assayed: Flags) -> bool:
         """Whether those who stay have nearer the controls that a draw from everyone gives them."""
-        time, cases, assayed = self.cohort.time, self.cohort.event == EVENT, self._assayed
+        time, cases = self.cohort.time, self.cohort.event == EVENT
         if time is None or not (stays.any() and (assayed & ~cases & ~stays).any()):
             return False
+        strata = self.design.strata_of(self.source)
 
         def miss(rows: Flags) -> float:
-            people = time[rows], (cases & assayed)[rows], self.design.strata_of(self.source)[rows]
+            people = time[rows], (cases & assayed)[rows], strata[rows]
             chances = 1 / RiskSets.of(*people, self.design.nested or 1).weights
             return abs(float((chances - assayed[rows])[(stays & ~cases)[rows]].sum()))
 
@@ -122,10 +121,8 @@ class Frame:
         design: Design | None
         if self.design.counted:  # the study has the cohort's counts, and wants only the shares
             cells = ints(2 * self.design.strata_of(self.source) + cases)
-            design, chosen = (
-                Sampling(cells, np.ones((cells.max() | 1) + 1)),
-                cohort.event != UNKNOWN,
-            )
+            design = Sampling(cells, np.ones((cells.max() | 1) + 1))
+            chosen = cohort.event != UNKNOWN
             if chosen.any() and abs(passes[chosen].mean() - passes.mean()) > 1 - _NEARLY_ALL:
                 raise InputError(
                     "the ineligible lack an outcome, or have a code of their own for it.",

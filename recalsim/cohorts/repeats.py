@@ -6,13 +6,12 @@ from recalsim.arrays import Factor, Flags, Floats, Ints, Rows, is_missing, value
 from recalsim.cohorts.cohort import EVENT, Cohort
 from recalsim.cohorts.columns import Source
 from recalsim.cohorts.settings import CohortFile
-from recalsim.columns.frames import level_key
+from recalsim.columns.frames import SEX_COLUMNS, level_key
 from recalsim.doubts import SAMPLE, thinned
 from recalsim.io.cells import Cells
 from recalsim.io.table import identifiers
 
 _FIRST = 'Add "repeats: first" for the first row of each, or choose rows under "eligibility".'
-_SEX = ("sex", "gender", "male", "female")
 _FEWEST_PEOPLE = 10  # for errors that rest on the differences between them
 
 
@@ -29,8 +28,8 @@ def people_of(source: Source, cohort: Cohort, settings: CohortFile) -> Ints | No
         remedy = f'At least {_FEWEST_PEOPLE} are needed. If the column names sites, it is no "id".'
         raise source.refuse(cause, remedy)
     _, first, whose = np.unique(person, return_index=True, return_inverse=True)
-    fixed = () if settings.repeats == "keep" else _SEX  # rows that are all kept may be a household
-    for name in (name for name in cohort.columns if level_key(name) in fixed and source.has(name)):
+    sexes = (n for n in cohort.columns if level_key(n) in SEX_COLUMNS and source.has(n))
+    for name in sexes if settings.repeats != "keep" else ():  # kept rows may be a household's
         known = ~is_missing(column := cohort.columns[name])
         several = np.count_nonzero(np.bincount(whose[known]) > 1)
         if (mixed := _vary(whose[known], values_of(column)[known]).sum()) > max(5, several / 10):

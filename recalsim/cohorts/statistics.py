@@ -21,6 +21,7 @@ from recalsim.cohorts.sample_checks import WEIGHT
 from recalsim.cohorts.stand_ins import StandIns, from_means
 from recalsim.cohorts.statistics_checks import check_risks, check_sd
 from recalsim.cohorts.statistics_settings import StatisticsFile, Survey
+from recalsim.columns.frames import SEX_COLUMNS
 from recalsim.columns.levels import as_factor, as_numbers, matching
 from recalsim.errors import InputError, Key, quoted, under
 from recalsim.models import Model
@@ -28,7 +29,6 @@ from recalsim.models import Model
 MAX_ROWS = 2000
 FEWEST = 10  # people of a survey in a row that is fitted
 _AGES = 50  # in a band
-_SEXES = ("sex", "gender", "male", "female")
 _COLUMN_KEYS = ("risk", "rate", "competing_rate", "multiplier")
 _MOST_RATE = 1.0  # a year
 _ROUNDING = 0.025  # of shares that should add up to 1
@@ -96,7 +96,7 @@ class Statistics:
 
     @property
     def sex(self) -> str | None:
-        return next((name for name in self.strata if name in _SEXES), None)
+        return next((name for name in self.strata if name in SEX_COLUMNS), None)
 
 
 class _Reader:
@@ -108,7 +108,7 @@ class _Reader:
         names: dict[str, Key] = {c: (key,) for key, c in named.items() if isinstance(c, str)}
         names |= {n: ("eligibility",) for rule in settings.eligibility for n in rule.names}
         numbers = (n for n in own if not (settings.survey or self.needs[n].levels))
-        names |= dict.fromkeys([*filter(_SEXES.__contains__, own), *numbers], ())
+        names |= dict.fromkeys([*filter(SEX_COLUMNS.__contains__, own), *numbers], ())
         sds = [f"{name}_sd" for n in own for name in (n, settings.in_file(n))]
         shares = [f"{name}_{level}" for name in own for level in self.needs[name].levels]
         optional = [*AGE_COLUMNS, "sex", "population", *own, *sds, *shares]
@@ -127,7 +127,7 @@ class _Reader:
         source, settings = self.source, self.settings
         constants, categories = self._constants(), self._categories()
         for name, column in list(categories.items()):
-            if len(set(as_factor(column, name).codes)) == 1 and name not in _SEXES:
+            if len(set(as_factor(column, name).codes)) == 1 and name not in SEX_COLUMNS:
                 constants[name] = categories.pop(name)[:1]
         factors = [as_factor(column, name) for name, column in categories.items()]
         codes = np.array([np.zeros(len(source.rows), int), *(f.codes for f in factors)])
@@ -185,8 +185,8 @@ class _Reader:
 
     def _categories(self) -> dict[str, Column]:
         """The columns that say whom a row is for."""
-        needs = {n: need for n, need in self.needs.items() if need.levels or n in _SEXES}
-        if not needs.keys() & set(_SEXES):
+        needs = {n: need for n, need in self.needs.items() if need.levels or n in SEX_COLUMNS}
+        if not needs.keys() & SEX_COLUMNS:
             needs["sex"] = Need("category")
         found = {}
         for name, need in needs.items():
@@ -335,9 +335,8 @@ class _Reader:
             survey.model_copy(update={"assume": assumed | survey.assume}), needs
         )
         columns, count = dict(found.columns), len(found.frame)
-        for name in (
-            () if survey.weights else filter(WEIGHT.fullmatch, map(str, found.frame.columns))
-        ):
+        unused = () if survey.weights else filter(WEIGHT.fullmatch, map(str, found.frame.columns))
+        for name in unused:
             self.source.doubt(
                 f'the survey has a column "{name}", but nobody is weighted. '
                 f'To use it, add "weights: {name}".'

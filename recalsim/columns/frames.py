@@ -13,6 +13,7 @@ from recalsim.arrays import Column, Columns, Factor, Ints, floats, ints, is_miss
 if TYPE_CHECKING:
     import pandas as pd
 
+SEX_COLUMNS = frozenset({"sex", "gender", "male", "female"})
 AS_HELD = "\0"  # it starts the name of a column's twin, which is kept for users' functions
 NO = frozenset({"0", "no", "n", "false", "f"})
 YES = frozenset({"1", "yes", "y", "true", "t"})

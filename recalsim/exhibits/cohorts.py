@@ -100,9 +100,8 @@ def _summary(row: dict[Any, Any]) -> str:
     if math.isnan(row["mean"]):
         whole = row["column"] == "people" or math.isnan(row["percent"])
         return f"{row['count']:,.0f}" + ("" if whole else f" ({row['percent']:.1f}%)")
-    row = row | {
-        "sd": row["sd"] * (row["sd"] > 1e-12 * abs(row["mean"]))
-    }  # rounding's, in a constant
+    if row["sd"] <= 1e-12 * abs(row["mean"]):  # only rounding gives a constant an SD
+        row = row | {"sd": 0.0}
     decimals = max(0, 1 - math.floor(math.log10(row["sd"]))) if row["sd"] > 0 else None
     parts = ("mean", "sd", "median", "lower_quartile", "upper_quartile")
     form = "{} ({})" if math.isnan(row["median"]) else "{} ({}); {} [{} to {}]"

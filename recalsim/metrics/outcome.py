@@ -20,6 +20,7 @@ from recalsim.metrics.strata import (
     hazard_of_leaving,
     period_ends,
     through,
+    ties,
 )
 
 Kind = Literal["censored", "competing", "binary"]
@@ -152,8 +153,9 @@ class Outcome:
         if self.time is None or min(self.events, self._event_free) < _ENOUGH:
             return False
         times = self.time[self.case_rows]
-        tied = times.searchsorted(times, "right") - times.searchsorted(times) - 1
-        return bool(tied.any() and (tied / (self.n - self.time.searchsorted(times))).mean() > _TIED)
+        starts, sizes = ties(times)
+        at_risk = self.n - self.time.searchsorted(times[starts])
+        return bool((sizes * (sizes - 1) / at_risk).sum() / self.events > _TIED)
 
     @cached_property
     def _event_free(self) -> int:
@@ -185,8 +187,9 @@ class Outcome:
 
     @cached_property
     def rests_on_a_handful(self) -> bool:
-        lost = int(np.count_nonzero(self.status == LOST))
-        return self.anyone_lost and too_few_followed(self._event_free, lost)
+        if not self.anyone_lost:
+            return False
+        return too_few_followed(self._event_free, int(np.count_nonzero(self.status == LOST)))
 
     @cached_property
     def _anyone_spared(self) -> bool:

@@ -101,13 +101,13 @@ def hazard_of_leaving(columns: list[Floats], time: Floats, status: Ints, weights
     """
     x = np.array([*columns, np.ones(len(time))])
     lost, at_risk = weights * (status == LOST), weights[::-1].cumsum()[::-1]
-    starts, sizes = _ties(time)
+    starts, sizes = ties(time)
     expected = weights * (np.add.reduceat(lost, starts) / at_risk[starts]).cumsum().repeat(sizes)
     step = np.linalg.lstsq((x * expected) @ x.T, x @ (lost - expected), rcond=1e-9)[0]
     return np.asarray(sum(b * column for b, column in zip(step, x, strict=True)))  # keeps ties
 
 
-def _ties(ordered: Floats) -> tuple[Ints, Ints]:
+def ties(ordered: Floats) -> tuple[Ints, Ints]:
     """Where each run of equal values starts, and its length."""
     starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
     return starts, np.diff(starts, append=len(ordered))
@@ -124,7 +124,7 @@ def normal_scores(score: Floats, order: Ints) -> Floats:
     lower_half = _lower_half(n)
     blom = np.concatenate([lower_half, np.zeros(n % 2), -lower_half[::-1]])
     if (ordered[1:] == ordered[:-1]).any():
-        starts, sizes = _ties(ordered)
+        starts, sizes = ties(ordered)
         blom = np.repeat(np.add.reduceat(blom, starts) / sizes, sizes)
     scores = np.empty(n)
     scores[order] = blom

@@ -99,9 +99,8 @@ def _arranged(
         if axes[name].groups:  # one with many levels, such as a region, would crowd out the rest
             return 0 if len(ticks[name]) == 2 else 3, 0
         key = level_key(name)
-        return 0 if key == "age" or name in stated else 1 if _MODIFIABLE.search(key) else 2, -float(
-            swing
-        )
+        rank = 0 if key == "age" or name in stated else 1 if _MODIFIABLE.search(key) else 2
+        return rank, -float(swing)
 
     down: list[str] = []
     across: list[str] = []

@@ -8,7 +8,7 @@ from itertools import product
 import numpy as np
 
 from recalsim.arrays import Column, Columns, Factor, Flags, Floats, floats
-from recalsim.columns.frames import level_key
+from recalsim.columns.frames import SEX_COLUMNS, level_key
 from recalsim.columns.levels import matching
 from recalsim.errors import InputError, quoted
 from recalsim.models.composite import Stratified
@@ -16,7 +16,6 @@ from recalsim.models.description import Input
 from recalsim.models.model import Model, RiskModel
 
 MAX_GROUPS = 16
-_SEX = {"sex", "gender", "male", "female"}
 
 
 class Unsuited(InputError):
@@ -113,7 +112,7 @@ def axes_of(model: Model) -> dict[str, Axis]:
             reference = float(about.reference)
         else:
             reference = means.get(name) or (sum(span) / 2 if span else None)
-        groups = bool(levels) and (name in splitting or level_key(name) in _SEX)
+        groups = bool(levels) and (name in splitting or level_key(name) in SEX_COLUMNS)
         label, unit = about.label or name, about.unit or ""
         axes[name] = Axis(
             name, label, unit, levels, about.binary, span, reference, groups, about.excluded

@@ -35,9 +35,8 @@ class Scanning(Section):
         given = tuple(key for key in keys if getattr(self, key))
         remedy = 'Leave it out; or study the markers that were found, with "markers".'
         self.refuse_unused(given, "this does not go with a scan.", remedy)
-        if (cohort := getattr(self, "cohort", None)) and rules_of(
-            cohort
-        ).missing.method == "chained":
+        cohort = getattr(self, "cohort", None)
+        if cohort and rules_of(cohort).missing.method == "chained":
             cause = "a marker would stand in for any baseline term that was imputed without it."
             raise InputError(cause, remedy, key=("cohort", "missing"))
         return self
