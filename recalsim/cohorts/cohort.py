@@ -63,6 +63,10 @@ class Cohort:
     def __len__(self) -> int:
         return len(self.event)
 
+    def event_as(self, cause: int) -> Ints:
+        """The codes, with 1 for this cause and 2 for the other."""
+        return self.event if cause == EVENT else ints(-self.event % 3)
+
     def take(self, rows: Rows) -> "Cohort":
         return Cohort(
             {name: column[rows] for name, column in self.columns.items()},

@@ -39,7 +39,7 @@ class Bootstrap:
     data: Imputed
     methods: Methods
     scoring: Scoring
-    ties: Ties = "efron"
+    ties: Ties = "auto"
     parts: Sequence[str] = PARTS
     named: Callable[[Evaluation], Scores] = only_model
 

@@ -29,7 +29,7 @@ def evaluate(
     *,
     resampled: Collection[str] | None = None,
     others: Mapping[str, Imputed] = {},
-    ties: Ties = "efron",
+    ties: Ties = "auto",
     seed: Any = 0,
 ) -> Evaluation:
     """Score each method on `data`.
@@ -91,7 +91,7 @@ def trainings(
     data: Imputed,
     horizon: float | None,
     others: Mapping[str, Imputed] = {},
-    ties: Ties = "efron",
+    ties: Ties = "auto",
     seed: Any = 0,
     censoring: Censoring | None = None,
 ) -> Iterator[Training]:

@@ -9,6 +9,8 @@ import pandas as pd
 
 from recalsim.evaluation import ALL, Evaluation, curves
 from recalsim.exhibits.measures import BARS, LIMITS, measures_in_columns, risk_text, section
+from recalsim.exhibits.models import TIES
+from recalsim.fitting.partial import coarse
 from recalsim.report import Exhibits, Figure, Table, drawing, figures, with_table
 from recalsim.report.content import MOST_BANDS
 
@@ -43,9 +45,10 @@ def calibration_methods(found: Evaluation, measures: Collection[str], slope: str
             "pseudo-observations, with a log(−log) link and sandwich standard errors."
         )
     elif {"slope", "intercept", "ici"} & {*measures}:
-        yield _REGRESSION["competing" if outcomes[0].coarse else kind]
-        if kind == "censored" and outcomes[0].coarse:
-            yield "So many events share a time that a Cox model’s coefficients are shrunk."
+        yield _REGRESSION[kind]
+        time, cases, weights = outcomes[0].time, outcomes[0].cases, outcomes[0].sampling_weights
+        if time is not None and kind == "censored" and coarse(time, cases, weights):
+            yield f"So many events share a time that they take {TIES['grouped']}."
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,13 @@ from recalsim import words
 from recalsim.arrays import Columns
 from recalsim.models import Description, Input, Model, Terms, describe_inputs
 
+TIES = {
+    "efron": "Efron’s rule for ties",
+    "breslow": "Breslow’s rule for ties",
+    "grouped": "Prentice and Gloeckler’s likelihood for grouped times",
+    "auto": "Efron’s rule for ties, or the likelihood of grouped times if very many share one",
+}
+
 
 def described(model: Model, terms: Terms, columns: Columns, source: object, **about: Any) -> Model:
     """With the ranges of the fitted people, and the units that the cohort's settings state."""

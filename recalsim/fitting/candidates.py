@@ -10,10 +10,11 @@ import numpy as np
 
 from recalsim.arrays import Flags, Floats, Ints
 from recalsim.errors import EstimationError
-from recalsim.fitting.cox import CoxFit, CoxLikelihood
+from recalsim.fitting.cox import CoxFit
 from recalsim.fitting.design import Centred, centre
 from recalsim.fitting.logistic import LogisticFit, LogisticLikelihood
 from recalsim.fitting.newton import maximise
+from recalsim.fitting.partial import CoxLikelihood
 from recalsim.fitting.weibull import WeibullFit, WeibullLikelihood
 
 Regression = CoxFit | LogisticFit | WeibullFit

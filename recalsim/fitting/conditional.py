@@ -8,9 +8,10 @@ import numpy as np
 
 from recalsim.arrays import Flags, Floats, Ints, floats, ints
 from recalsim.compiled import kernel
-from recalsim.fitting.cox import CoxLikelihood, fit_cox
+from recalsim.fitting.cox import fit_cox
 from recalsim.fitting.design import centre, moments
 from recalsim.fitting.newton import Fit, maximise
+from recalsim.fitting.partial import CoxLikelihood
 
 
 def fit_conditional(x: Floats, cases: Flags, sets: Ints, names: Sequence[str] | None = None) -> Fit:
@@ -64,7 +65,7 @@ def fit_prentice(
     """
     rows = np.append(np.flatnonzero(cases), np.flatnonzero(inside))
     failing = np.arange(len(rows)) < cases.sum()
-    near = fit_cox(x[rows], time[rows], failing, offset=-100.0 * failing)
+    near = fit_cox(x[rows], time[rows], failing, ties="efron", offset=-100.0 * failing)
     influence = near.influence[:, ~failing]
     columns, _, spans, names = centre(x, len(time), None)
     likelihood = partial(_prentice, CoxLikelihood(columns, time, cases), inside)

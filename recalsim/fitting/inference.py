@@ -10,8 +10,9 @@ from scipy.special import cython_special
 
 from recalsim.arrays import Floats, Rows, by_person, effective_size, floats
 from recalsim.errors import EstimationError, InputError
-from recalsim.fitting.cox import CoxFit, CoxLikelihood
+from recalsim.fitting.cox import CoxFit
 from recalsim.fitting.newton import Fit
+from recalsim.fitting.partial import CoxLikelihood
 
 TimeScale = Literal["km", "rank"]
 _EFFECTIVE = 300  # events, by Kish's count
@@ -128,7 +129,7 @@ def _transformed_times(likelihood: CoxLikelihood, scale: TimeScale) -> Floats:
         return floats((first + time.searchsorted(time[first], side="right")) / 2)
     if scale != "km":
         raise InputError(f'the scale must be "km" or "rank", not "{scale}".')
-    weights = np.ones(len(time)) if likelihood.weights is None else likelihood.weights
+    weights = likelihood.each
     dying = np.add.reduceat(weights * likelihood.died, first)
     survival = np.cumprod(1 - dying / weights[::-1].cumsum()[::-1][first])
     return floats(1 - np.append(1.0, survival[:-1]))

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from numpy.typing import ArrayLike
 
 from recalsim.arrays import Floats
-from recalsim.fitting.cox import CoxFit, Ties, fit_cox
+from recalsim.fitting.cox import CoxFit, fit_cox
 from recalsim.fitting.logistic import LogisticFit, fit_logistic
+from recalsim.fitting.partial import Ties
 
 
 def fit_outcome(
@@ -14,7 +15,7 @@ def fit_outcome(
     time: Floats | None,
     event: ArrayLike,
     *,
-    ties: Ties = "efron",
+    ties: Ties = "auto",
     weights: Floats | None = None,
     names: Sequence[str] | None = None,
 ) -> CoxFit | LogisticFit:

@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from recalsim.arrays import Flags, Floats, Ints
-from recalsim.fitting.cox import CoxFit, CoxLikelihood, Ties, require_events
+from recalsim.fitting.cox import CoxFit, cox_likelihood, require_events
 from recalsim.fitting.design import centre, unit_weights
 from recalsim.fitting.newton import maximise
+from recalsim.fitting.partial import CoxLikelihood, Ties
 
 
 class StratifiedLikelihood(CoxLikelihood):
@@ -18,7 +19,7 @@ class StratifiedLikelihood(CoxLikelihood):
     def __init__(self, whole: CoxLikelihood, strata: Ints) -> None:
         """`strata` has a code for each of the rows of `whole`, which are in order of time."""
         vars(self).update(vars(whole))
-        self.strata = strata
+        self._whole, self.strata = whole, strata
         self._parts = {
             code: (np.flatnonzero(strata == code), whole.among(strata == code))
             for code in np.unique(strata[whole.died > 0]).tolist()
@@ -32,8 +33,16 @@ class StratifiedLikelihood(CoxLikelihood):
             part.columns = self.columns.take(rows, axis=1)  # a search gives copies other columns
             yield rows, times.searchsorted(part.time[part.starts[:-1]]), part
 
+    def _pooled(self) -> CoxLikelihood:
+        whole = copy(self._whole)
+        whole.columns = self.columns
+        return whole
+
     def among(self, rows: Flags) -> "StratifiedLikelihood":
-        return StratifiedLikelihood(super().among(rows), self.strata[rows])
+        return StratifiedLikelihood(self._pooled().among(rows), self.strata[rows])
+
+    def baseline(self, coefficients: Floats) -> tuple[Floats, Floats]:
+        return self._pooled().baseline(coefficients)
 
     def __call__(self, coefficients: Floats, order: int = 2) -> tuple[float, Floats, Floats]:
         each = zip(*(part(coefficients, order) for *_, part in self._each()), strict=True)
@@ -56,7 +65,7 @@ def fit_stratified(
     event: ArrayLike,
     strata: Ints,
     *,
-    ties: Ties = "efron",
+    ties: Ties = "auto",
     weights: ArrayLike | None = None,
     names: Sequence[str] | None = None,
 ) -> CoxFit:
@@ -64,7 +73,7 @@ def fit_stratified(
     require_events(event)
     weights = unit_weights(weights, np.size(event))
     columns, means, spans, names = centre(x, np.size(event), names, weights=weights)
-    whole = CoxLikelihood(columns, time, event, ties, None, weights)
+    whole = cox_likelihood(columns, time, event, ties, None, weights)
     likelihood = StratifiedLikelihood(whole, strata if whole.order is None else strata[whole.order])
     coefficients, loglik = maximise(likelihood, np.zeros(len(means)), spans, names)
     return CoxFit(coefficients, means, loglik, likelihood, coefficients)

@@ -4,15 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from recalsim.arrays import Factor, Flags, among
+from recalsim.arrays import Factor, Flags
 from recalsim.cohorts import COMPETING, EVENT
 from recalsim.columns.disclosure import SMALLEST
 from recalsim.columns.levels import as_factor
 from recalsim.expressions import Expression
-from recalsim.fitting import baseline_hazard
 from recalsim.methods.method import Training
 from recalsim.methods.parts import divided
-from recalsim.models import Competing, CoxBaseline, Model, RiskModel, Stratified
+from recalsim.models import Competing, Model, RiskModel, Stratified
 
 
 def people_at(training: Training, level: str) -> Flags:
@@ -37,13 +36,10 @@ def with_baselines(shared: Model, training: Training, levels: tuple[str, ...]) -
 
     def at(model: Model, rows: Flags, cause: int = EVENT) -> RiskModel:
         assert isinstance(model, RiskModel)
-        assert cohort.time is not None
         if not has_own(training, rows, cause):
             return model
-        lp, time = model.linear_predictor(cohort.matrix(model.terms)[rows]), cohort.time[rows]
-        weights, had = among(cohort.weights, rows), cohort.event[rows] == cause
-        hazard = baseline_hazard(lp, time, had, ties=training.ties, weights=weights)
-        return replace(model, baseline=CoxBaseline(*hazard, float(time[-1])))
+        lp = model.linear_predictor(cohort.matrix(model.terms)[rows])
+        return replace(model, baseline=training.on(cohort.take(rows), cause).baseline(lp))
 
     models = [
         Competing(at(shared.event, rows), at(shared.competing, rows, COMPETING))

@@ -47,7 +47,7 @@ def _extended(part: RiskModel, local: Training, new: Terms) -> RiskModel:
         coefficients=np.append(part.coefficients, np.zeros(len(new.names))),
         means=np.append(part.means, np.average(x, 0, weights)),
     )
-    if local.cause != 1 and local.event.sum() < COMPETING_EVENTS * (len(new.names) + 1):
+    if local.cause != 1 and (local.event == 1).sum() < COMPETING_EVENTS * (len(new.names) + 1):
         return remedies.rebased(wider, local, wider.coefficients)
     lp = local.linear_predictor(part)
     first = int(not part.coefficients.any())  # then there is no slope to estimate

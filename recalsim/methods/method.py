@@ -7,13 +7,15 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from recalsim.arrays import Columns, Floats, Ints, ints
+from recalsim.arrays import Columns, Floats, Ints
 from recalsim.cohorts import COMPETING, EVENT, Cohort
 from recalsim.columns.frames import to_frame, with_twins
 from recalsim.columns.levels import as_factor
 from recalsim.documents.user_code import UserCode
 from recalsim.errors import EstimationError, InputError
-from recalsim.fitting import Fit, Ties, baseline_hazard
+from recalsim.fitting import Fit, Ties
+from recalsim.fitting.cox import cox_likelihood
+from recalsim.fitting.design import transposed
 from recalsim.fitting.lasso import Lasso, LassoPath
 from recalsim.fitting.links import Link, link_for
 from recalsim.fitting.outcome import fit_outcome
@@ -34,7 +36,7 @@ class Training:
 
     cohort: Cohort
     horizon: float | None
-    ties: Ties = "efron"
+    ties: Ties = "auto"
     seed: Any = 0
     others: Mapping[str, Cohort] = field(default_factory=dict)
     """The study's cohorts by name, each whole."""
@@ -77,7 +79,7 @@ class Training:
 
     @property
     def event(self) -> Ints:
-        return self.cohort.event if self.cause == EVENT else ints(self.cohort.event == self.cause)
+        return self.cohort.event_as(self.cause)
 
     @property
     def weights(self) -> Floats | None:
@@ -126,8 +128,8 @@ class Training:
     def baseline(self, lp: Floats) -> CoxBaseline:
         """The one that suits this linear predictor, up to the longest follow-up."""
         assert self.time is not None
-        steps = baseline_hazard(lp, self.time, self.event, ties=self.ties, weights=self.weights)
-        return CoxBaseline(*steps, until=float(self.time[-1]))
+        how = self.ties, None, self.weights
+        return CoxBaseline.of(cox_likelihood(transposed(lp), self.time, self.event, *how))
 
     def tuned(
         self, fitter: Lasso, rule: str | float, *, shown: bool = False
@@ -140,7 +142,7 @@ class Training:
         """A competing cause that is too rare for the terms has the same hazard in everyone."""
         if self.cause != COMPETING or self.time is None:
             return self.fitted(terms).model
-        if self.event.sum() >= COMPETING_EVENTS * len(terms.names):
+        if (self.event == 1).sum() >= COMPETING_EVENTS * len(terms.names):
             with suppress(EstimationError):
                 return self.fitted(terms).model
         means = np.average(self.cohort.matrix(terms), 0, self.weights)

@@ -20,7 +20,7 @@ from recalsim.fitting.rubin import Effect
 from recalsim.methods.method import COMPETING_EVENTS, Method, Training
 from recalsim.metrics.estimate import widening
 from recalsim.models import Competing, CoxBaseline, Model, Terms
-from recalsim.models.competing import absolute_risk
+from recalsim.models.competing import absolute_risk, joint_jumps
 from recalsim.models.fit import model_of
 from recalsim.populations.population import Population
 
@@ -118,7 +118,7 @@ def fit_side(
     start: Floats | None = None,
 ) -> Side:
     """Cox if there is follow-up, from `start`; and otherwise logistic, with any design's offset."""
-    event, weights, design = cohort.event == cause, cohort.weights, cohort.sampling
+    event, weights, design = cohort.event_as(cause), cohort.weights, cohort.sampling
     if cohort.time is not None and horizon is not None:
         cox = fit_cox(x, cohort.time, event, weights=weights, names=names, start=start)
         return Cox(cox.of_people(cohort.person), horizon, design)
@@ -131,9 +131,8 @@ def fit_side(
 def _slopes(*causes: Side) -> Floats:
     """How fast the score of each absolute risk rises with each cause's linear predictor."""
     fits = [side for side in causes if isinstance(side, Cox)]
-    baselines = [CoxBaseline(*side.fit.baseline) for side in fits]
-    times = np.union1d(*(one.times[one.times <= fits[0].horizon] for one in baselines))
-    jumps = [np.diff(one.steps_at(times), prepend=0.0) for one in baselines]
+    own, rest = (CoxBaseline.of(side.fit.likelihood, side.fit.coefficients) for side in fits)
+    jumps = joint_jumps(own, rest, fits[0].horizon)
     lp, other = (side.fit.coefficients @ side.fit.likelihood.columns for side in fits)
     steps = (0, 0), (_STEP, 0), (0, _STEP)
     score, *moved = (link_of("cloglog", absolute_risk(lp + a, other + b, *jumps)) for a, b in steps)

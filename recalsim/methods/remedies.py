@@ -228,7 +228,7 @@ def _rescale(model: Model, local: Training, *, slope: bool = True, knots: int = 
         cox = fit_cox(
             x,
             local.time,
-            local.event == 1,
+            local.event,
             ties=local.ties,
             offset=offset,
             weights=local.weights,

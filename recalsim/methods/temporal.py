@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from recalsim.arrays import Floats, among, ints, quantiles
+from recalsim.arrays import Floats, among, quantiles
 from recalsim.cohorts import COMPETING
 from recalsim.errors import EstimationError
 from recalsim.expressions import Expression
-from recalsim.fitting.cox import period_hazard
+from recalsim.fitting.cox import period_likelihood
 from recalsim.fitting.links import risk_from
 from recalsim.methods import remedies
 from recalsim.methods.method import Training
@@ -39,16 +39,18 @@ def temporal(
         start = began(people)
         entry, leaving = opens - start, np.minimum(people.time, closes - start)
         seen = leaving > entry
-        event = ints((people.event == 1) & (people.time <= leaving))[seen]
+        event = (people.event * (people.time <= leaving))[seen]
         entry, leaving = entry[seen], leaving[seen]
         if (until := _covered(entry, leaving)) < (people.horizon or 0):
             why = "the window is too narrow, or too late, to cover all times to the horizon."
             raise EstimationError(why, _WIDEN)
-        if not (event & (leaving <= until)).any():
+        if not ((event == 1) & (leaving <= until)).any():
             raise EstimationError("there are no events in the window.", _WIDEN)
         weights = among(people.cohort.weights, seen)
-        times, total = period_hazard(lp[seen], entry, leaving, event, people.ties, weights)
-        return CoxBaseline(times[times <= until], total[times <= until], until)
+        likelihood = period_likelihood(lp[seen], entry, leaving, event, people.ties, weights)
+        steps = CoxBaseline.of(likelihood)
+        times, total = (v[steps.times <= until] for v in (steps.times, steps.cumulative_hazard))
+        return replace(steps, times=times, cumulative_hazard=total, until=until)
 
     def update(part: RiskModel, people: Training) -> RiskModel:
         lp = people.linear_predictor(part)

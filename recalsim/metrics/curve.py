@@ -21,7 +21,6 @@ from recalsim.metrics.regression import (
     cox_to_horizon,
     fit_at_horizon,
     start_at_one,
-    uses_cox,
 )
 
 _UNDETERMINED = "too few people determine the calibration curve."
@@ -68,7 +67,7 @@ class CalibrationCurve:
         start = start_at_one(basis)
         self._fit: CoxFit | HorizonFit
         # A Cox fit allows for censoring that depends on this model, but not on others.
-        if uses_cox(outcome) and not outcome.shared:
+        if outcome.kind == "censored" and not outcome.shared:
             self._fit = cox = cox_to_horizon(outcome, basis, start)
             self._means = cox.means
             if not 0 < (hazard := cox.baseline[1][-1]) < np.inf:

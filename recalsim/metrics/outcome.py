@@ -20,12 +20,9 @@ from recalsim.metrics.strata import (
     hazard_of_leaving,
     period_ends,
     through,
-    ties,
 )
 
 Kind = Literal["censored", "competing", "binary"]
-_TIED = 0.05  # of those at risk, at which a slope is about a hundredth too low
-_ENOUGH = 50  # cases, and people free of the event: with fewer, that bias is less than the noise
 
 
 class GroupRisks(NamedTuple):
@@ -146,16 +143,6 @@ class Outcome:
     def traits(self) -> frozenset[str]:
         """What a measure must support."""
         return frozenset([self.kind, *["weighted"] * self.weighted])
-
-    @cached_property
-    def coarse(self) -> bool:
-        """Whether so many have the event at once that Efron's method would shrink a slope."""
-        if self.time is None or min(self.events, self._event_free) < _ENOUGH:
-            return False
-        times = self.time[self.case_rows]
-        starts, sizes = ties(times)
-        at_risk = self.n - self.time.searchsorted(times[starts])
-        return bool((sizes * (sizes - 1) / at_risk).sum() / self.events > _TIED)
 
     @cached_property
     def _event_free(self) -> int:

@@ -22,10 +22,6 @@ SlopeMethod = Literal["likelihood", "pseudo"]
 _NAME = "the prediction"
 
 
-def uses_cox(outcome: Outcome) -> bool:
-    return outcome.kind == "censored" and not outcome.coarse
-
-
 def start_at_one(x: Floats) -> list[float]:
     """A good model's coefficients, 1 then zeros, unless extreme values make that a risky start."""
     return [float(np.ptp(x[:, 0]) < 15), *[0.0] * (x.shape[1] - 1)]
@@ -138,9 +134,9 @@ def _shared_slope(ranking: Ranking, intervals: bool) -> Estimate:
 
 
 def _slope(outcome: Outcome, lp: Floats, intervals: bool) -> Estimate:
-    outcome.require_events(controls=not uses_cox(outcome))
+    outcome.require_events(controls=outcome.kind != "censored")
     x = lp[:, None]
-    if uses_cox(outcome):
+    if outcome.kind == "censored":
         cox = cox_to_horizon(outcome, x, start_at_one(x))
         return wald(float(cox.coefficients[0]), float(cox.se[0]) if intervals else np.nan)
     fit = fit_at_horizon(outcome, x, start_at_one(x))

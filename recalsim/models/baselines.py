@@ -11,12 +11,15 @@ import numpy as np
 from recalsim.arrays import Floats
 from recalsim.columns.disclosure import round_step, rounded
 from recalsim.errors import EstimationError, InputError
+from recalsim.fitting.fine_gray import FineGrayLikelihood
 from recalsim.fitting.links import Link, risk_from
+from recalsim.fitting.partial import CoxLikelihood
 
 SavedAt = Sequence[float] | None
 """The horizons at which a file is exact, beside round times. None keeps every event time."""
 
 _ROUND_TIMES = 50  # at most
+_HELD = np.ones(1)
 
 
 def round_end(follow_up: float) -> float:
@@ -118,6 +121,18 @@ class CoxBaseline(ProportionalBaseline):
     """Straight lines in place of steps, from 0 at time 0."""
     subdistribution: bool = False
     """Fine and Gray's hazard: the same arithmetic then gives a risk that allows for competition."""
+    grouped: bool = False
+    """Each step is a whole period's hazard, through which a competing cause also acts."""
+
+    @classmethod
+    def of(cls, likelihood: CoxLikelihood, coefficients: Floats = _HELD) -> "CoxBaseline":
+        """Up to the longest follow-up. Without coefficients, its one column is the predictor."""
+        return cls(
+            *likelihood.baseline(coefficients),
+            float(likelihood.time[-1]),
+            subdistribution=isinstance(likelihood, FineGrayLikelihood),
+            grouped=likelihood.ties == "grouped",
+        )
 
     @classmethod
     def at(cls, horizon: float, survival: float) -> "CoxBaseline":
@@ -156,13 +171,14 @@ class CoxBaseline(ProportionalBaseline):
         even = len(self.times) > 2 and np.allclose(np.diff(self.times, 2), 0)
         if even or np.isin(self.times, times).all():  # a table's times, and nobody's own
             return replace(self, until=until)
-        return CoxBaseline(times, self.steps_at(times), until, True, self.subdistribution)
+        hazard = self.steps_at(times)
+        return replace(self, times=times, cumulative_hazard=hazard, until=until, interpolate=True)
 
     def __eq__(self, other: object) -> bool:
         return (
             isinstance(other, CoxBaseline)
             and (self.until, self.interpolate) == (other.until, other.interpolate)
-            and self.subdistribution == other.subdistribution
+            and (self.subdistribution, self.grouped) == (other.subdistribution, other.grouped)
             and np.array_equal(self.times, other.times)
             and np.array_equal(self.cumulative_hazard, other.cumulative_hazard)
         )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from recalsim.arrays import Columns, Flags, Floats, floats
+from recalsim.arrays import Columns, Flags, Floats, floats, ints
 from recalsim.compiled import kernel
 from recalsim.errors import InputError
 from recalsim.fitting.links import link_of
@@ -48,15 +48,8 @@ class Competing(Model):
         return (*grid, *(float(f"{t * (1 - 1e-8):.12g}") for t in grid if steep))
 
     def jumps(self, horizon: float | None) -> tuple[Floats, Floats]:
-        """Each cause's baseline hazard at every time up to the horizon when either has one."""
         baselines = _steps(self.event), _steps(self.competing)
-        times = np.union1d(baselines[0].times, baselines[1].times)
-        end = min(baseline.horizons.check(horizon) for baseline in baselines)
-        if any(baseline.interpolate for baseline in baselines):
-            times = np.union1d(times, np.linspace(0, end, _SLICES + 1)[1:])
-        times = times[times <= end]
-        own, other = (baseline.steps_at(times) for baseline in baselines)
-        return np.diff(own, prepend=0.0), np.diff(other, prepend=0.0)
+        return joint_jumps(*baselines, min(one.horizons.check(horizon) for one in baselines))
 
     def on_link(self, columns: Columns, horizon: float | None) -> Floats:
         lp, other = (model.linear_predictor_of(columns) for model in (self.event, self.competing))
@@ -71,6 +64,18 @@ def _steps(model: Model) -> CoxBaseline:
             'Give it "baseline", with times and cumulative_hazard.',
         )
     return baseline
+
+
+def joint_jumps(own: CoxBaseline, other: CoxBaseline, end: float) -> tuple[Floats, Floats]:
+    """Each cause's baseline hazard at every time up to `end` when either has one."""
+    times = np.union1d(own.times, other.times)
+    if own.interpolate or other.interpolate:
+        times = np.union1d(times, np.linspace(0, end, _SLICES + 1)[1:])
+    jumps = np.diff([one.steps_at(times[times <= end]) for one in (own, other)], prepend=0.0)
+    if (own.grouped or other.grouped) and jumps.any():  # the product limit needs small steps
+        slices = ints(np.ceil(_SLICES * jumps.sum(axis=0) / jumps.sum())).clip(min=1)
+        jumps = (jumps / slices).repeat(slices, axis=1)
+    return floats(jumps[0]), floats(jumps[1])
 
 
 def absolute_risk(lp: Floats, other_lp: Floats, jumps: Floats, other_jumps: Floats) -> Floats:

@@ -8,7 +8,7 @@ from recalsim.columns.levels import as_factor
 from recalsim.errors import InputError
 from recalsim.fitting import CoxFit, LogisticFit, Ties, fit_cox, fit_logistic
 from recalsim.fitting.candidates import Regression
-from recalsim.fitting.fine_gray import FineGrayFit, fit_fine_gray
+from recalsim.fitting.fine_gray import fit_fine_gray
 from recalsim.fitting.strata import fit_stratified
 from recalsim.fitting.weibull import fit_weibull
 from recalsim.models.baselines import (
@@ -37,7 +37,7 @@ def fit_model(
     time: Floats | None,
     event: Ints,
     *,
-    ties: Ties = "efron",
+    ties: Ties = "auto",
     weights: Floats | None = None,
     strata: Ints | None = None,
 ) -> Fitted:
@@ -56,7 +56,7 @@ def fit_model(
     elif time is None:
         raise InputError(f"the form {form} needs follow-up times.", "Give them, or use logistic.")
     elif form == "fine_gray":
-        fit = fit_fine_gray(x, time, event, weights=weights, names=terms.names)
+        fit = fit_fine_gray(x, time, event, ties=ties, weights=weights, names=terms.names)
     elif form == "cox" and strata is not None:
         fit = fit_stratified(x, time, event, strata, ties=ties, weights=weights, names=terms.names)
     elif form == "cox":
@@ -74,7 +74,7 @@ def model_of(terms: Terms, fit: Regression, until: float | None) -> RiskModel:
     if isinstance(fit, LogisticFit):
         baseline = LogisticBaseline(fit.centred_intercept, until)
     elif isinstance(fit, CoxFit):
-        baseline = CoxBaseline(*fit.baseline, until, subdistribution=isinstance(fit, FineGrayFit))
+        baseline = CoxBaseline.of(fit.likelihood, fit.coefficients)
     else:
         baseline = WeibullBaseline(fit.shape, fit.scale, Horizons(last=until or math.inf))
     return RiskModel(terms, fit.coefficients, fit.means, baseline)

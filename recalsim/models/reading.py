@@ -258,7 +258,8 @@ def _step_function(steps: Steps) -> CoxBaseline:
         raise InputError("the times must rise.", key=("times",))
     if (np.diff(hazard) < 0).any():
         raise InputError("a cumulative hazard cannot fall.", key=("cumulative_hazard",))
-    return CoxBaseline(times, hazard, steps.until or float(times[-1]), steps.interpolate)
+    until = steps.until or float(times[-1])
+    return CoxBaseline(times, hazard, until, steps.interpolate, grouped=steps.grouped)
 
 
 def _effect(term: Term) -> Any:

@@ -63,6 +63,8 @@ class Steps(Section):
     """The last horizon that it can give. By default, the last time."""
     interpolate: bool = False
     """Join the times by straight lines, from 0 at time 0, in place of steps."""
+    grouped: bool = False
+    """Each step is the hazard of a whole period, through which a competing cause also acts."""
 
 
 class Rescale(Section):

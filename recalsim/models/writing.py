@@ -123,8 +123,8 @@ def _baseline(baseline: Baseline, at: SavedAt, most: int | None) -> dict[str, An
                 for series in (baseline.times, baseline.cumulative_hazard)
             )
             steps = {"until": float(until), "times": times, "cumulative_hazard": hazard}
-            lines = {"interpolate": True} if baseline.interpolate else {}
-            return {"form": "cox", "baseline": steps | lines}
+            flags = {name: True for name in ("interpolate", "grouped") if getattr(baseline, name)}
+            return {"form": "cox", "baseline": steps | flags}
         case CoxBaseline():
             survival = {number_text(time): baseline.survival(time) for time in baseline.times}
             if len(survival) > 1:

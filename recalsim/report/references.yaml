@@ -18,6 +18,10 @@ Survival and competing risks:
   Efron’s ties:
     work: Efron B. The efficiency of Cox’s likelihood function for censored data. J Am Stat Assoc
       1977.
+  Grouped times:
+    work: Prentice RL, Gloeckler LA. Regression analysis of grouped survival data with application
+      to breast cancer data. Biometrics 1978.
+    cues: ['Gloeckler']
   Variance of a Cox model’s risks:
     work: Tsiatis AA. A large sample study of Cox’s regression model. Ann Stat 1981.
   Test of proportional hazards:

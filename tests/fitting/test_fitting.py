@@ -97,7 +97,7 @@ def test_cox_equals_lifelines_on_heavily_tied_times():
     frame["time"] = np.ceil(3 * rng.exponential(np.exp(-0.7 * frame.a)))
     frame["event"] = rng.random(400) < 0.7
     theirs = CoxPHFitter().fit(frame, "time", "event", fit_options={"r_precision": 1e-14})
-    ours = fit_cox(frame[["a", "b", "c"]], frame.time, frame.event)
+    ours = fit_cox(frame[["a", "b", "c"]], frame.time, frame.event, ties="efron")
     assert ours.coefficients == pytest.approx(theirs.params_.to_numpy(), abs=1e-5)
     assert ours.se == pytest.approx(theirs.standard_errors_.to_numpy(), abs=1e-6)
 

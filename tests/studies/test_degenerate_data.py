@@ -1,9 +1,11 @@
 """Ordinary data at which a formula meets an edge: ties, certainties, empty groups, odd scales."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from every_study import cohort, people, rows, run
 
+import recalsim
 from recalsim.evaluation.withholding import _hide_across
 from recalsim.metrics import calibration_slope, cumulative_incidence, observed_expected
 from recalsim.report.numbers import number
@@ -17,6 +19,25 @@ def test_a_true_model_keeps_its_slope_when_follow_up_is_in_whole_years():
         slope = calibration_slope(time.clip(max=3), time <= 3, -np.expm1(-hazard), horizon=1)
         covered.append(slope.lower < 1 < slope.upper)
     assert np.mean(covered) > 0.91  # Efron's method gives 0.88, whose limits mostly miss
+
+
+@pytest.mark.parametrize(("other", "form"), [(0, "cox"), (0.2, "cox"), (0.2, "fine_gray")])
+def test_a_model_fitted_to_whole_years_is_calibrated_in_them(other, form, tmp_path):
+    rng, n = np.random.default_rng(3), 40_000
+    x = rng.normal(size=n)
+    hazard = 0.25 * np.exp(0.8 * x)
+    time = np.ceil(rng.exponential(1 / (hazard + other)))
+    event = (time <= 4) * np.where(rng.random(n) * (hazard + other) < hazard, 1, 2)
+    frame = pd.DataFrame(
+        {"x": x, "z": rng.normal(size=n), "time": time.clip(max=4), "event": event}
+    )
+    result = run("development", target=cohort(frame), form=form, horizon=2, validation=[])
+    assert rows(result, "oe_ratio")["estimate"].item() == pytest.approx(1, abs=0.01)
+    if form == "cox":
+        true = hazard / (hazard + other) * -np.expm1(-2 * (hazard + other))
+        result.models["model"].save(tmp_path / "model.yaml")
+        risk = recalsim.RiskModel.load(tmp_path / "model.yaml").predict(frame, 2)
+        assert np.abs(risk - true).mean() < 0.005
 
 
 def test_a_risk_of_0_or_1_has_exact_limits():

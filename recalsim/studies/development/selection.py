@@ -18,7 +18,8 @@ from recalsim.evaluation import Evaluation, Scoring, evaluate
 from recalsim.evaluation.bootstrap import chosen_shares
 from recalsim.evaluation.evaluation import Row
 from recalsim.exhibits.measures import label, ranking_of
-from recalsim.fitting import Fit
+from recalsim.exhibits.models import TIES
+from recalsim.fitting import CoxFit, Fit
 from recalsim.fitting.rubin import pooled_fit
 from recalsim.fitting.selective import cuts, given_cut
 from recalsim.fitting.subsets import Trial, likelihood_ratio
@@ -47,9 +48,10 @@ def _model(work: Development) -> str:
 
 
 def fitting_method(work: Development) -> str:
-    scenario, selection, form = work.scenario, work.scenario.selection, work.plan.form
+    scenario, selection = work.scenario, work.scenario.selection
     fitted = f"The score is a {_model(work)}"
-    fitted += f", with {scenario.ties.title()}’s rule for ties" * (form == "cox")
+    if isinstance(fit := work.built.fit, CoxFit):
+        fitted += f", with {TIES[fit.likelihood.ties]}"
     fitted += f" and a baseline for each {words.column(scenario.strata)}" if scenario.strata else ""
     rule = f"likelihood-ratio tests at {selection.level:g}" if selection.level else "AIC"
     chosen = {

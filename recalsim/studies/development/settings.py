@@ -48,8 +48,8 @@ class Score(_Development):
     """The candidates, such as age, log(sbp), rcs(bmi, 4) or age * smoker."""
     form: Form | None = None
     """Left out, cox if there are follow-up times and otherwise logistic."""
-    ties: Ties = "efron"
-    """How a Cox model treats tied event times."""
+    ties: Ties = "auto"
+    """For tied event times. auto is efron, or grouped where very many share a time."""
     strata: str | None = None
     """A column, such as the site, with a baseline hazard for each level in a Cox model."""
     selection: Annotated[Selection, shorthand(_by_method, Selection | SelectionName)] = Field(
@@ -107,8 +107,8 @@ class Score(_Development):
             raise InputError(cause, "Leave it out of the terms.", key=("strata",))
         if self.strata and self.form not in (None, "cox"):
             raise InputError('this needs "form: cox".', "Make it a term.", key=("strata",))
-        if self.form == "fine_gray" and "ties" in self.model_fields_set and self.ties != "breslow":
-            raise InputError("Fine-Gray has Breslow's ties.", "Leave this out.", key=("ties",))
+        if self.form == "fine_gray" and self.ties == "efron":
+            raise InputError("Fine-Gray has no Efron's rule.", "Leave this out.", key=("ties",))
         if "sites" in self.validation and not self.sites:
             remedy = 'Name the column, as in "sites: hospital".'
             raise InputError("there are no sites to leave out.", remedy, key=("validation",))

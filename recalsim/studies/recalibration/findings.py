@@ -9,6 +9,7 @@ import pandas as pd
 from recalsim import words
 from recalsim.exhibits import measures
 from recalsim.exhibits.measures import p_text
+from recalsim.exhibits.models import TIES
 from recalsim.metrics.estimate import LEVEL, Estimate
 from recalsim.populations.hazards import TimedOutcome
 from recalsim.populations.parametric import Parametric
@@ -256,10 +257,10 @@ def methods(view: View) -> Iterator[str]:
     if plan.binary:
         yield "Fits are logistic regressions, with the intercept at the mean of every column."
     else:
-        rule = " or ".join(map(str.title, view.stated("ties").split(" or ")))
+        rule = " or ".join(dict.fromkeys(TIES[cell.scenario.ties] for cell in view.grid))
         yield (
-            f"Fits are Cox regressions on all follow-up, with {rule}’s rule "
-            f"for ties. Risk by the horizon is 1 − S^exp(Σ b (x − m)): S is the "
+            f"Fits are Cox regressions on all follow-up, with {rule}. "
+            "Risk by the horizon is 1 − S^exp(Σ b (x − m)): S is the "
             "baseline survival at the means m of every column, and b are the coefficients. "
             f"Observed risk is {'Aalen-Johansen' if competing else 'Kaplan-Meier'}, within strata "
             "of the predictions where loss may depend on risk. Slope and C use follow-up "

@@ -10,7 +10,6 @@ from recalsim.cohorts import Imputed
 from recalsim.evaluation import Evaluation, External, KFold, Labels, Scoring, evaluate
 from recalsim.fitting import Ties
 from recalsim.methods.method import Chosen, Fixed, Method, Training
-from recalsim.metrics.regression import uses_cox
 from recalsim.models import Model
 from recalsim.populations.population import Population
 from recalsim.simulation import Record
@@ -112,7 +111,7 @@ class Draw:
             if type(model) is Model:  # ORACLE, of which a worker has a copy
                 truths = {f"{key}_truth": value for key, value in batch.known.items()}
                 true = self.cohorts[batch.target].recorded.truth
-                if uses_cox(prediction.outcome) and not (true and true.proportional):
+                if prediction.outcome.kind == "censored" and not (true and true.proportional):
                     truths.pop("calibration_slope_truth", None)  # a Cox slope of 1 needs that
             elif "oe_ratio" in batch.known and prediction.truth and not kept:
                 risk = risk or prediction.truth().mean()

@@ -148,8 +148,8 @@ class Recalibration(Scored):
     """Of the fitted models. Left out, the recorded predictors of the synthetic cohorts."""
     per: dict[str, Positive] = Field(default_factory=dict)
     """The change in a term that its hazard ratio refers to, where no predictor says."""
-    ties: Ties = "efron"
-    """How Cox fits treat tied times."""
+    ties: Ties = "auto"
+    """For tied event times. auto is efron, or grouped where very many share a time."""
     transport: list[Transport] | None = Field(None, min_length=1, max_length=1000)
     """Left out, every model and cohort moves to every other cohort."""
     variants: list[NamedVariant] | None = Field(None, min_length=1, max_length=MAX_VARIANTS)
