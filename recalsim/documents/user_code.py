@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from functools import cached_property, partial
 from hashlib import sha256
 from numbers import Number
+from types import MemberDescriptorType as Slot
 from typing import Any
 from uuid import uuid4
 
@@ -112,17 +113,11 @@ class UserCode(Named):
 
     @cached_property
     def _settings(self) -> str:
-        """A digest of what an object or a partial was made with, which no version tells."""
+        """A digest of what it was made with, which no version tells."""
         import cloudpickle
 
-        given = self.given
-        own = {} if inspect.isroutine(given) else getattr(given, "__dict__", {})
-        derived = (
-            name for name, x in inspect.getmembers(type(given)) if type(x) is cached_property
-        )
-        held = [own[name] for name in sorted(own.keys() - {"version", *derived})]
-        held += [given.args, given.keywords] if isinstance(given, partial) else []
         try:
+            held = _held(self.given)
             return f" {sha256(cloudpickle.dumps(held)).hexdigest()[:12]}" if held else ""
         except Exception:  # it cannot be compared, so it is taken to be new
             return f" {uuid4().hex[:12]}"
@@ -130,6 +125,20 @@ class UserCode(Named):
     @classmethod
     def __get_pydantic_json_schema__(cls, *_: Any) -> dict[str, Any]:
         return {"not": {}}
+
+
+def _held(given: Any) -> list[Any]:
+    """An object's attributes, a partial's arguments, or a function's closure and defaults."""
+    if inspect.ismethod(given):
+        return _held(given.__self__) + _held(given.__func__)
+    if isinstance(given, partial):
+        return [*_held(given.func), given.args, given.keywords]
+    if inspect.isfunction(given):
+        held = [cell.cell_contents for cell in given.__closure__ or ()]
+        return [*held, *(given.__defaults__ or ()), *(given.__kwdefaults__ or {}).values()]
+    kinds = {name: type(member) for name, member in inspect.getmembers(type(given))}
+    names = {*getattr(given, "__dict__", ()), *(n for n in kinds if kinds[n] is Slot)} - {"version"}
+    return [getattr(given, n, None) for n in sorted(names) if kinds.get(n) is not cached_property]
 
 
 def name_or_code(

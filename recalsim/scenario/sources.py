@@ -1,10 +1,12 @@
 """The one way from a scenario's cohort, real or synthetic, to its people."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import is_dataclass
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import numpy as np
 from pydantic import (
+    BaseModel,
     Field,
     PrivateAttr,
     ValidationInfo,
@@ -98,11 +100,19 @@ class Drawn(_Rules):
         """The arguments as plain data. What is not data is the user's code, and has a `name`."""
 
         def plain(given: Any) -> Any:
+            if isinstance(given, Mapping):
+                return {key: plain(one) for key, one in given.items()}
+            if isinstance(given, list | tuple):
+                return list(map(plain, given))
+            if hasattr(given, "reset_index"):  # pandas, whose labels count too
+                return Data.of(given.reset_index(allow_duplicates=True)).digest
             if hasattr(given, "columns"):
                 return Data.of(given).digest
-            return given.tolist() if hasattr(given, "tolist") else name(given)
+            if is_dataclass(given) or isinstance(given, BaseModel):
+                return name(given)
+            return given.tolist() if hasattr(given, "tolist") else given
 
-        return to_jsonable_python(self.arguments, fallback=plain)
+        return to_jsonable_python(plain(self.arguments), fallback=name)
 
     @model_validator(mode="after")
     def _callable(self, info: ValidationInfo) -> Self:
@@ -147,8 +157,9 @@ def described(settings: CohortFile | Generated) -> list[Synthetic]:
     return [settings] if isinstance(settings, Synthetic) else []
 
 
-def stated_at(cohorts: Iterable[CohortFile | Generated], horizon: float | None) -> float | None:
+def stated_at(cohorts: Collection[CohortFile | Generated], horizon: float | None) -> float | None:
     """The time that fixes random numbers, so that several horizons share their people."""
+    horizon = None if any(isinstance(one, Drawn) for one in cohorts) else horizon
     return next((one.stated_at for each in cohorts for one in described(each)), None) or horizon
 
 

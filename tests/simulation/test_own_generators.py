@@ -1,5 +1,6 @@
 """A run depends on all that its user's code is given, and shows it as it was drawn."""
 
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -52,6 +53,56 @@ def test_checkpoints_follow_what_a_versioned_function_is_bound_to(tmp_path):
     assert observed(75, checkpoints=tmp_path) == observed(75)
 
 
+@dataclass(slots=True)
+class Slotted:
+    mean: float
+    version = 1
+
+    def __call__(self, rng, n):
+        return aged(rng, n, stats.norm(self.mean, 8))
+
+    def method(self, rng, n):
+        return self(rng, n)
+
+    method.version = 1
+
+
+def closed_over(mean):
+    def draw(rng, n):
+        return Slotted(mean)(rng, n)
+
+    draw.version = 1
+    return {"draw": draw}
+
+
+def by_label(rng, n, means):
+    return Slotted(means["here"])(rng, n)
+
+
+by_label.version = 1
+
+
+def labelled(mean):
+    means = pd.Series([45, 75], ["here", "there"] if mean == 45 else ["there", "here"])
+    return {"draw": by_label, "arguments": {"means": means}}
+
+
+@pytest.mark.parametrize(
+    "made",
+    [lambda m: {"draw": Slotted(m)}, lambda m: {"draw": Slotted(m).method}, closed_over, labelled],
+)
+def test_checkpoints_follow_slots_methods_closures_and_labels(made, tmp_path):
+    def observed(mean):
+        found = run(moved(made(mean) | {"n": 500}), checkpoints=tmp_path)
+        return found.estimates("observed").observed[0]
+
+    assert observed(75) > 3 * observed(45)
+    kept = set(tmp_path.rglob("*"))
+    observed(45)
+    assert kept
+    assert set(tmp_path.rglob("*")) == kept
+
+
 def test_a_generators_categories_are_given_back_beside_an_own_remedy():
     def unchanged(source):
         return source
@@ -61,8 +112,11 @@ def test_a_generators_categories_are_given_back_beside_an_own_remedy():
     assert list(frame) == ["time", "event", "age", "smokes"]
 
 
-def test_several_horizons_of_a_recalibration_share_their_people():
-    drawn = recalsim.replicate(moved(TOWN, horizon=[5, 10]), 1).cohorts
+@pytest.mark.parametrize("own", [False, True])
+def test_several_horizons_of_a_recalibration_share_their_people(own):
+    town = {"draw": aged, "n": 300, "arguments": {"ages": stats.norm(60, 8)}} if own else TOWN
+    scenario = moved(town, cohorts={"a": town, "b": town}, horizon=[5, 10])
+    drawn = recalsim.replicate(scenario, 1).cohorts
     pd.testing.assert_frame_equal(drawn["b-1"], drawn["b-2"])
 
 
