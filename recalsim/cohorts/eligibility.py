@@ -13,9 +13,11 @@ from recalsim.cohorts.cohort import EVENT, Cohort
 from recalsim.cohorts.limits import Limits
 from recalsim.cohorts.needs import Need
 from recalsim.cohorts.outcome_columns import UNKNOWN, read_event, read_time
+from recalsim.cohorts.repeats import are_households
 from recalsim.cohorts.sampling import Design, RiskSets, Sampling
 from recalsim.cohorts.settings import CohortFile, Eligibility
 from recalsim.errors import InputError, under
+from recalsim.expressions import Expression
 
 _NEARLY_ALL = 0.95
 
@@ -28,6 +30,17 @@ def kept_by(rule: Eligibility, limits: Limits) -> Floats:
     if isinstance(truth, Factor) or not np.isin(truth[~np.isnan(truth)], (0, 1)).all():
         raise InputError(f"{expression} is not true or false.", "Write a rule like age >= 35.")
     return truth if rule.keep else 1 - truth
+
+
+def _parts(rule: Eligibility) -> list[Eligibility]:
+    """Rules that together keep the same people. Only some of them may need an assay."""
+    if (expression := rule.keep or rule.exclude) is None:
+        return [rule]
+    keep = rule.keep is not None
+    if expression.root.op == "not":
+        expression, keep = Expression(expression.root.args[0]), not keep
+    parts = expression.joined_by("and" if keep else "or")
+    return [Eligibility(keep=part) if keep else Eligibility(exclude=part) for part in parts]
 
 
 def _read(name: str, limits: Limits) -> Column:
@@ -44,7 +57,6 @@ class Frame:
         self, limits: Limits, settings: CohortFile, design: Assayed, needed: Sequence[str]
     ) -> None:
         self.design, self.limits = design, Limits(source := copy(limits.source), limits.how)
-        self.person = source.cells(settings.id).identities() if settings.id else source.rows
         follow_up = settings.time if design.nested else None
         time = read_time(source, follow_up, checked=False) if follow_up else None
         columns = {name: _read(name, self.limits) for name in design.markers}
@@ -53,6 +65,9 @@ class Frame:
                 columns[name] = _read(name, self.limits)
         self.source, self.needed = copy(source), [name for name in needed if name in columns]
         self.cohort = Cohort(columns, time, read_event(source, settings.event, checked=False))
+        self.person = source.cells(settings.id).identities() if settings.id else source.rows
+        if settings.repeats == "keep" and are_households(self.person, self.cohort.event):
+            self.person = source.rows
         unplaced = [np.zeros(len(source.rows), dtype=bool) if time is None else np.isnan(time)]
         unplaced += [is_missing(_read(n, self.limits)) for n in design.strata if not design.counted]
         known = np.flatnonzero(~np.any(unplaced, axis=0))
@@ -63,7 +78,8 @@ class Frame:
         self.later = self.by_assay = False
         for index, rule in enumerate(settings.eligibility):
             with under("eligibility", index):
-                self._meet(rule)
+                for part in _parts(rule):
+                    self._meet(part)
 
     def _merit(self, rules: Sequence[Eligibility]) -> Floats:
         """Of a person's rows, the one that the rules keep stands for them, or else the nearest."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -22,7 +23,7 @@ from recalsim.cohorts.needs import Need, for_users, models_of
 from recalsim.cohorts.outcome_columns import UNKNOWN, read_event, read_time
 from recalsim.cohorts.prepared import Predictors, PreparedCohort, Step
 from recalsim.cohorts.reference_table import ReferenceTable
-from recalsim.cohorts.repeats import people_of
+from recalsim.cohorts.repeats import check_later_rows, people_of
 from recalsim.cohorts.sample_checks import Unsampled
 from recalsim.cohorts.settings import CohortFile, Eligibility, PredictorFile
 from recalsim.cohorts.weights import describe_weights, read_weights
@@ -92,13 +93,15 @@ class Preparation:
         self.steps = [Step("In the file", 0, len(self.source.rows))]
 
     def run(self) -> PreparedCohort:
-        frame = self._frame()
+        frame, whole = self._frame(), copy(self.source)
         for index, rule in enumerate(self.settings.eligibility):
             with under("eligibility", index):
                 self._apply(rule)
         if self.settings.eligibility:
             everyone, left = self.steps[0].remaining, self.steps[-1].remaining
             self.source.note(f"Of {everyone:,} people in the file, {left:,} were eligible.")
+            if self.settings.id and self.settings.time:
+                check_later_rows(whole, self.source, self.settings)
         sample = eligible = self._with_outcome()
         chosen = None
         if frame:

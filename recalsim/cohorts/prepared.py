@@ -140,14 +140,17 @@ class PreparedCohort:
         names = (one.name for one in self.assumed if one.assumption.prevalence is None)
         return {name: self.cohort.columns[name][:1] for name in names}
 
+    def at_random(self, inputs: Collection[str]) -> list[str]:
+        drawn = (one.name for one in self.assumed if one.assumption.prevalence is not None)
+        return [name for name in drawn if name in inputs]
+
     def require_recorded(self, inputs: Collection[str]) -> None:
-        """Before their coefficients are estimated again."""
-        for one in self.assumed:
-            if one.assumption.prevalence is not None and one.name in inputs:
-                raise InputError(
-                    f'"{one.name}" is assigned at random here, so a refit would erase its effect.',
-                    "Use a remedy that keeps the coefficients, such as BASELINE or SLOPE.",
-                )
+        """Before their effects are learnt from these people."""
+        for name in self.at_random(inputs):
+            raise InputError(
+                f'"{name}" is assigned at random here, so learning its effect would erase it.',
+                "Leave it out, or keep a model's own effect, as BASELINE and SLOPE do.",
+            )
 
     def sensitivity(self, horizon: float | None = None) -> list[Alternative]:
         """The cohort under each other assumption, one predictor at a time."""

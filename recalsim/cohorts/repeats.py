@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from recalsim.arrays import Factor, Flags, Floats, Ints, Rows, is_missing, values_of
+from recalsim.arrays import Factor, Flags, Floats, Ints, Rows, ints, is_missing, values_of
 from recalsim.cohorts.cohort import EVENT, Cohort
 from recalsim.cohorts.columns import Source
+from recalsim.cohorts.outcome_columns import UNKNOWN, read_event, read_time
 from recalsim.cohorts.settings import CohortFile
 from recalsim.columns.frames import SEX_COLUMNS, level_key
 from recalsim.doubts import SAMPLE, thinned
@@ -12,6 +13,7 @@ from recalsim.io.cells import Cells
 from recalsim.io.table import identifiers
 
 _FIRST = 'Add "repeats: first" for the first row of each, or choose rows under "eligibility".'
+_BY_CHANCE = 1e-4
 _FEWEST_PEOPLE = 10  # for errors that rest on the differences between them
 
 
@@ -63,6 +65,42 @@ def people_of(source: Source, cohort: Cohort, settings: CohortFile) -> Ints | No
             f"Counts are of rows, and a person weighs as much as they have rows. {_FIRST}"
         )
     return person
+
+
+def are_households(person: Ints, event: Ints) -> bool:
+    """A person is a case in all their rows, and a household is seldom one in all of its own."""
+    known = event != UNKNOWN
+    whose, cases = np.unique(person[known], return_inverse=True)[1], event[known] == EVENT
+    several = (np.bincount(whose) > 1) & (np.bincount(whose, cases) > 0)
+    return bool(_vary(whose, ints(cases)).sum() > several.sum() / 10)
+
+
+def check_later_rows(whole: Source, left: Source, settings: CohortFile) -> None:
+    """Rules may pass over a first row. Only survivors have a later one, if it is a later visit."""
+    from scipy.special import bdtr
+
+    assert settings.id
+    assert settings.time
+    person = whole.cells(settings.id).identities()
+    _, first, whose = np.unique(person, return_index=True, return_inverse=True)
+    taken = np.full(len(first), -1)
+    taken[whose[left.rows[::-1]]] = left.rows[::-1]
+    if not ((taken >= 0) & (taken != first)).any():
+        return
+    time = read_time(whole, settings.time, checked=False)
+    event = read_event(whole, settings.event, checked=False)
+    cases = np.flatnonzero((taken != first) & (event[first] == EVENT))
+    cases = cases[time[first[cases]].argsort(kind="stable")]
+    later = np.flatnonzero(taken[cases] >= 0)
+    if len(later) < 3 or np.mean(time[taken[cases[later]]] == time[first[cases[later]]]) < 0.9:
+        return
+    if bdtr(2, later[2], len(later) / len(cases)) < _BY_CHANCE:
+        left.suspect(
+            settings.id,
+            "the rules choose later rows, which the earliest cases lack, yet follow-up is the "
+            "same as in the first. So it counts time that the person was sure to survive.",
+            'Count follow-up from each row\'s own visit, or add a rule such as "visit == 1".',
+        )
 
 
 def _vary(whose: Ints, values: Floats | Ints) -> Flags:

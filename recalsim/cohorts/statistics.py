@@ -21,7 +21,7 @@ from recalsim.cohorts.sample_checks import WEIGHT
 from recalsim.cohorts.stand_ins import StandIns, from_means
 from recalsim.cohorts.statistics_checks import check_risks, check_sd
 from recalsim.cohorts.statistics_settings import StatisticsFile, Survey
-from recalsim.columns.frames import SEX_COLUMNS
+from recalsim.columns.frames import SEX_COLUMNS, level_key
 from recalsim.columns.levels import as_factor, as_numbers, matching
 from recalsim.errors import InputError, Key, quoted, under
 from recalsim.models import Model
@@ -341,6 +341,15 @@ class _Reader:
                 f'the survey has a column "{name}", but nobody is weighted. '
                 f'To use it, add "weights: {name}".'
             )
+        held = {level_key(str(name)): name for name in found.frame.columns}
+        for name in (n for n in self.settings.assume if n in self.needs and n not in measured):
+            own = held.get(level_key(survey.in_file(name)))
+            if own and found.frame[own].nunique() > 1:
+                self.source.suspect(
+                    name,
+                    f'"{name}" is assumed to be the same in everyone, but varies in the survey.',
+                    "Give the table that column, in place of the assumption.",
+                )
         for name, about in self.model.described_inputs.items():
             if name in columns:
                 about.outside(columns[name], name)  # refuses another unit

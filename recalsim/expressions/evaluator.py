@@ -116,6 +116,13 @@ class Expression:
         names = (str(arg.value) for test in worded for arg in test.args if arg.op == "name")
         return tuple(dict.fromkeys(names))
 
+    def joined_by(self, op: str) -> list["Expression"]:
+        """The conditions that "and", or "or", joins."""
+        # Both halves of a chain, as in 35 <= age < 75, have the text of the whole.
+        if self.root.op != op or self.root.args[1].text == self.text:
+            return [self]
+        return [part for arg in self.root.args for part in Expression(arg).joined_by(op)]
+
     def evaluate(self, columns: Columns) -> Column:
         """One value a row; true is 1 and false is 0. A bare name gives the column, not a copy.
 

@@ -19,7 +19,7 @@ from recalsim.expressions import Expression
 from recalsim.methods.method import USER_ARGUMENTS, Method
 from recalsim.methods.summaries import Match
 from recalsim.methods.updating import UPDATES, Update, updating
-from recalsim.models import ModelSource
+from recalsim.models import Model, ModelSource
 
 SelectionName = Literal["none", "all_subsets", "stepwise", "lasso", "ridge", "uniform"]
 LearnerName = Literal["logistic", "ridge", "uniform", "gam", "boosting", "forest"]
@@ -131,6 +131,12 @@ class UpdateSettings(RemedyOptions):
         """The expressions that divide the local people."""
         with under("rates"):
             return self.by or [Expression.parse(text) for text in self.rates or ()]
+
+    def learnt(self, like: Model) -> list[str]:
+        """The columns whose effects it takes from the local people."""
+        assert self.remedy is not None
+        own = [name for one in (*self.conditions, *(self.add or ())) for name in one.names]
+        return own + list(like.uses) * updating(self.remedy).needs_parts
 
     @property
     def words(self) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 from recalsim.arrays import Column, Columns, Factor, Flags
 from recalsim.columns.levels import number_text
 from recalsim.expressions import Expression
-from recalsim.expressions.parser import Node, level_text
+from recalsim.expressions.parser import level_text
 from recalsim.models.competing import Competing
 from recalsim.models.composite import Rescaled, Stratified, Sum
 from recalsim.models.description import Input, describe_column
@@ -53,7 +53,7 @@ def _served(model: Model, name: str, values: Factor) -> Flags:
     if not isinstance(model, Stratified):
         return reduce(and_, each, np.ones(len(values), dtype=bool))
     for served, condition in zip(each, model.conditions, strict=True):
-        for test in (t for t in _conjuncts(condition.root) if list(t.names) == [name]):
+        for test in (t for t in condition.joined_by("and") if list(t.names) == [name]):
             served &= test.holds({name: values})
     return reduce(or_, each)
 
@@ -66,7 +66,7 @@ def _fixed(model: Model, values: Columns) -> Model:
         case Stratified():
             strata = {}
             for condition, part in zip(model.conditions, model.models, strict=True):
-                tests = _conjuncts(condition.root)
+                tests = condition.joined_by("and")
                 left = [test for test in tests if not values.keys() >= set(test.names)]
                 if all(test.numbers(values)[0] for test in tests if test not in left):
                     text = " and ".join(f"({t})" if left[1:] else t.text for t in left)
@@ -87,13 +87,6 @@ def _defined(model: RiskModel, values: Columns) -> RiskModel:
     levels = {name: own for name, own in model.terms.levels.items() if name not in values}
     terms = replace(model.terms, levels=levels, define=(*define, *model.terms.define))
     return replace(model, terms=terms, description=Model().description)
-
-
-def _conjuncts(node: Node) -> list[Expression]:
-    # Both halves of a chain, as in 35 <= age < 75, have the text of the whole.
-    if node.op != "and" or node.args[1].text == node.text:
-        return [Expression(node)]
-    return [test for arg in node.args for test in _conjuncts(arg)]
 
 
 def _text(value: Column) -> str:

@@ -1,6 +1,7 @@
 """Ordinary cohorts on which a part of a study cannot be done as usual."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from every_study import cohort, people, rows, run
 
@@ -116,3 +117,39 @@ def test_a_marker_of_the_competing_event_alone_is_not_one_that_a_scan_should_fin
     scenario = {"study": "marker", "horizon": 5, "cohort": drawn, "scan": ["m*"], "panel_size": 0}
     result = recalsim.run(scenario | {"replicates": 5}, workers=1, report=False)
     assert rows(result, "power")["estimate"].item() == 1
+
+
+def visits(since_entry=True):
+    """A row for each visit that a person lived to attend, with `z` blank at some."""
+    frame = people(n=3000).assign(pid=range(3000))
+    rows = pd.concat(frame[frame.time > 3 * k].assign(visit=k) for k in range(3))
+    rows["time"] -= 3 * rows.visit * (not since_entry)
+    rows["z"] = rows.z.mask(np.random.default_rng(0).random(len(rows)) < 0.4)
+    return rows.sort_values(["pid", "visit"])
+
+
+def test_a_rule_may_not_choose_a_later_visit_whose_follow_up_is_from_entry():
+    def analysed(frame, *rules):
+        target = cohort(frame, id="pid", repeats="first", eligibility=[*rules, {"recorded": "z"}])
+        return rows(run("validation", target=target, measures=["oe"]), "n")["estimate"].iloc[0]
+
+    with pytest.raises(recalsim.InputError, match="sure to survive"):
+        analysed(visits())
+    assert analysed(visits(), "visit == 0") < analysed(visits(since_entry=False))
+    at_entry = pd.concat([people(n=3000).assign(pid=range(3000), z=z) for z in (np.nan, 1)])
+    assert analysed(at_entry.assign(z=at_entry.z * at_entry.x**2)) == 3000
+
+
+@pytest.mark.parametrize(
+    ("study", "keys"),
+    [
+        ("development", {"terms": ["x", "smoker"]}),
+        ("marker", {"terms": ["x", "smoker"]}),
+        ("validation", {"models": {"own": {"fit": ["x", "smoker"]}}}),
+        ("recalibration", {"variants": [{"BASELINE": {"by": ["smoker"]}}]}),
+    ],
+)
+def test_no_effect_is_learnt_from_a_column_that_is_drawn_at_random(study, keys):
+    a, b = (cohort(people(seed=k), assume={"smoker": {"prevalence": 0.3}}) for k in (4, 5))
+    with pytest.raises(recalsim.InputError, match='"smoker" is assigned at random'):
+        run(study, source=a, target=b, **keys)

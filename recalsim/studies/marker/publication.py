@@ -27,7 +27,7 @@ from recalsim.report.numbers import listing, number
 from recalsim.studies.marker import wording
 from recalsim.studies.marker.analysis import marker_sd
 from recalsim.studies.marker.ratios import pooled, ratio_row, ratio_text
-from recalsim.studies.marker.real import SCORE, Analysed
+from recalsim.studies.marker.real import SCORE, Analysed, score_horizon
 
 MODEL_RISK = "model_risk"
 
@@ -101,7 +101,7 @@ def extended_model(cell: Analysed) -> Model:
     data, scenario = cell.data, cell.data.cell.scenario
     model = fit_to_all(data.scoring.terms.methods[EXTENDED], data.people, scenario.horizon)
     outcome = cell.found.predictions[BASELINE].outcome
-    about = {"title": scenario.title, "population": f"{outcome.n:,} people"}
+    about: dict[str, object] = {"title": scenario.title, "population": f"{outcome.n:,} people"}
     terms, columns = data.scoring.terms.terms, data.people.completed[0].columns
     if scenario.model:
         link = scenario.model.model.link
@@ -112,4 +112,7 @@ def extended_model(cell: Analysed) -> Model:
         }
         model, terms = assemble(model, parts), replace(terms, define=helper)
         columns = {**columns, MODEL_RISK: risk_from(link, as_numbers(columns[SCORE], SCORE))}
+        source = scenario.model.model.description.title or "the existing model"
+        by = words.by(score_horizon(scenario))
+        about["notes"] = (f"At every horizon, {MODEL_RISK} is the risk{by} from {source}.",)
     return described(model, terms, columns, scenario.cohort, **about)

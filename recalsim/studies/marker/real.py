@@ -100,6 +100,8 @@ def with_baseline(
     scenario: DataScenario, prepared: PreparedCohort
 ) -> tuple[Imputed, list[Expression], Sequence[str]]:
     """The people, with any model's score and their design; the baseline terms; the notes."""
+    with under("terms"):
+        prepared.require_recorded(expression_needs([*scenario.terms, *scenario.markers]))
     people, notes = prepared.by_time, prepared.notes
     cohorts, baseline = list(people.completed), scenario.terms
     if scenario.model:

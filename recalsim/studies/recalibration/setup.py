@@ -16,6 +16,7 @@ from recalsim.cohorts import (
     model_needs,
 )
 from recalsim.documents.settings import fingerprint
+from recalsim.doubts import doubt
 from recalsim.errors import InputError, Key, quoted, suggest, under
 from recalsim.evaluation import ALL, KFold, Labels
 from recalsim.evaluation.resampling import possible_folds
@@ -323,7 +324,10 @@ def new_plan(scenario: Recalibration, loaded: dict[str, Population] | None = Non
         if isinstance(source, CohortFile):
             sources = scenario.models.keys() & {a for a, b in scenario.moves if b == name}
             given = {origin: scenario.models[origin].model for origin in sorted(sources)}
-            cohorts[name] = load_people(source, key, needs, horizon, scenario.seed, models=given)
+            people = load_people(source, key, needs, horizon, scenario.seed, models=given)
+            for column in people.at_random(expression_needs(terms)):
+                doubt(f'"{column}" is drawn at random in {name}, whose own fit misses its effect.')
+            cohorts[name] = people
         else:
             same = fingerprint([source.content(), repr(needs), horizon, list(map(str, terms))])
             if same not in loaded:

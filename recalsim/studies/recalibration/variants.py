@@ -101,8 +101,8 @@ class MethodMaker:
                 raise InputError(cause, suggest(name, others), key=(key,))
         competing = self.cohorts[route.source].kind == "competing" if route.fitted else None
         update, target = variant.of(route.method), self.cohorts[route.target]
-        if update.how.needs_parts and isinstance(target, PreparedCohort):
-            target.require_recorded(route.like.uses)
+        if isinstance(target, PreparedCohort):
+            target.require_recorded(variant.learnt(route.like))
         return update.check(route.like, self.kind, competing=competing)
 
     def _swap(self, variant: Variant, *, widest: bool) -> Swap:

@@ -170,11 +170,11 @@ class Analysis:
         people = self.derivation.by_time
         with under("fit" if isinstance(entry, Derived) else "remedy"):
             if isinstance(entry, Derived):
+                self.derivation.require_recorded([*expression_needs(entry.fit), entry.by or ""])
                 method: Method = Refit.of(entry.fit, entry.by, people.completed[0])
             else:
                 method = entry.of(Fixed(above[entry.update]))
-                if updating(entry.remedy).needs_parts:
-                    self.derivation.require_recorded(above[entry.update].uses)
+                self.derivation.require_recorded(entry.learnt(above[entry.update]))
             how = {"seed": self.scenario.seed, "censoring": self.scenario.censoring}
             model = fit_to_all(method, people, self.scenario.horizon, **how)
         if isinstance(entry, Derived):

@@ -172,3 +172,23 @@ def test_ineligible_controls_with_a_code_of_their_own_are_refused():
     sample = sample.assign(event=sample.event.mask((sample.event == 0) & (sample.age < 64), 9))
     with pytest.raises(recalsim.InputError, match="the ineligible lack an outcome"):
         run(sample, "age >= 64", timed=False, sampling=counts)
+
+
+@pytest.mark.parametrize(
+    "rule",
+    ["age > 60 and crp < 1", {"exclude": "age <= 60 or crp >= 1"}, "not (age <= 60 or crp >= 1)"],
+)
+def test_conditions_in_one_rule_are_as_so_many_rules(rule):
+    frame = WHOLE.assign(crp=WHOLE.crp.where((WHOLE["sub"] | WHOLE.event) & (WHOLE.age > 60)))
+    design = {"sampling": {"subcohort": "sub"}}
+    apart = run(frame, None, file={"eligibility": ["age > 60", "crp < 1"]}, **design)
+    pd.testing.assert_series_equal(run(frame, rule, **design), apart)
+
+
+@pytest.mark.parametrize("rule", [None, "age > 60"])
+def test_a_households_id_changes_no_weight(rule):
+    sample = WHOLE[WHOLE["sub"] | (WHOLE.event == 1)]
+    design = {"sampling": {"subcohort": "sub", "cohort_size": len(WHOLE)}}
+    homes = sample.assign(home=sample.index // 4)
+    together = run(homes, rule, file={"id": "home", "repeats": "keep"}, **design)
+    assert together.estimate == pytest.approx(run(sample, rule, **design).estimate)

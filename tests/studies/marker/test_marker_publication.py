@@ -93,6 +93,7 @@ def test_the_extension_of_an_existing_model_is_saved_in_terms_of_its_risk(kind, 
     first.save(tmp_path / "first.yaml")
     study = scenario("marker", kind, terms=[], model={"file": str(tmp_path / "first.yaml")})
     (result := recalsim.run(study | scored, report=False)).save(tmp_path / "out")
+    assert ("risk by" in result.models["model"].description.notes[0]) == bool(horizon)
     given = data.assign(model_risk=first.predict(data, **horizon))
     risk = recalsim.Model.load(tmp_path / "out/model.yaml").predict(given, **horizon)
     brier = recalsim.metrics.brier_score(

@@ -99,6 +99,14 @@ def test_what_is_assumed_of_a_survey_is_kept_in_the_model():
     assert all("hdl_mmol" not in model.inputs for model in result.models.values())
 
 
+def test_what_a_table_assumes_may_not_vary_in_its_survey():
+    table = pd.DataFrame({"age": ["50-54", "55-59", "60-64"], "risk": [0.03, 0.04, 0.06]})
+    keys = {"risk": "risk", "assume": {"sex": "male"}}
+    with pytest.raises(recalsim.InputError, match="varies in the survey"):
+        run(table, survey={"file": people(40)}, **keys)
+    assert run(table, survey={"file": people(40).query("sex == 'male'")}, **keys).models
+
+
 def test_a_surveys_unused_weights_are_doubted():
     survey = people(40).assign(sampling_weight=2.0)
     assert any("nobody is weighted" in doubt for doubt in surveyed(survey).doubts)
