@@ -106,10 +106,12 @@ def _codes(
     distinct, counts = np.unique(np.append(sample, ends), return_counts=True)
     if len(distinct) < 3 or not len(sample):
         return
-    coded, measured = is_code(distinct), len(distinct) > _MEASURED
+    measured = len(distinct) > _MEASURED
     for order in (slice(None), slice(None, None, -1)):
         inward, tally = distinct[order], counts[order]
-        for last in range(min(coded[order].cumprod().sum(), len(distinct) - 2)):
+        for last in range(len(distinct) - 2):
+            if not is_code(inward[last]):
+                break
             code, rest, shares = inward[last], inward[last + 1 :], tally[last + 1 :].cumsum()
             middle = rest[shares.searchsorted(shares[-1] / 2)]
             gap, reach = abs(code - rest[0]), abs(middle - rest[0])
@@ -127,11 +129,12 @@ def _codes(
                 yield code, False
     # Any value may be a code, if many have it and it is far from all others.
     for end, inner in ((0, 1), (-1, -2)) if measured else ():
-        far = abs(distinct[end] - distinct[inner]) > abs(np.median(sample) - distinct[inner])
-        if far and not coded[end] and counts[end] > max(2 * _PILE, len(sample) / 100):
+        many = counts[end] > max(2 * _PILE, len(sample) / 100) and not is_code(distinct[end])
+        if many and abs(distinct[end] - distinct[inner]) > abs(np.median(sample) - distinct[inner]):
             yield distinct[end], False
     # A long tail may reach past the code.
-    for at in np.flatnonzero(is_code(distinct, surely=True) & measured):
+    piles = np.flatnonzero((counts > _PILE) & measured)
+    for at in piles[is_code(distinct[piles], surely=True)]:
         near = np.r_[counts[max(at - 5, 0) : at], counts[at + 1 : at + 6]]
         if counts[at] >= 4 * near.max() + 3:
             yield distinct[at], False

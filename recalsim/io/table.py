@@ -137,6 +137,10 @@ class Table:
         check_size(self.file, len(self), len(self.columns))
 
     def __len__(self) -> int:
+        return self._length
+
+    @cached_property
+    def _length(self) -> int:
         return max(map(len, self.columns.values()), default=0)
 
     def refuse(self, cause: str, remedy: str = "", row: int | None = None) -> InputError:
