@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from recalsim import arrays
 from recalsim.arrays import Flags, Floats, Ints
 from recalsim.errors import EstimationError
 from recalsim.fitting.cox import CoxFit
@@ -140,7 +141,8 @@ def among(likelihood: Linear, rows: Flags) -> Linear:
     if isinstance(likelihood, CoxLikelihood):
         return likelihood.among(rows)
     columns = likelihood.columns.compress(rows, axis=1)
-    weights = None if likelihood.weights is None else likelihood.weights[rows]
+    weights = arrays.among(likelihood.weights, rows)
     if isinstance(likelihood, WeibullLikelihood):
-        return replace(likelihood, columns=columns, died=likelihood.died[rows], weights=weights)
+        died, since = likelihood.died[rows], arrays.among(likelihood.since, rows)
+        return replace(likelihood, columns=columns, died=died, weights=weights, since=since)
     return LogisticLikelihood(columns, likelihood.outcome[rows], weights, None)

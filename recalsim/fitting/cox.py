@@ -106,8 +106,7 @@ def baseline_hazard(
 def period_likelihood(
     lp: Floats, entry: Floats, time: Floats, event: Ints, ties: Ties, weights: Floats | None
 ) -> CoxLikelihood:
-    """Of `lp`, where each person is at risk only after `entry`."""
-    ties = CoxLikelihood(lp[None], time, event, ties, None, weights).ties
+    """Of `lp`, where each person is at risk only after `entry`. `ties` is not auto."""
     weights = np.ones(len(lp)) if weights is None else weights
     both, order = np.append(time, entry), np.append(time, entry).argsort(kind="stable")
     likelihood = cox_likelihood(

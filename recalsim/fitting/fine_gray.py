@@ -15,14 +15,9 @@ from numpy.typing import ArrayLike
 from recalsim.arrays import Flags, Floats, floats
 from recalsim.fitting.cox import CoxFit, require_events
 from recalsim.fitting.design import centre, unit_weights
-from recalsim.fitting.grouped import GroupedLikelihood, Sweep, before
+from recalsim.fitting.grouped import GroupedLikelihood, Sweep, before, onward
 from recalsim.fitting.newton import maximise
 from recalsim.fitting.partial import Ties, risk_set_sums
-
-
-def _onward(values: Floats) -> Floats:
-    """Along the last axis: the sum from each place on, and then 0."""
-    return before(values[..., ::-1])[..., ::-1]
 
 
 class FineGrayLikelihood(GroupedLikelihood):
@@ -32,7 +27,7 @@ class FineGrayLikelihood(GroupedLikelihood):
         super().__init__(columns, time, event, *how)
         self.ties = "grouped" if self.ties == "grouped" else "breslow"
         _, self.firsts, self.when = np.unique(self.time, return_index=True, return_inverse=True)
-        self.at_risk = _onward(self.each)[self.firsts]
+        self.at_risk = onward(self.each)[self.firsts]
         self.loss = np.bincount(self.when, self.each * (self.event == 0)) / self.at_risk
         followed = np.append(1.0, np.cumprod(1 - self.loss))[self.when]  # just before each time
         self.stays, self.followed = (self.event == 2) / followed, followed[self.starts[:-1]]
@@ -47,15 +42,15 @@ class FineGrayLikelihood(GroupedLikelihood):
         return tuple(now + self.followed * past for now, past in zip(present, gone, strict=True))
 
     def _while_at_risk(self, values: Floats) -> Floats:
-        later = _onward(values * self.followed)[..., self.passed]
+        later = onward(values * self.followed)[..., self.passed]
         return floats(super()._while_at_risk(values) + self.stays * later)
 
     def _scores(self, swept: Sweep, by_time: Floats) -> Floats:
         """A loss at some time lowers the later weights of those with the other event before it."""
         gone, ahead = swept.relative * self.stays, self.starts[:-1].searchsorted(self.firsts)
         hazard = self.followed * by_time * swept.jumps
-        pull = before(self.columns * gone)[:, self.firsts] * _onward(hazard)[ahead]
-        pull -= before(gone)[self.firsts] * _onward(swept.means * hazard)[:, ahead]
+        pull = before(self.columns * gone)[:, self.firsts] * onward(hazard)[ahead]
+        pull -= before(gone)[self.firsts] * onward(swept.means * hazard)[:, ahead]
         pull /= self.at_risk
         lost = (self.event == 0) * pull[:, self.when]
         lost -= (pull * self.loss).cumsum(axis=1)[:, self.when]

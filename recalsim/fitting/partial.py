@@ -15,13 +15,13 @@ from recalsim.fitting.exponentials import exponentials
 Ties = Literal["auto", "efron", "breslow", "grouped"]
 _RULES = get_args(Ties)
 _TIED = 0.05  # of those at risk, at which Efron's coefficients are about a hundredth too small
-_ENOUGH = 50  # events: with fewer, that bias is less than the noise
+ENOUGH = 50  # events: with fewer, that bias is less than the noise
 _NO_OFFSET = np.empty(0)
 
 
 def coarse(time: Floats, event: ArrayLike, weights: Floats | None) -> bool:
     """Whether, on average, an event of either cause shares its time with many of those at risk."""
-    if len(rows := np.flatnonzero(event)) < _ENOUGH:
+    if len(rows := np.flatnonzero(event)) < ENOUGH:
         return False
     firsts = np.flatnonzero(np.diff(time[rows], prepend=-np.inf))
     sizes, starts = np.diff(firsts, append=len(rows)), time.searchsorted(time[rows[firsts]])

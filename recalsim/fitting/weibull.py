@@ -8,10 +8,14 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from recalsim.arrays import Floats, Ints, floats
+from recalsim.arrays import Flags, Floats, Ints, among, floats
 from recalsim.errors import EstimationError, InputError
 from recalsim.fitting.design import centre, combine, moments, unit_weights
+from recalsim.fitting.grouped import in_period, midpoints
 from recalsim.fitting.newton import Fit, maximise
+from recalsim.fitting.partial import ENOUGH, Ties
+
+_WIDE = 0.03  # of an event's time: a period that is longer, on average, distorts the shape
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,31 +29,63 @@ class WeibullLikelihood:
     died: Floats
     log_time_mean: float
     weights: Floats | None = None
+    since: Floats | None = None
+    """If times are grouped: the log of each last period's start over its end; 0 if censored."""
 
-    def _terms(self, parameters: Floats) -> tuple[Floats, Floats, Floats]:
-        log_hazard = combine(self.columns, parameters, 0.0)
-        hazard = np.exp(np.minimum(log_hazard, 600))
-        if self.weights is None:
-            return log_hazard, hazard, self.died
-        return log_hazard, hazard * self.weights, self.died * self.weights
+    def _terms(self, parameters: Floats) -> tuple[Floats, ...]:
+        """Each row's log likelihood; its score on the log hazard, and on the shape beyond that;
+        and the information on the first, on both, and on the second."""
+        log_hazard, shape = combine(self.columns, parameters, 0.0), parameters[-1]
+        hazard, died = np.exp(np.minimum(log_hazard, 600)), self.died
+        if (since := self.since) is None:
+            own = log_hazard - self.columns[-1] + math.log(shape) - self.log_time_mean
+            slope = died / shape
+            terms = died * own - hazard, died - hazard, slope, hazard, 0 * died, slope / shape
+        else:
+            ends, earlier = since < 0, np.exp(shape * since)
+            within = np.where(ends, 1 - earlier, 1.0)
+            own, score, bend = (ends * part for part in in_period(hazard * within, died > 0))
+            hazard, slope = hazard * earlier, -since * earlier / within
+            terms = (
+                own - hazard,
+                score - hazard,
+                score * slope - hazard * since,
+                bend + hazard,
+                bend * slope + hazard * since,
+                bend * slope**2 + hazard * since**2 - score * slope * since / within,
+            )
+        return terms if self.weights is None else tuple(self.weights * term for term in terms)
 
     def residuals(self, parameters: Floats) -> Floats:
         """Each followed person's part of the score: parameters by people."""
-        _, hazard, died = self._terms(parameters)
-        residuals = self.columns * (died - hazard)
-        residuals[-1] += died / parameters[-1]
+        _, surplus, on_shape, *_ = self._terms(parameters)
+        residuals = self.columns * surplus
+        residuals[-1] += on_shape
         return residuals
 
     def __call__(self, parameters: Floats, order: int = 2) -> tuple[float, Floats, Floats]:
-        log_hazard, hazard, died = self._terms(parameters)
-        shape, events = float(parameters[-1]), float(died.sum())
-        score, information = moments(self.columns, died - hazard, hazard, order)
-        if shape <= 0:
-            return -math.inf, score, information
-        score[-1] += events / shape
-        information[-1, -1] += events / shape**2
-        loglik = (died * (log_hazard - self.columns[-1]) - hazard).sum()
-        return float(loglik) + events * (math.log(shape) - self.log_time_mean), score, information
+        if parameters[-1] <= 0:
+            return -math.inf, 0 * parameters, np.eye(len(parameters))
+        loglik, surplus, on_shape, first, both, second = self._terms(parameters)
+        score, information = moments(self.columns, surplus, first, order)
+        score[-1] += on_shape.sum()
+        information[-1] += (across := self.columns @ both)
+        information[:, -1] += across
+        information[-1, -1] += second.sum()
+        return float(loglik.sum()), score, information
+
+
+def _since(times: Floats, ended: Flags, ties: Ties) -> Floats | None:
+    """A period starts at the last time before its end at which anybody had an event."""
+    ends, period = np.unique(times[ended], return_inverse=True)
+    starts = np.append(0.0, ends[:-1])
+    share, width = (starts / ends)[period], ((ends - starts).min() / times[ended]).mean()
+    coarse = len(share) >= ENOUGH and width > _WIDE and not midpoints(ends)
+    if not (coarse if ties == "auto" else ties == "grouped"):
+        return None
+    since = np.zeros(len(times))
+    since[ended] = np.log(share, out=np.full(len(share), -1e4), where=share > 0)
+    return since
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +113,7 @@ def fit_weibull(
     time: ArrayLike,
     event: ArrayLike,
     *,
+    ties: Ties = "auto",
     weights: ArrayLike | None = None,
     names: Sequence[str] | None = None,
 ) -> WeibullFit:
@@ -99,9 +136,8 @@ def fit_weibull(
     log_time = np.log(times[followed])
     middle = float(log_time.mean())
     columns = floats(np.vstack([centred[:, followed], np.ones(len(log_time)), log_time - middle]))
-    likelihood = WeibullLikelihood(
-        columns, died[followed], middle, None if weights is None else weights[followed]
-    )
+    since = _since(times[followed], np.asarray(event)[followed] > 0, ties)
+    likelihood = WeibullLikelihood(columns, died[followed], middle, among(weights, followed), since)
     exponential = np.append(np.zeros(len(means)), [math.log(died.sum() / times.sum()) + middle, 1])
     parameters, loglik = maximise(
         likelihood,

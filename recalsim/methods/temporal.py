@@ -12,6 +12,7 @@ from recalsim.errors import EstimationError
 from recalsim.expressions import Expression
 from recalsim.fitting.cox import period_likelihood
 from recalsim.fitting.links import risk_from
+from recalsim.fitting.partial import CoxLikelihood
 from recalsim.methods import remedies
 from recalsim.methods.method import Training
 from recalsim.methods.parts import assemble, by_part
@@ -47,7 +48,9 @@ def temporal(
         if not ((event == 1) & (leaving <= until)).any():
             raise EstimationError("there are no events in the window.", _WIDEN)
         weights = among(people.cohort.weights, seen)
-        likelihood = period_likelihood(lp[seen], entry, leaving, event, people.ties, weights)
+        whole = lp[None], people.time, people.event, people.ties, None, people.weights
+        ties = CoxLikelihood(*whole).ties
+        likelihood = period_likelihood(lp[seen], entry, leaving, event, ties, weights)
         steps = CoxBaseline.of(likelihood)
         times, total = (v[steps.times <= until] for v in (steps.times, steps.cumulative_hazard))
         return replace(steps, times=times, cumulative_hazard=total, until=until)

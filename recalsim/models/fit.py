@@ -62,7 +62,7 @@ def fit_model(
     elif form == "cox":
         fit = fit_cox(x, time, event, ties=ties, weights=weights, names=terms.names)
     elif form == "weibull":
-        fit = fit_weibull(x, time, event, weights=weights, names=terms.names)
+        fit = fit_weibull(x, time, event, ties=ties, weights=weights, names=terms.names)
     else:
         raise InputError(f'the form must be cox, fine_gray, weibull or logistic, not "{form}".')
     return Fitted(model_of(terms, fit, None if time is None else float(time.max())), fit)

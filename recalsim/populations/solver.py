@@ -75,7 +75,7 @@ class Solver:
                     raise InputError('the file has follow-up, so "event_rate" does not suit it.')
                 logistic = fit_logistic(self.x, pilot.event, names=self.terms.names)
                 return logistic.coefficients, Hazard(1.0)
-            fit = fit_weibull(self.x, pilot.time, pilot.event == cause, names=self.terms.names)
+            fit = fit_weibull(self.x, pilot.time, pilot.event_as(cause), names=self.terms.names)
         return fit.coefficients, Hazard((self.horizon / fit.scale) ** fit.shape, fit.shape)
 
     def _event(self) -> Hazard:

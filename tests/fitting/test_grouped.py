@@ -1,6 +1,7 @@
 """Follow-up in whole years: against a regression on people's periods, and against the truth."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
 
@@ -8,6 +9,7 @@ from recalsim.fitting import fit_cox
 from recalsim.fitting.fine_gray import fit_fine_gray
 from recalsim.fitting.inference import proportional_hazards_test
 from recalsim.fitting.strata import fit_stratified
+from recalsim.fitting.weibull import fit_weibull
 
 BETA = np.array([0.8, -0.5])
 YEARS = 4
@@ -94,11 +96,13 @@ def test_it_finds_the_true_hazard_where_efron_falls_short(other):
     assert fit_cox(x, time, event, ties="efron").coefficients[0] < 0.78
 
 
-@pytest.mark.parametrize("fitter", [fit_cox, fit_fine_gray])
+@pytest.mark.parametrize("fitter", [fit_cox, fit_fine_gray, fit_weibull])
 def test_the_information_is_the_slope_of_the_score_under_competition(fitter):
-    likelihood = fitter(*yearly(other=0.2)).likelihood
-    (_, score, information), steps = likelihood(BETA), 1e-5 * np.eye(2)
-    up, down = ([likelihood(BETA + sign * step) for step in steps] for sign in (1, -1))
+    fit = fitter(*yearly(other=0.2))
+    likelihood, at = fit.likelihood, 1.1 * fit.parameters
+    (_, score, information), steps = likelihood(at), 1e-5 * np.eye(len(at))
+    up, down = ([likelihood(at + sign * step) for step in steps] for sign in (1, -1))
+    assert likelihood.residuals(at).sum(axis=1) == pytest.approx(score)
     assert [(a[0] - b[0]) / 2e-5 for a, b in zip(up, down, strict=True)] == pytest.approx(
         score, abs=1e-5
     )
@@ -114,6 +118,31 @@ def test_a_last_year_that_nobody_outlives_changes_no_coefficient():
     assert fit.coefficients == pytest.approx(fit_cox(x, time, event).coefficients)
     assert np.isfinite(fit.influence_at(YEARS + 1)).all()
     assert 1 < np.diff(fit.baseline[1])[-1] < 20
+
+
+@pytest.mark.parametrize("extreme", [50, 500])
+def test_an_early_case_with_an_extreme_predictor_says_nothing(extreme):
+    x, time, event = yearly()
+    fit, plain = (
+        fit_cox(np.vstack([x, [extreme, 0]]), np.append(time, 1), np.append(event, 1)),
+        fit_cox(x, time, event),
+    )
+    assert fit.coefficients == pytest.approx(plain.coefficients)
+    at_zero = [one.baseline[1] * np.exp(-one.means @ one.coefficients) for one in (fit, plain)]
+    assert at_zero[0] == pytest.approx(at_zero[1])
+
+
+def test_a_weibull_model_is_that_of_interval_censoring():
+    from lifelines import WeibullAFTFitter
+
+    x, time, event = yearly()
+    frame = pd.DataFrame(x, columns=["a", "b"])
+    frame = frame.assign(low=(time - event).clip(1e-12), high=np.where(event, time, np.inf))
+    theirs = WeibullAFTFitter().fit_interval_censoring(frame, "low", "high")
+    ours = fit_weibull(x, time, event)
+    assert ours.loglik == pytest.approx(theirs.log_likelihood_)
+    assert np.log(ours.shape) == pytest.approx(theirs.params_["rho_"].item(), abs=1e-4)
+    assert fit_weibull(x, time, event, ties="efron").shape > 1.3 * ours.shape
 
 
 def test_few_events_or_light_ties_keep_efrons_rule():

@@ -23,6 +23,7 @@ from recalsim.fitting import CoxFit, Fit
 from recalsim.fitting.rubin import pooled_fit
 from recalsim.fitting.selective import cuts, given_cut
 from recalsim.fitting.subsets import Trial, likelihood_ratio
+from recalsim.fitting.weibull import WeibullFit
 from recalsim.methods.method import PENALTY_FOLDS, Fixed
 from recalsim.metrics import MEASURES
 from recalsim.metrics.pooling import pool
@@ -52,6 +53,8 @@ def fitting_method(work: Development) -> str:
     fitted = f"The score is a {_model(work)}"
     if isinstance(fit := work.built.fit, CoxFit):
         fitted += f", with {TIES[fit.likelihood.ties]}"
+    elif isinstance(fit, WeibullFit) and fit.likelihood.since is not None:
+        fitted += ", with each event somewhere in the period that ends at its time"
     fitted += f" and a baseline for each {words.column(scenario.strata)}" if scenario.strata else ""
     rule = f"likelihood-ratio tests at {selection.level:g}" if selection.level else "AIC"
     chosen = {

@@ -31,6 +31,7 @@ from recalsim.evaluation.gains import NestedScoring, flat
 from recalsim.evaluation.support import require_no_risks
 from recalsim.expressions import Expression
 from recalsim.fitting.conditional import fit_prentice
+from recalsim.fitting.partial import coarse
 from recalsim.methods.nested import Nested, NestedTerms
 from recalsim.metrics.estimate import wald
 from recalsim.metrics.quantities import Scores
@@ -247,6 +248,8 @@ def _prentice(data: Data, cohort: Cohort) -> Scores:
     cases, share = cohort.event == 1, inside.sum() / weights.sum()
     fewer, more = bdtr(inside[cases].sum() - np.array([0, 1]), cases.sum(), share)
     if fewer < _CHANCE or more > 1 - _CHANCE:  # the column marks the controls, or all the assayed
+        return {}
+    if coarse(cohort.time, cohort.event, weights):  # it has Efron's rule, which would shrink it
         return {}
     people = cohort.matrix(terms.terms), cohort.time, cases, inside
     with suppress(EstimationError):  # a late case may have nobody of the subcohort at risk
