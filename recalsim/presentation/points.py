@@ -8,6 +8,8 @@ import numpy as np
 
 from recalsim import words
 from recalsim.arrays import Floats, floats
+from recalsim.expressions import Expression, walk
+from recalsim.expressions.parser import COMPARISONS
 from recalsim.fitting.links import Link, risk_from
 from recalsim.models.model import Model
 from recalsim.presentation.profiles import Axis, Unsuited, people_with
@@ -94,7 +96,8 @@ def points_table(
     count = len(people[factors[0].name])
     rows = np.linspace(0, count - 1, min(count, _BACKGROUND)).astype(int)
     background = {name: values[rows] for name, values in people.items()}
-    cells, effects = [_cells(axis, people[axis.name]) for axis in factors], []
+    cells = [_cells(axis, people[axis.name], _steps(model, axis.name)) for axis in factors]
+    effects = []
     for axis, (_, middles) in zip(factors, cells, strict=True):
         effect = (
             scores(background | {axis.name: middles[:, None]}).reshape(len(middles), -1).mean(1)
@@ -111,7 +114,15 @@ def points_table(
     return PointsTable(scales, model.link, float((scores(people) - unit * total).mean()), unit)
 
 
-def _cells(axis: Axis, values: Floats) -> tuple[Floats, Floats]:
+def _steps(model: Model, name: str) -> Floats:
+    """Where the model's terms cut this input, or compare it with a number."""
+    nodes = (node for expression in model.expressions for node in walk(expression.root))
+    tests = [n for n in nodes if n.op in ("cut", *COMPARISONS) and Expression(n).names == (name,)]
+    plain = (n for n in tests if all(arg.op in ("name", "number", "list") for arg in n.args))
+    return floats([n.value for test in plain for n in walk(test) if isinstance(n.value, float)])
+
+
+def _cells(axis: Axis, values: Floats, steps: Floats) -> tuple[Floats, Floats]:
     """Round numbers that might start a band, and the value that stands for each cell."""
     if axis.levels or not axis.span:
         return axis.ticks(0)[1:], axis.ticks(0)
@@ -122,6 +133,10 @@ def _cells(axis: Axis, values: Floats) -> tuple[Floats, Floats]:
     cuts = np.union1d(axis.ticks(_CELLS), rising)
     cuts = np.unique(np.ceil(cuts)) if whole else cuts
     cuts = cuts[(cuts > low) & (cuts <= high if whole else cuts < high)]
+    if len(steps):  # however few people lie beyond one
+        cuts = np.union1d(cuts, np.append(np.ceil(steps), steps // 1 + 1) if whole else steps)
+        margin = 1 if whole else (high - low) / _CELLS
+        low, high = min(low, cuts[0] - margin), max(high, cuts[-1] + margin * (not whole))
     starts, ends = np.append(low, cuts), np.append(cuts - whole, high)
     return cuts, np.maximum((starts + ends) / 2, starts)
 
