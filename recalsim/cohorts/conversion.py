@@ -36,6 +36,8 @@ def converted(file: OpenFile, name: str, numbers: Floats, need: Need) -> Floats:
         if other.source is not file.settings.file.source and units.differ(held, theirs):
             cause = f'"{name}" is in {held} here, but in {theirs} in {other.label}.'
             raise InputError(cause, f'Add "to: {theirs}".', key=("columns", name, "unit"))
+    if given.unit and need.models and not to:
+        file.doubt(f'"{name}" is in {unit}, but the model states no unit, so nothing is converted.')
     if any(units.same_unit(each or "", "%") for each in (unit, to)):
         unit, to = _unless_fractions(file, name, numbers, unit), to or unit
     if not unit or not to or units.same_unit(unit, to):

@@ -66,14 +66,17 @@ class Frame:
         self.source, self.needed = copy(source), [name for name in needed if name in columns]
         self.cohort = Cohort(columns, time, read_event(source, settings.event, checked=False))
         self.person = source.cells(settings.id).identities() if settings.id else source.rows
-        if settings.repeats == "keep" and are_households(self.person, self.cohort.event):
-            self.person = source.rows
         unplaced = [np.zeros(len(source.rows), dtype=bool) if time is None else np.isnan(time)]
         unplaced += [is_missing(_read(n, self.limits)) for n in design.strata if not design.counted]
         known = np.flatnonzero(~np.any(unplaced, axis=0))
         self.passes = np.ones(len(source.rows), dtype=bool)  # the rules that need no assay
         if settings.id:
-            known = known[np.argsort(-self._merit(settings.eligibility)[known], kind="stable")]
+            merit = self._merit(settings.eligibility)
+            known = known[np.argsort(-merit[known], kind="stable")]
+            kept = self.person[merit >= len(settings.eligibility)]
+            several = settings.repeats != "first" and len(np.unique(kept)) < len(kept)
+            if several and are_households(self.person, self.cohort.event):
+                self.person = source.rows
         self._keep(np.isin(source.rows, known[np.unique(self.person[known], return_index=True)[1]]))
         self.later = self.by_assay = False
         for index, rule in enumerate(settings.eligibility):

@@ -36,6 +36,7 @@ def load_cohort(
     models = models_of(merged, names) if checked else None
     with step(f"Preparing {settings.file.label}"):
         prepared = Preparation(settings, merged, seed, horizon, models, assayed).run()
+    prepared.require_recorded([n for n, need in merged.items() if need.scanned or need.divides])
     pa.default_memory_pool().release_unused()  # it would hold the file's columns to the end
     return prepared
 

@@ -40,6 +40,8 @@ class Need:
     """It may have gaps, but is searched for codes that mean missing, as a required one is."""
     labels: bool = False
     """It names groups, so it is a category if numbers would merge two, as 1.1 and 1.10."""
+    divides: bool = False
+    """Results are given for its groups."""
 
 
 Needs = Mapping[str, Need] | Iterable[str]
@@ -118,4 +120,5 @@ def _both(name: str, first: Need, second: Need) -> Need:
         tuple({t.text: t for n in (first, second) if n.required for t in n.terms}.values()),
         first.scanned or second.scanned,
         first.labels and second.labels,
+        first.divides or second.divides,
     )

@@ -1,6 +1,7 @@
 """Follow-up and events that may not mean what they seem."""
 
 from collections.abc import Mapping
+from typing import cast
 
 import numpy as np
 
@@ -14,10 +15,14 @@ from recalsim.columns.frames import named
 from recalsim.doubts import thinned
 from recalsim.errors import InputError
 from recalsim.expressions import Expression
+from recalsim.fitting.grouped import midpoints
 from recalsim.metrics.outcome import too_few_followed
 from recalsim.models import Model
+from recalsim.words import TimeUnit
 
 _LIFETIME = 125
+_PERIODS = 25  # to the horizon, at most: with more, one of them hardly matters
+_FEW_PERIODS = 15  # likewise for half of one, which is the error of a rounded time
 _GROSS = 6  # half the error of taking months for years
 _UNITS = {"years": ".*years?|.*yrs?", "months": ".*months?|.*mths?|mos", "weeks": ".*weeks?|wks?"}
 _UNITS |= {"days": ".*days|day"}
@@ -55,14 +60,14 @@ def check_lifetime(time: Floats | None, models: Mapping[str, Model], most: int =
             raise InputError(cause, f"{remedy} {_CHOICE}", key=("time",))
 
 
-def _name_time(follow_up: FollowUp, models: Mapping[str, Model]) -> None:
+def _name_time(follow_up: FollowUp, models: Mapping[str, Model], hinted: str | None) -> None:
     """Reports take the unit that the scenario, its follow-up or its models state."""
     said, own = words.current(), {model.description.time_unit for model in models.values()} - {None}
     known = "years" if follow_up.unit or follow_up.entry else own.pop() if len(own) == 1 else None
     if known and said.time_unit not in (None, known):
         cause = f'"time_unit" is {said.time_unit}, but the horizon is counted in {known} here.'
         raise InputError(cause, 'Leave "time_unit" out: it converts nothing.', key=("time",))
-    said.found_unit = said.found_unit or known
+    said.found_unit = said.found_unit or known or cast("TimeUnit | None", hinted)
 
 
 def check_time(
@@ -75,7 +80,7 @@ def check_time(
     assert cohort.time is not None
     time, name = cohort.time, follow_up.column or ""
     unit, evidence = _unit(source, cohort, follow_up)
-    _name_time(follow_up, models)
+    _name_time(follow_up, models, unit if unit in _UNITS else None)
     check_lifetime(time, models, _LIFETIME if evidence or not unit else MAX_YEARS)
     hinted = [unit for unit, spellings in _UNITS.items() if named(name, spellings)]
     state = f'"time: {{column: {name}, unit: {hinted[0] if hinted else "UNIT"}}}"'
@@ -104,6 +109,8 @@ def check_time(
             remedy = f"If the horizon is in years, state the unit of follow-up, as in {state}."
             source.suspect(name, cause, remedy, stop=yearly and late > 100 * horizon)
     _check_entry(source, time, cohort.event, follow_up, horizon or np.inf)
+    if horizon:
+        _check_periods(source, cohort, name or "time", horizon, unit != "days")
     if horizon and np.count_nonzero(time[thinned(len(time))] > horizon) < 100:
         censored = cohort.event == CENSORED
         followed = int(((time > horizon) | ((time == horizon) & censored)).sum())
@@ -118,9 +125,9 @@ def check_time(
 def check_level(
     source: Source, some: Cohort, follow_up: FollowUp, horizon: float, title: str, model: Model
 ) -> None:
-    """Where nothing tells the unit of follow-up, a gross error in the level of risk may."""
+    """Where the model or the follow-up has no known unit of time, a gross error may tell."""
     own = model.description.time_unit
-    if own is None or _unit(source, some, follow_up)[0]:
+    if model.horizons is None or (own and _unit(source, some, follow_up)[0]):
         return
     observed = some.by_time().outcome(horizon).risk.estimate
     risks = model.risk(some.columns, horizon)
@@ -130,7 +137,7 @@ def check_level(
         source.suspect(
             follow_up.column or "time",
             f'the observed risk is {observed:.1%}, where "{title}" predicts {expected:.1%}.',
-            f"It counts time in {own}: check that follow-up and the horizon do.",
+            f"Check that follow-up and the horizon are in {own or 'its unit of time'}.",
             stop=False,
         )
 
@@ -151,6 +158,33 @@ def _unit(source: Source, cohort: Cohort, follow_up: FollowUp) -> tuple[str | No
     if len(hinted) == 1:
         return hinted[0], f'"{name}" is in {hinted[0]}, by its name'
     return None, ""
+
+
+def _check_periods(source: Source, cohort: Cohort, name: str, horizon: float, stop: bool) -> None:
+    """Where events are recorded by period, the horizon must be the end of one."""
+    assert cohort.time is not None
+    times = cohort.time[cohort.event == EVENT]
+    ends, counts = np.unique(times[thinned(len(times))], return_counts=True)
+    last = int(ends.searchsorted(horizon, side="right")) - 1
+    if not 0 <= last <= _PERIODS or counts[: last + 1].sum() < max(20, 3 * (last + 1)):
+        return
+    floored = ends[0] == 0 and ends[last] == horizon and 0.25 < counts[0] / counts[1] < 2
+    if floored and last <= _FEW_PERIODS and counts[last] * _PERIODS > counts[: last + 1].sum():
+        source.suspect(
+            name,
+            f"a period's events are at time 0, so some at {horizon:g} came after the horizon.",
+            "A time must be the end of its period. If these count completed periods, add one to "
+            'each event\'s time under "derive". Rounded times give the risk half a period later.',
+            stop=stop,
+        )
+    short = ends[last] < horizon * (1 - 1 / _PERIODS) and horizon not in cohort.time
+    if short and counts[last + 1 : last + 2].sum() >= 5 and not midpoints(ends):
+        source.suspect(
+            name,
+            f"no event is recorded between {ends[last]:g} and {ends[last + 1]:g}, so the risk by "
+            f"{horizon:g} would be that by the first.",
+            "Choose one of those as the horizon.",
+        )
 
 
 def _check_entry(

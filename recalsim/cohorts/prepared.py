@@ -148,7 +148,7 @@ class PreparedCohort:
         """Before their effects are learnt from these people."""
         for name in self.at_random(inputs):
             raise InputError(
-                f'"{name}" is assigned at random here, so learning its effect would erase it.',
+                f'"{name}" is assigned at random here, so these people cannot show its effect.',
                 "Leave it out, or keep a model's own effect, as BASELINE and SLOPE do.",
             )
 

@@ -83,13 +83,18 @@ def check_later_rows(whole: Source, left: Source, settings: CohortFile) -> None:
     assert settings.time
     person = whole.cells(settings.id).identities()
     _, first, whose = np.unique(person, return_index=True, return_inverse=True)
-    taken = np.full(len(first), -1)
-    taken[whose[left.rows[::-1]]] = left.rows[::-1]
-    if not ((taken >= 0) & (taken != first)).any():
+    kept, taken, last = np.zeros(len(person), bool), np.full(len(first), -1), first.copy()
+    kept[left.rows], taken[whose[left.rows]], last[whose] = True, left.rows, whole.rows
+    # The file may run from the newest visit. The rules treat a first one as they do an only one.
+    if (only := first == last).any() and not only.all():
+        gaps = [abs(kept[rows[~only]].mean() - kept[first[only]].mean()) for rows in (first, last)]
+        first = last if gaps[0] > gaps[1] + 0.25 else first
+    if not ((taken >= 0) & ~kept[first]).any():
         return
     time = read_time(whole, settings.time, checked=False)
     event = read_event(whole, settings.event, checked=False)
-    cases = np.flatnonzero((taken != first) & (event[first] == EVENT))
+    # Counted from a later visit, the earliest cases have no follow-up.
+    cases = np.flatnonzero(~kept[first] & (event[first] == EVENT) & (time[first] > 0))
     cases = cases[time[first[cases]].argsort(kind="stable")]
     later = np.flatnonzero(taken[cases] >= 0)
     if len(later) < 3 or np.mean(time[taken[cases[later]]] == time[first[cases[later]]]) < 0.9:

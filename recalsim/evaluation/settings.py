@@ -55,7 +55,7 @@ class Scored(Scenario):
         sites = {self.sites: Need(labels=True)} if self.sites else {}
         grouping = merge_needs(expression_needs(chain(*self.subgroups)), sites, also)
         return merge_needs(
-            needs, {n: replace(need, required=False) for n, need in grouping.items()}
+            needs, {n: replace(need, required=False, divides=True) for n, need in grouping.items()}
         )
 
     def stand_in(self, risk: float) -> float:

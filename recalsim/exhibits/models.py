@@ -1,5 +1,6 @@
 """A fitted model, made ready to hand over."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -22,14 +23,22 @@ def described(model: Model, terms: Terms, columns: Columns, source: object, **ab
         inputs[name] = inputs[name].model_copy(
             update={"unit": stated[name].to or stated[name].unit}
         )
+    made = {name: f"derived as {how}" for name, how in getattr(source, "derive", {}).items()}
+    for name, own in stated.items():
+        if any(codes != (level,) for level, codes in own.levels.items()):
+            each = (f"{level} for {' or '.join(codes)}" for level, codes in own.levels.items())
+            made.setdefault(name, f"recoded: {', '.join(each)}")
+    notes = [f"In the file that it was fitted to, {n} was {made[n]}." for n in inputs if n in made]
+    about["notes"] = (*about.get("notes", ()), *notes)
     time = getattr(source, "time", None)
     unit = "years" if time and (time.unit or time.entry) else None
     return replace(model, description=Description(time_unit=unit, inputs=inputs, **about))
 
 
-def named(model: Model) -> Model:
-    """With the scenario's names. A unit that the model states belongs to its arithmetic."""
+def named(model: Model, units: Mapping[str, str] = {}) -> Model:
+    """With the scenario's names and `units`. The model's own units belong to its arithmetic."""
     said, about = words.current(), model.description
+    units = {**units, **said.units}
     if not model.writable:
         return model
     inputs = dict(about.inputs)
@@ -37,7 +46,7 @@ def named(model: Model) -> Model:
     for name in model.inputs:
         own = model.described_inputs.get(name) or Input()
         label = words.heading(name) if name in said.labels else own.label
-        unit = own.unit or (said.units.get(name) if own.levels or name not in worded else None)
+        unit = own.unit or (units.get(name) if own.levels or name not in worded else None)
         if (label, unit) != (own.label, own.unit):
             inputs[name] = own.model_copy(update={"label": label, "unit": unit})
     if inputs != about.inputs:  # those described come first, so describe all to keep their order

@@ -259,7 +259,7 @@ class Shape:
             found[f"{name}_p"] = chdtrc(len(own), chi2)
         if not self.powers:
             return found
-        shift = positive_shift(self.x)
+        shift = positive_shift(np.concatenate(list(map(self._values, self.cohorts))))
         each = [
             fractional_polynomials(
                 self.empty,

@@ -1,6 +1,6 @@
 """Synthetic cohorts: a population's settings solved once, then drawn many times."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
@@ -10,7 +10,7 @@ from scipy.special import ndtr, ndtri
 from recalsim.arrays import Column, Columns, Floats, is_missing, with_gaps
 from recalsim.cohorts.cohort import Cohort, Truth
 from recalsim.cohorts.loading import load_cohort, load_predictors
-from recalsim.cohorts.needs import Needs, merge_needs
+from recalsim.cohorts.needs import Needs, expression_needs, merge_needs
 from recalsim.cohorts.settings import CohortFile
 from recalsim.errors import InputError, under
 from recalsim.expressions import Expression
@@ -75,8 +75,9 @@ class Parametric(Population):
         predictors: Copula | Resampler
         if population.like:
             wanted = merge_needs(needs, [name for e in (*stated, *terms) for name in e.names])
+            learnt_from = expression_needs(terms).keys() - expression_needs(stated).keys()
             with under("like"):
-                predictors, pilot, notes = _resampler(population, wanted, horizon)
+                predictors, pilot, notes = _resampler(population, wanted, horizon, learnt_from)
             population = population.model_copy(update={"n": population.n or predictors.people})
         else:
             predictors, pilot, notes = Copula.of(population), None, []
@@ -191,13 +192,14 @@ class _TrueRisks(PlainRisks):
 
 
 def _resampler(
-    population: Synthetic, needs: Needs, horizon: float | None
+    population: Synthetic, needs: Needs, horizon: float | None, learnt: Collection[str]
 ) -> tuple[Resampler, Cohort | None, list[str]]:
     assert population.like is not None
     if not needs:
         raise InputError("nothing says which columns to resample.", 'Add "terms" or "predictors".')
     if isinstance(population.like, CohortFile):
         prepared = load_cohort(population.like, needs, horizon=horizon)
+        prepared.require_recorded(learnt)
         people, size = pilot_people(prepared), len(prepared.cohort)
         notes = [*prepared.notes, *[_WEIGHTED] * prepared.weighted]
         return Resampler(people.columns, size, worth(prepared.incomplete)), people, notes

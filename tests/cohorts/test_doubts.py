@@ -9,7 +9,7 @@ import pytest
 from cohort_files import load
 
 import recalsim
-from recalsim.cohorts import Need, model_needs
+from recalsim.cohorts import CohortFile, Need, load_cohort, model_needs
 from recalsim.doubts import collecting
 from recalsim.errors import InputError
 from scenarios import cli
@@ -172,7 +172,21 @@ def test_disease_at_entry():
     assert "55 of 170 events are at time 0" in validate("events-at-time-zero", TIMED)[1][0]
     assert oe("events-at-time-zero", TIMED, "--keep", "years > 0") == 0.739
     assert validate("events-at-time-zero", TIMED, "--confirm", "years")[1] == []
-    assert doubts_of(clean().assign(time=lambda f: f.time // 1)) == ""
+
+
+def test_the_horizon_must_end_a_period():
+    def recorded(when):
+        frame = clean().assign(time=lambda f: when(f.time))
+        with collecting() as doubts:
+            load_cohort(CohortFile(file=frame, time="time", event="event"), TERMS, horizon=5)
+        return " ".join(doubts.found)
+
+    assert recorded(np.ceil) == ""
+    assert recorded(lambda time: time // 1 + 0.5) == ""
+    with pytest.raises(InputError, match="events are at time 0, so some at"):
+        recorded(np.floor)
+    with pytest.raises(InputError, match="no event is recorded between"):
+        recorded(lambda time: 3 * np.ceil(time / 3))
 
 
 def test_repeated_visits():

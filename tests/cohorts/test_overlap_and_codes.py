@@ -101,5 +101,5 @@ def test_years_taken_for_a_models_months_are_doubted():
         keys = {"models": {"own": model}, "derivation": None, "horizon": horizon}
         return run("validation", target=target, measures=["oe"], **keys).doubts
 
-    assert "counts time in months" in doubts(cohort(PEOPLE), 5)[0]
+    assert "horizon are in months" in doubts(cohort(PEOPLE), 5)[0]
     assert doubts(months, 60) == []

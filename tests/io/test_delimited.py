@@ -240,7 +240,11 @@ def test_columns_are_mapped_derived_and_converted():
     )
     assert prepared.cohort.columns["tc"] == pytest.approx([5.172, 6.465])
     assert values(prepared.cohort.columns["ratio"]) == [8, 5]
-    assert prepared.notes == ['"tc" was converted from mg/dL to mmol/L.']
+    assert prepared.notes == [
+        '"tc" was converted from mg/dL to mmol/L.',
+        '"hdl" was derived as hdl / 2.',
+        '"ratio" was derived as tc / hdl.',
+    ]
 
 
 def test_follow_up_in_other_units():

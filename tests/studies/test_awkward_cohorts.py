@@ -7,7 +7,7 @@ from every_study import cohort, people, rows, run
 
 import recalsim
 from recalsim import InputError
-from recalsim.cohorts import CohortFile, load_cohort
+from recalsim.cohorts import CohortFile, Need, load_cohort
 from recalsim.metrics import calibration_curve
 from recalsim.populations.pilot import pilot_people
 
@@ -135,6 +135,11 @@ def test_a_rule_may_not_choose_a_later_visit_whose_follow_up_is_from_entry():
 
     with pytest.raises(recalsim.InputError, match="sure to survive"):
         analysed(visits())
+    newest_first = visits().iloc[::-1]
+    with pytest.raises(recalsim.InputError, match="sure to survive"):
+        analysed(newest_first, "visit == 1")
+    assert analysed(newest_first, "visit == 0") == analysed(visits(), "visit == 0")
+    assert analysed(visits().assign(time=lambda f: f.time - 3), "visit == 1") > 1000
     assert analysed(visits(), "visit == 0") < analysed(visits(since_entry=False))
     at_entry = pd.concat([people(n=3000).assign(pid=range(3000), z=z) for z in (np.nan, 1)])
     assert analysed(at_entry.assign(z=at_entry.z * at_entry.x**2)) == 3000
@@ -144,7 +149,9 @@ def test_a_rule_may_not_choose_a_later_visit_whose_follow_up_is_from_entry():
     ("study", "keys"),
     [
         ("development", {"terms": ["x", "smoker"]}),
+        ("development", {"strata": "smoker"}),
         ("marker", {"terms": ["x", "smoker"]}),
+        ("validation", {"subgroups": ["smoker"]}),
         ("validation", {"models": {"own": {"fit": ["x", "smoker"]}}}),
         ("recalibration", {"variants": [{"BASELINE": {"by": ["smoker"]}}]}),
     ],
@@ -153,3 +160,62 @@ def test_no_effect_is_learnt_from_a_column_that_is_drawn_at_random(study, keys):
     a, b = (cohort(people(seed=k), assume={"smoker": {"prevalence": 0.3}}) for k in (4, 5))
     with pytest.raises(recalsim.InputError, match='"smoker" is assigned at random'):
         run(study, source=a, target=b, **keys)
+
+
+def saved_and_loaded(result, path):
+    next(iter(result.models.values())).save(path / "model.yaml")
+    return recalsim.Model.load(path / "model.yaml")
+
+
+@pytest.mark.parametrize("study", ["recalibration", "validation", "development"])
+def test_a_saved_model_keeps_the_units_of_its_cohorts(study, tmp_path):
+    a, b = (
+        cohort(people(seed=k).rename(columns={"time": "months"}), time="months") for k in (1, 2)
+    )
+    stated = {"columns": {"x": {"unit": "mg/L"}}}
+    model = saved_and_loaded(run(study, source=a | stated, target=b | stated), tmp_path)
+    assert (model.description.time_unit, model.described_inputs["x"].unit) == ("months", "mg/L")
+
+
+def test_a_saved_model_says_what_was_derived_under_a_columns_own_name(tmp_path):
+    target = cohort(people(), derive={"x": "exp(x)"})
+    model = saved_and_loaded(run("development", target=target, validation=[]), tmp_path)
+    assert "x was derived as exp(x)" in model.description.notes[0]
+
+
+def test_a_sex_coded_1_and_2_is_saved_as_two_levels(tmp_path):
+    target = cohort(people().assign(sex=lambda f: 1 + (f.sex == "m")))
+    result = run("development", target=target, terms=["x", "sex"], validation=[])
+    assert saved_and_loaded(result, tmp_path).described_inputs["sex"].levels == ("1", "2")
+
+
+def test_labels_of_0_and_1_count_for_more_than_their_codes(tmp_path):
+    def read(flipped):
+        frame = people().assign(smoker=lambda f: (f.z > 0) ^ flipped, male=lambda f: f.sex == "m")
+        frame = frame.assign(sex=frame.male ^ flipped, male=frame.male ^ flipped)
+        order = slice(None, None, -1 if flipped else 1)
+        labels = {"smoker": ["No", "Yes"], "sex": ["Female", "Male"], "male": ["Female", "Male"]}
+        labels = {name: dict(enumerate(words[order])) for name, words in labels.items()}
+        frame.astype(dict.fromkeys(labels, "int8")).to_stata(path, value_labels=labels)
+        needs = {"smoker": Need(), "sex": Need(), "male": Need("binary")}
+        found = load_cohort(CohortFile(file=path, event="event"), needs).cohort.columns
+        sex = np.array(found["sex"].levels)[found["sex"].codes]
+        return found["smoker"].tolist(), found["male"].tolist(), sex.tolist()
+
+    path = tmp_path / "people.dta"
+    assert read(flipped=True) == read(flipped=False)
+
+
+def test_a_points_table_has_the_models_own_cuts():
+    target = cohort(people(n=6000).assign(z=lambda f: (100 + 15 * f.z).round()))
+    result = run("development", target=target, terms=["x", "cut(z, [62, 107])"], validation=[])
+    bands = result.tables["points"].query("input == 'z'")["band"]
+    assert list(bands) == ["<62", "62 to <107", "≥107"]
+
+
+@pytest.mark.filterwarnings("error")
+def test_powers_suit_every_imputation_beyond_a_limit():
+    frame = people().assign(z=lambda f: np.exp(f.z).round(2).astype(str).mask(f.z < 0, "<1"))
+    keys = {"terms": ["x", "log(z)"], "fractional": ["log(z)"], "validation": []}
+    result = run("development", target=cohort(frame), **keys)
+    assert "log(z)" in set(result.tables["shape_tests"].term)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from recalsim import words
-from recalsim.cohorts import Cohort, CohortFile, Imputed, expression_needs
+from recalsim.cohorts import Cohort, CohortFile, Imputed
 from recalsim.cohorts.imputation import Chained
 from recalsim.cohorts.settings import Missing
 from recalsim.errors import under
@@ -82,7 +82,7 @@ class People:
         self.prepared = load_people(source, (key,), needs, scenario.horizon, seed, rng, terms)
         if key == "cohort":
             with under("terms"):
-                self.prepared.require_recorded(expression_needs(terms))
+                self.prepared.require_recorded(scenario.learnt)
 
     def random(self, purpose: str) -> np.random.Generator:
         return random_stream(self.scenario.seed, [purpose, self.stream])

@@ -65,6 +65,7 @@ class Plan:
         self.test = People(scenario, "test") if scenario.test else None
         if self.test:
             overlap(self.test.prepared, self.people.prepared, "the test", "the development cohort")
+        self.imputations = self.suited(self.people, self.people.prepared.by_time).completed
         steps = Selected(
             self.form,
             scenario.terms,
@@ -73,7 +74,6 @@ class Plan:
             self._shifts(),
             None if splines or scenario.fractional else terms,
         )
-        self.imputations = self.suited(self.people, self.people.prepared.by_time).completed
         imputer, count = self.data.imputer, len(self.imputations)
         chained = imputer if isinstance(imputer, Chained) and count > 1 else None
         self.method = Procedure(steps, self._strata(), chained, count)
@@ -117,7 +117,8 @@ class Plan:
             if term not in self.continuous:
                 cause = f'"{term}" is not a plain continuous term.'
                 raise InputError(cause, "Leave it out.", key=("fractional", position))
-            shifts[self.scenario.terms.index(term)] = positive_shift(self.continuous[term])
+            each = [term.numbers(one.columns) for one in (*self.data.completed, *self.imputations)]
+            shifts[self.scenario.terms.index(term)] = positive_shift(np.concatenate(each))
         return shifts
 
     @property

@@ -126,6 +126,11 @@ class Score(_Development):
         return merge_needs(expression_needs(self.terms), strata)
 
     @property
+    def learnt(self) -> list[str]:
+        """The columns whose effects come from the cohort."""
+        return list(self.needs)
+
+    @property
     def candidates(self) -> list[Expression]:
         return self.terms
 
@@ -193,6 +198,12 @@ class Comparison(_Development):
         every = [EVERY_COLUMN] * any(map(callable, own))
         stated = merge_needs(*(m.needs() for m in self.methods.values()), *scores, every)
         return expression_needs(self.candidates) | stated
+
+    @property
+    def learnt(self) -> list[str]:
+        scores = [(m.update, m.score.model) for m in self.methods.values() if m.score]
+        updated = [name for how, model in scores if how.remedy for name in how.learnt(model)]
+        return [*expression_needs(self.candidates), *updated]
 
     @property
     def candidates(self) -> list[Expression]:

@@ -17,6 +17,7 @@ write_model <- function(fit, file, horizons = NULL) {
     } else stop("make ", v, " into plain columns, and refit")
   }
   b <- coef(fit)
+  if (anyDuplicated(names(b))) stop("two coefficients have one name: rename a column, and refit")
   terms <- list()
   for (j in which(!is.na(b) & names(b) != "(Intercept)")) {
     parts <- words[strsplit(names(b)[j], ":")[[1]]]

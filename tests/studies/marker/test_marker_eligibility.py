@@ -185,10 +185,10 @@ def test_conditions_in_one_rule_are_as_so_many_rules(rule):
     pd.testing.assert_series_equal(run(frame, rule, **design), apart)
 
 
-@pytest.mark.parametrize("rule", [None, "age > 60"])
-def test_a_households_id_changes_no_weight(rule):
+@pytest.mark.parametrize(("rule", "repeats"), [(None, "keep"), ("age > 60", None)])
+def test_a_households_id_changes_no_weight(rule, repeats):
     sample = WHOLE[WHOLE["sub"] | (WHOLE.event == 1)]
     design = {"sampling": {"subcohort": "sub", "cohort_size": len(WHOLE)}}
     homes = sample.assign(home=sample.index // 4)
-    together = run(homes, rule, file={"id": "home", "repeats": "keep"}, **design)
+    together = run(homes, rule, file={"id": "home", "repeats": repeats}, **design)
     assert together.estimate == pytest.approx(run(sample, rule, **design).estimate)

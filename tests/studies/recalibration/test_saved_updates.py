@@ -23,7 +23,7 @@ def test_rates_of_groups_that_are_alike_in_risk_fix_only_the_level():
 def test_a_predictor_that_is_assigned_at_random_is_not_refitted(remedy):
     source = cohort(people(seed=2).assign(smoker=lambda f: 1 * (f.z > 0)))
     target = cohort(people(), assume={"smoker": {"prevalence": 0.5}})
-    with pytest.raises(InputError, match="would erase it"):
+    with pytest.raises(InputError, match="cannot show its effect"):
         saved(remedy, source=source, target=target, terms=["x", "smoker"])
 
 
