@@ -14,7 +14,7 @@ from recalsim.arrays import Column, Factor, Flags, Floats, floats, ints, is_bina
 from recalsim.cohorts.conversion import checked, converted
 from recalsim.cohorts.needs import Kind, Need
 from recalsim.cohorts.open_file import OpenFile
-from recalsim.columns.frames import FEMALE, MALE, NO, SEX_COLUMNS, YES, level_key
+from recalsim.columns.frames import level_key
 from recalsim.columns.levels import (
     as_factor,
     as_numbers,
@@ -97,8 +97,6 @@ class Source(OpenFile):
             remedy = f'For years, write "1970 + `{name}` / 365.25".'
             raise self.refuse(f'"{name}" holds dates, and a calendar must be numbers.', remedy)
         column = self._read(name, kind, need.levels)
-        if kind == "any" and not need.codes and _numbered_sexes(name, column):
-            kind = "category"
         if kind == "category":
             factor = without_unused(as_factor(column, name))
             return self._on_levels(name, factor, need.levels) if need.levels else factor
@@ -153,7 +151,6 @@ class Source(OpenFile):
         if name not in self._derived:
             with under("derive", name):
                 self._derived[name] = self.evaluate(self.settings.derive[name], reading=name)
-            self.note(f'"{name}" was derived as {self.settings.derive[name]}.')
         return self._derived[name]
 
     def _read(self, name: str, kind: Kind, levels: tuple[str, ...]) -> Column:
@@ -170,12 +167,11 @@ class Source(OpenFile):
             if recoding:
                 return self._recoded(name, forms)
             return next((form for form in forms if not strangers(form, levels)), forms[0])
-        if kind == "binary" and (not cells.labelled or cells.says(NO, YES)):
+        if kind == "binary" and not cells.labelled:
             return self.remaining(cells.as_found())
         if kind == "binary":
             codes = self.remaining(cells.numbers())
-            sexes = level_key(name) in _SEXES and cells.says(FEMALE, MALE)
-            return self.remaining(cells.levels()) if sexes or not is_binary(codes).all() else codes
+            return codes if is_binary(codes).all() else self.remaining(cells.levels())
         column = cells.as_found() if kind == "any" else cells.numbers()
         if cells.labelled and isinstance(column, Factor):
             self.note(
@@ -218,12 +214,6 @@ class Source(OpenFile):
     def _plain(self, name: str, factor: Factor) -> Floats:
         with under("derive" if self.is_derived(name) else "columns", name):
             return as_numbers(factor, name)
-
-
-def _numbered_sexes(name: str, column: Column) -> bool:
-    if level_key(name) not in SEX_COLUMNS or isinstance(column, Factor):
-        return False
-    return np.array_equal(np.unique(column[~np.isnan(column)]), [1, 2])
 
 
 def _with_dates(node: Node) -> Node:

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recalsim.arrays import Column, Factor, Flags, Floats, Ints, floats, ints, is_binary
-from recalsim.columns.frames import FEMALE, MALE, NO, YES, level_key, to_factor
+from recalsim.arrays import Column, Factor, Flags, Floats, Ints, floats, ints
+from recalsim.columns.frames import FEMALE, MALE, level_key, to_factor
 from recalsim.columns.levels import (
     FEW_LEVELS,
     MAX_LABELS,
@@ -18,7 +18,6 @@ from recalsim.columns.levels import (
     as_factor,
     as_numbers,
     matching,
-    recode,
 )
 from recalsim.io import spelling
 from recalsim.io.table import MISSING, Table
@@ -87,12 +86,6 @@ class Cells:
     def has_coded_labels(self) -> bool:
         return self.labelled and not self._is_text
 
-    def says(self, *words: frozenset[str]) -> bool:
-        """Whether the codes 0 and 1 are labelled with one of each of these, in either order."""
-        labels = self.table.labels.get(self.position, {})
-        own = {level_key(labels.get(code, "")) for code in (0, 1)}
-        return all(own & each for each in words)
-
     @property
     def duration_unit(self) -> str | None:
         """The unit in which a column of durations gives its numbers."""
@@ -128,8 +121,6 @@ class Cells:
             return self.days()
         if not self._is_text:
             numbers = self.numbers()
-            if self.says(NO, YES) and is_binary(numbers).all():  # whichever has the code 1
-                return as_numbers(recode(self.levels(), ("0", "1"), self.name), self.name)
             return self.levels() if self._labels_are_levels(numbers) else numbers
         if self._plain_numbers is not None and not self._is_categorical:
             return self.numbers()
@@ -348,12 +339,11 @@ class Cells:
         return None
 
     def _labels_are_levels(self, numbers: Floats) -> bool:
-        """Codes that all have labels name categories, unless they are 0 and 1 and no sexes."""
+        """Codes that all have labels name categories, unless they are 0 and 1."""
         if not self.labelled:
             return False
         codes = set(np.unique(numbers[~np.isnan(numbers)]).tolist())
-        flag = codes <= {0.0, 1.0} and not self.says(FEMALE, MALE)
-        return codes <= set(self.table.labels[self.position]) and not flag
+        return codes <= set(self.table.labels[self.position]) and not codes <= {0.0, 1.0}
 
     @property
     def _are_levels(self) -> bool:

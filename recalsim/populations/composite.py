@@ -1,5 +1,6 @@
 """Populations other than one described: in strata, from a user's function, or under rules."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -11,7 +12,7 @@ from recalsim.arrays import Column, Columns, Factor, floats, ints, is_missing
 from recalsim.cohorts import Cohort, CohortFile, Imputed, Need, PreparedCohort, load_cohort
 from recalsim.cohorts.cohort import Truth
 from recalsim.cohorts.settings import IMPUTATIONS, EventCodes, FollowUp, Missing
-from recalsim.columns.frames import AS_HELD, natural_order, to_column, to_frame
+from recalsim.columns.frames import AS_HELD, natural_order, to_column, to_frame, typed_twin
 from recalsim.columns.levels import as_numbers, recode
 from recalsim.documents.settings import Data
 from recalsim.documents.user_code import UserCode
@@ -20,6 +21,7 @@ from recalsim.metrics.checks import Censoring
 from recalsim.populations.parametric import Parametric
 from recalsim.populations.population import PILOT, Population
 
+_FOLLOW_UP = re.compile(r"(?i)(fu|surv|event|follow.?up)?.?(t|time|years|months|days|duration)")
 _MOST_PILOT_DRAWS = 20
 
 
@@ -98,11 +100,18 @@ class UserPopulation(Population):
     arguments: Mapping[str, Any]
     for_users: bool = False
 
+    @property
+    def _pilot_draws(self) -> int:
+        return min(-(-PILOT // self.n), _MOST_PILOT_DRAWS)
+
+    @property
+    def returned(self) -> float:
+        return len(self.pilot) / (self._pilot_draws * self.n)
+
     def draw_pilot(self) -> Cohort:
         """In draws of the stated size, which the function is known to allow."""
-        rng, count = np.random.default_rng(0), min(-(-PILOT // self.n), _MOST_PILOT_DRAWS)
-        drawn = []
-        for left in reversed(range(count)):
+        rng, drawn = np.random.default_rng(0), []
+        for left in reversed(range(self._pilot_draws)):
             try:
                 drawn.append(self.sample(rng))
             except UserCodeError as error:
@@ -121,9 +130,12 @@ class UserPopulation(Population):
         if not isinstance(frame, pd.DataFrame) or "event" not in frame or frame.empty:
             raise self.code.fault('did not return a DataFrame of people with a column "event"')
         columns = {str(name): to_column(frame[name]) for name in frame.columns}
-        for name, held in frame.select_dtypes("category").items() if self.for_users else ():
-            twin = Factor(ints(held.cat.codes), tuple(held.cat.categories))
-            columns[AS_HELD + str(name)] = twin
+        for name, held in frame.items() if self.for_users else ():
+            twin = typed_twin(held)
+            if held.dtype == "category":
+                twin = Factor(ints(held.cat.codes), tuple(held.cat.categories))
+            if twin and name not in ("time", "event", "true_risk"):
+                columns[AS_HELD + str(name)] = twin
 
         def taken(name: str, allowed: str, valid: Callable[[Any], Any]) -> Any:
             values = columns.pop(name, None)
@@ -132,6 +144,9 @@ class UserPopulation(Population):
             return values
 
         time = taken("time", "0 or more", lambda x: np.isfinite(x) & (x >= 0))
+        if time is None and self.arguments["horizon"]:
+            for name in filter(_FOLLOW_UP.fullmatch, columns):
+                raise self.code.fault(f'gave "{name}" but no "time"', "Rename the follow-up.")
         codes = [0, 1] if time is None else [0, 1, 2]
         event = taken("event", f"one of {codes}", lambda x: np.isin(x, codes))
         risk = taken("true_risk", "between 0 and 1", lambda x: (x >= 0) & (x <= 1))
@@ -237,9 +252,14 @@ class Screened(Population):
         return self.population.reference() if self._exact else super().reference()
 
     def expected(self, horizon: float | None) -> tuple[float, float]:
-        expected = self.population.expected if self._exact else super().expected
-        risk, share = expected(horizon)
-        return risk, share * len(self.pilot) / len(self.population.pilot)
+        if not self._exact:
+            return super().expected(horizon)
+        risk, share = self.population.expected(horizon)
+        return risk, share * self.returned
+
+    @property
+    def returned(self) -> float:
+        return self.population.returned * len(self.pilot) / len(self.population.pilot)
 
     @property
     def _exact(self) -> bool:

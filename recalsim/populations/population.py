@@ -67,7 +67,12 @@ class Population:
         """The mean risk by the horizon, and the share of those drawn who give an analysed event."""
         pilot = self.pilot
         risk = pilot.truth.risk.mean() if pilot.truth else pilot.outcome(horizon).risk.estimate
-        return float(risk), float((pilot.event == 1).mean())
+        return float(risk), float((pilot.event == 1).mean()) * self.returned
+
+    @property
+    def returned(self) -> float:
+        """The share of those asked for whom a draw gives back."""
+        return 1.0
 
     @property
     def parts(self) -> Sequence["Parametric"]:

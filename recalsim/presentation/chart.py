@@ -75,10 +75,9 @@ def risk_chart(
 
 
 def _ticks(axis: Axis) -> list[float]:
-    count = all(value == round(value) for value in (*(axis.span or ()), axis.reference or 0))
     if not (axis.skewed and axis.span and axis.reference):
-        even = axis.ticks(5) if len(axis.ticks(5)) > 3 else axis.ticks(6)
-        return list(even[even == even.round()] if count and not axis.unit else even)
+        return list(axis.ticks(5) if len(axis.ticks(5)) > 3 else axis.ticks(6))
+    count = all(value == round(value) for value in (*axis.span, axis.reference))
     rising = [0.0] * (axis.span[0] == 0) + list(axis.rising_ticks(max(axis.reference / 4, count)))
     return sorted(
         {rising[round(k)] for k in np.linspace(0, len(rising) - 1, 5)} if rising else axis.span

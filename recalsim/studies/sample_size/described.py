@@ -257,7 +257,11 @@ class DescribedValidation(validation.ValidationTargets, Importing):
         return None if self.imported else super().effect
 
     def world(self, doubt: Doubt) -> World:
-        return super().world(Doubt(doubt.rate, self.spread(doubt)))
+        world = super().world(Doubt(doubt.rate, self.spread(doubt)))
+        parts, seen = world.population.parts, set(world.terms.inputs)
+        hidden = any(set(part.terms.inputs) - seen or part.imperfect for part in parts)
+        partial = hidden or (self.terms and not parts)
+        return world.with_best(self.seed) if partial and not self.imported else world
 
     def plan_in(self, world: World, setting: str, share: float, doubt: Doubt) -> Plan:
         notes, wrong, model = self._check_units(world), self.stated_wrong, self.calibration_text()

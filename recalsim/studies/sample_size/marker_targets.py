@@ -116,13 +116,16 @@ class MarkerTargets(Scanned, Sampled):
         self, marked: "Marked", people: "Cohort", setting: str, share: float, key: str
     ) -> Plan:
         """Where there is no formula, a large sample of `people` says what to expect."""
+        from recalsim.populations.composite import Screened
         from recalsim.studies.sample_size import trials
 
         nested = marked.terms.fit(people, self.horizon)
         gains = trials.gains(marked, people, "auc", "idi", "nri")
         score, participants = nested.base.fit.coefficients, self.participants(share)
-        if self.design == "matched" and not self.nested and (design := self.sampler(share)):
-            # A stratum that runs short of controls gives fewer.
+        screened = self.kind == "case_cohort" and isinstance(marked.population, Screened)
+        short = self.design == "matched" and not self.nested
+        if (screened or short) and (design := self.sampler(share)):
+            # The ineligible are not assayed, and a stratum that runs short of controls gives fewer.
             ranking = marked.terms.baseline_score(people, score)
             assayed = design.draw(random_stream(self.seed, "controls"), people, ranking)
             participants = float(assayed.event.mean()) / share

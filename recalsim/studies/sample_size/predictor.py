@@ -1,4 +1,4 @@
-"""People needed to detect one predictor, by the formulas of Hsieh and of Hsieh and Lavori."""
+"""People needed to detect one predictor, by formula."""
 
 import math
 from functools import partial
@@ -7,10 +7,12 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import Field, model_validator
 from scipy.special import expit, logit
 
+from recalsim.arrays import floats
 from recalsim.documents.settings import Positive
 from recalsim.errors import InputError
+from recalsim.metrics.binormal import normal_grid
 from recalsim.studies.sample_size import formulas, wording
-from recalsim.studies.sample_size.plan import Criterion, Plan, Trial
+from recalsim.studies.sample_size.plan import Criterion, Plan, Rival, Trial
 from recalsim.studies.sample_size.settings import Doubt, Rate, Tested
 
 
@@ -66,6 +68,14 @@ class PredictorPlan(Tested):
             formula = partial(formulas.hsieh_binary, rate, raised, exposed, r2, alpha)
         else:
             formula = partial(formulas.hsieh_normal, rate, effect, r2, alpha)
+        source = "the formula of Hsieh and Lavori" if self.hazard_ratio else "Hsieh's formula"
+        rival = None
+        if exposed or self.odds_ratio:  # those formulas fail for strong effects or unequal groups
+            rival = Rival("hsieh_lavori" if self.hazard_ratio else "hsieh", source, formula)
+            x, shares = floats([[0.0, 1], [1 - exposed, exposed]]) if exposed else normal_grid(81)
+            each = (1 - r2) * formulas.one_predictor(rate, effect * x, shares, not self.odds_ratio)
+            formula = partial(formulas.power, noncentrality=max(each, 0), alpha=alpha)
+            source = "the expected likelihood ratio"
         names = "power", "power", f"power {wording.level(alpha)}"
         never = None if effect else "a ratio of 1 is no effect, so there is nothing to detect."
         key = "hazard_ratio" if self.hazard_ratio else "odds_ratio"
@@ -74,7 +84,8 @@ class PredictorPlan(Tested):
             [Criterion(*names, "power", self.wanted_power, formula, never=never, key=key)],
             share,
             partial(self._trial, rate, effect),
-            "the formula of Hsieh and Lavori" if self.hazard_ratio else "Hsieh's formula",
+            source,
+            rival=rival,
             findings=[
                 "The formula gives too few people if other covariates predict strongly: "
                 "the plan for a marker allows for that."

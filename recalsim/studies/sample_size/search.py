@@ -92,6 +92,9 @@ class Search:
             if abs(root - low - _SIDE) < 1.25 * _SIDE:
                 return Size(math.ceil(math.exp(root)), math.exp(root) * error)
             log_n = self._step(log_n, root - log_n)
+        first = max(start, self.fewest)
+        if self._point(math.log(first), _LEAST_REPLICATES).margin > 0:  # flat, but above its target
+            return Size(round(first))
         raise self._unreachable("improves too little as the study grows for any n to be found")
 
     def _approach(self, log_n: float) -> tuple[float, float]:

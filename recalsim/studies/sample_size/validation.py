@@ -227,13 +227,18 @@ class ValidationPlan(ValidationTargets, FollowUp):
             return Risks.hazards(slope * self.lp_sd, rate, self._shape)
         if self.risk_beta:
             model = Risks.beta(*self.risk_beta)
-            return model.rescaled(slope, model.mean_risk)
-        if self.lp_sd:
+        elif self.lp_sd:
             model = Risks.normal(self.lp_mean or 0, self.lp_sd, self._shape)
-            return model.rescaled(slope, rate if self.lp_mean is None else model.mean_risk)
-        assert self.c_statistic
-        with under("c_statistic"):
-            return Risks.of(self.c_statistic, rate, self.dropout if self.horizon else None)
+        else:
+            assert self.c_statistic
+            with under("c_statistic"):
+                return Risks.of(self.c_statistic, rate, self.dropout if self.horizon else None)
+        if self.risk_beta or self.lp_mean is not None:
+            # Its mean may be that of the predictions, or already that of the outcome.
+            either = model.mean_risk, model.mean_risk * self.oe_ratio
+            rate = min(either, key=lambda mean: abs(math.log(mean / self.event_rate)))
+        with under("oe_ratio"):
+            return model.rescaled(slope, rate)
 
     def _spread_text(self, implied_c: float) -> str:
         if self.risk_beta:

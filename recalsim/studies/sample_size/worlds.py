@@ -11,7 +11,9 @@ from recalsim.arrays import Column, Columns, Floats, floats
 from recalsim.cohorts import Cohort
 from recalsim.errors import InputError
 from recalsim.fitting.links import Link, link_of
-from recalsim.models import CoxBaseline, LogisticBaseline, RiskModel, Terms
+from recalsim.methods.method import Training
+from recalsim.methods.parts import Refit, template
+from recalsim.models import CoxBaseline, LogisticBaseline, Model, RiskModel, Terms
 from recalsim.populations.hazards import BinaryOutcome, Hazard, TimedOutcome
 from recalsim.populations.parametric import Parametric
 from recalsim.populations.population import Population
@@ -21,6 +23,7 @@ from recalsim.studies.sample_size.risks import Risks
 from recalsim.studies.sample_size.settings import Doubt
 
 _LARGE = 200_000
+_RARE = 0.02  # of people with an event: below this the large sample grows, up to tenfold
 _SURE = 1e-12
 
 
@@ -58,6 +61,8 @@ class World:
     terms: Terms
     """Those that a study fits."""
     horizon: float | None
+    best: Model | None = None
+    """On those terms, if risk depends on more than they hold."""
 
     @classmethod
     def from_risks(
@@ -79,11 +84,17 @@ class World:
         return effort(len(self.terms.names))
 
     def large_sample(self, seed: int) -> Cohort:
-        n = round(_LARGE / self.effort)
+        share = self.population.expected(self.horizon)[1]
+        n = round(_LARGE * min(max(_RARE / max(share, 1e-9), 1), 10) / self.effort)
         return self.population.draw(random_stream(seed, "large sample"), n)
 
+    def with_best(self, seed: int) -> "World":
+        like = template(self.terms, binary=self.horizon is None)
+        return replace(self, best=Refit(like).fit(Training(self.large_sample(seed), self.horizon)))
+
     def true_score(self, cohort: Cohort) -> Floats:
-        return link_of(self.link, true_risk(cohort).clip(_SURE, 1 - _SURE))
+        risk = cohort.risk(self.best, self.horizon) if self.best else true_risk(cohort)
+        return link_of(self.link, risk.clip(_SURE, 1 - _SURE))
 
     def intercept(self, people: Cohort, lp: Floats, oe_ratio: float) -> float:
         """What to add to their linear predictors for this ratio of true to predicted risk."""

@@ -123,14 +123,46 @@ def test_hsieh():
             ratio = row.p1 / (1 - row.p1) * (1 - row.p0) / row.p0
             effect = {"event_rate": row.p0, "odds_ratio": ratio, "exposed": row.exposed}
         found = plan("predictor", r2=row.r2, alpha=row.alpha, power=row.power, **effect)
-        assert found["n"] == near(row.n)
+        assert found["n_hsieh"] == near(row.n)
 
 
 def test_hsieh_lavori():
     for row in rows("cox_power"):
         same = ("hazard_ratio", "sd", "exposed", "r2", "alpha", "power")
         found = plan("predictor", event_rate=row.event_share, **{k: getattr(row, k) for k in same})
-        assert found["n"] == near(row.pkg_n)
+        assert found.get("n_hsieh_lavori", found["n"]) == near(row.pkg_n)
+
+
+@pytest.mark.parametrize(
+    "effect",
+    [
+        {"hazard_ratio": 0.5, "exposed": 0.2, "event_rate": 0.1},  # Hsieh and Lavori: 70%
+        {"odds_ratio": 2, "event_rate": 0.5},  # Hsieh: 74%
+    ],
+)
+def test_one_predictor_has_its_power_where_the_usual_formulas_fail(effect):
+    n = plan("predictor", **effect)["n"]
+    found = plan("predictor", n=int(n), method="simulation", replicates=2000, **effect)
+    assert found.get("power_simulated", found["power"]) == pytest.approx(0.8, abs=0.035)
+
+
+def test_a_stated_mean_of_predictions_is_corrected_by_oe():
+    shared = {"event_rate": 0.0527, "lp_sd": 1, "oe_ratio": 0.5}
+    found = plan("validation", lp_mean=-2.5, **shared)["n_slope"]
+    assert found == pytest.approx(plan("validation", **shared)["n_slope"], rel=0.01)
+
+
+def test_a_slope_that_is_always_above_its_target_leaves_rileys_size():
+    found = plan("development", event_rate=0.1, parameters=1, c_statistic=0.6)
+    assert found["n"] == found["n_riley"]
+
+
+def test_a_validation_scores_only_what_its_model_can_see():
+    age = {"mean": 60, "sd": 10, "odds_ratio": 1.05}
+    hidden = {"mean": 0, "sd": 1, "odds_ratio": 3, "measured": False}
+    cohort = {"event_rate": 0.1, "predictors": {"age": age, "u": hidden}}
+    found = plan("validation", cohort=cohort, n=4687, replicates=100)
+    assert found["width_slope"] == pytest.approx(0.458, rel=0.05)  # by a plain logistic regression
 
 
 def test_hazards_have_the_stated_risk():
