@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 SEX_COLUMNS = frozenset({"sex", "gender", "male", "female"})
 AS_HELD = "\0"  # it starts the name of a column's twin, which is kept for users' functions
+_WHOLE, _TRUTH = AS_HELD + "int64", AS_HELD + "bool"
 NO = frozenset({"0", "no", "n", "false", "f"})
 YES = frozenset({"1", "yes", "y", "true", "t"})
 FEMALE = frozenset({"female", "f", "woman", "women", "w"})
@@ -113,7 +114,11 @@ def to_frame(columns: Columns) -> "pd.DataFrame":
 
     frame = {}
     for name, column in columns.items():
-        if isinstance(twin := columns.get(AS_HELD + name), Factor):
+        twin = columns.get(AS_HELD + name)
+        if isinstance(twin, Factor) and twin.levels in ((_WHOLE,), (_TRUTH,)):
+            if isinstance(column, np.ndarray) and (column % 1 == 0).all():
+                column = column.astype(twin.levels[0].removeprefix(AS_HELD))
+        elif isinstance(twin, Factor):
             # By value and not by row, so that an imputed value has its word too.
             values = pd.Series(values_of(column))
             known = (twin.codes >= 0) & ~is_missing(column)
@@ -126,6 +131,12 @@ def to_frame(columns: Columns) -> "pd.DataFrame":
                 else column
             )
     return pd.DataFrame(frame)
+
+
+def typed_twin(series: "pd.Series") -> Factor | None:
+    """It says only that the user holds whole numbers, or true and false."""
+    kind = {"i": _WHOLE, "u": _WHOLE, "b": _TRUTH}.get(series.dtype.kind)
+    return Factor(ints(np.zeros(len(series))), (kind,)) if kind else None
 
 
 def with_twins(columns: Columns, names: Iterable[str]) -> dict[str, Column]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol
 
@@ -212,7 +213,7 @@ class UserMethod:
         learnt = self.code(
             weights=lambda: np.ones(len(training.cohort)) if weights is None else weights.copy(),
             train=lambda: to_frame({**time, **columns}).assign(event=training.event),
-            source=lambda: source,
+            source=lambda: deepcopy(source) if source and source.writable else source,
             horizon=lambda: training.horizon,
             rng=lambda: training.rng,
         )

@@ -103,7 +103,11 @@ class UserModel(PlainRisks):
         if hasattr(given, "predict_proba"):
             named = hasattr(given, "feature_names_in_")
             return np.asarray(given.predict_proba(frame if named else frame.to_numpy()))[:, 1]
-        return given(frame, horizon=horizon) if self.code.takes("horizon") else given(frame)
+        rows = frame.index
+        risk = given(frame, horizon=horizon) if self.code.takes("horizon") else given(frame)
+        # A groupby or a sort gives people back in another order, under their own labels.
+        labelled = hasattr(risk, "sort_index") and risk.index.sort_values().equals(rows)
+        return risk.sort_index() if labelled else risk
 
 
 def gives_risks(given: Any) -> bool:

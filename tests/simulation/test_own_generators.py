@@ -157,3 +157,33 @@ def test_the_findings_count_failures_of_every_cause():
     result = run(moved(TOWN, measures=[sometimes], replicates=30))
     failed = int(result.estimates("failures").failures.max())
     assert f"at worst {failed} of 30 (most often, " in result.findings[-1]
+
+
+def test_follow_up_under_another_name_is_not_taken_for_a_binary_outcome():
+    def draw(rng, n):
+        return Slotted(60)(rng, n).rename(columns={"time": "years"})
+
+    with pytest.raises(UserCodeError, match='gave "years" but no "time"'):
+        run(moved({"draw": draw, "n": 300}))
+
+
+def test_a_plan_counts_the_events_of_those_whom_a_generator_gives_back():
+    def draw(rng, n):
+        return Slotted(60)(rng, n).iloc[::2]
+
+    scenario = {"study": "design", "plan": "marker", "horizon": 10, "n": 4000, "replicates": 2}
+    scenario |= {"cohort": {"draw": draw, "n": 500}, "terms": ["smokes"], "marker": "age"}
+    found = run(scenario).results
+    events = draw(np.random.default_rng(0), 400_000).event.sum() / 100
+    assert found.set_index("measure").estimate["events"] == pytest.approx(events, rel=0.05)
+
+
+def test_a_remedy_that_alters_its_source_alters_no_other_variant():
+    def halved(source):
+        source.coefficients[:] /= 2
+        return source
+
+    keys = {"measures": ["slope"], "variants": [halved, "BASELINE", "SCM"]}
+    found = run(moved(TOWN, **keys)).estimates("calibration_slope")
+    own, baseline, source = found.calibration_slope.dropna()[:3]
+    assert (own, baseline) == pytest.approx((2 * source, source), rel=0.02)
