@@ -25,6 +25,8 @@ class Doubts:
     """Of each predictor, in the first file that had it."""
     units: dict[str, tuple[Data, str]] = field(default_factory=dict)
     """Likewise, of those whose unit is stated."""
+    labels: dict[str, tuple[Data, tuple[str, str]]] = field(default_factory=dict)
+    """Likewise, what a file calls the codes 0 and 1."""
     longest: float | None = None
     """Of a run that differs only by horizon, and so reads and checks each file once."""
     checking: bool = False

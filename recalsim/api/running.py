@@ -87,8 +87,7 @@ def _run(scenario: Loaded, context: Context) -> Result:
     if output.models:
         from recalsim.exhibits.models import named
 
-        units = {name: unit for name, (_, unit) in doubts.units.items()}
-        output.models = {name: named(model, units) for name, model in output.models.items()}
+        output.models = {name: named(model, doubts) for name, model in output.models.items()}
     output.report.findings = [*doubts.found, *output.report.findings, *doubts.scope]
     output.report.doubts = list(doubts.found)
     first = scenario.grid.first

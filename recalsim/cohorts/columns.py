@@ -14,7 +14,7 @@ from recalsim.arrays import Column, Factor, Flags, Floats, floats, ints, is_bina
 from recalsim.cohorts.conversion import checked, converted
 from recalsim.cohorts.needs import Kind, Need
 from recalsim.cohorts.open_file import OpenFile
-from recalsim.columns.frames import level_key
+from recalsim.columns.frames import level_key, typed_twin
 from recalsim.columns.levels import (
     as_factor,
     as_numbers,
@@ -60,13 +60,17 @@ class Source(OpenFile):
         if not isinstance(column, Factor) and self.cells(name).sides(number=True) is not None:
             return None  # <5 has become a number
         if isinstance(frame, Path):
-            if isinstance(column, Factor) or not is_binary(column).all():
+            if isinstance(column, Factor):
                 return None
-            words = self.remaining(self.cells(name).levels())
-            return words if all(level.isalpha() for level in words.levels) else None
+            if is_binary(column).all():
+                words = self.remaining(self.cells(name).levels())
+                if all(level.isalpha() for level in words.levels):
+                    return words
+            # As pandas would read them.
+            return None if (column % 1 != 0).any() else typed_twin(pd.Series(ints(column)))
         series = frame.iloc[:, self.position(name)]
         if pd.api.types.infer_dtype(series) not in ("string", "categorical"):
-            return None
+            return typed_twin(series.iloc[self.rows])
         codes, values = pd.factorize(series)
         return self.remaining(Factor(ints(codes), tuple(values)))
 
@@ -151,6 +155,7 @@ class Source(OpenFile):
         if name not in self._derived:
             with under("derive", name):
                 self._derived[name] = self.evaluate(self.settings.derive[name], reading=name)
+            self.note(f'"{name}" was derived as {self.settings.derive[name]}.')
         return self._derived[name]
 
     def _read(self, name: str, kind: Kind, levels: tuple[str, ...]) -> Column:
@@ -166,6 +171,7 @@ class Source(OpenFile):
             forms += [self.remaining(cells.levels(by_label=False))] if cells.labelled else []
             if recoding:
                 return self._recoded(name, forms)
+            forms = forms[::-1] if levels and all(map(str.isdecimal, levels)) else forms  # codes
             return next((form for form in forms if not strangers(form, levels)), forms[0])
         if kind == "binary" and not cells.labelled:
             return self.remaining(cells.as_found())

@@ -15,7 +15,6 @@ from recalsim.columns.frames import named
 from recalsim.doubts import thinned
 from recalsim.errors import InputError
 from recalsim.expressions import Expression
-from recalsim.fitting.grouped import midpoints
 from recalsim.metrics.outcome import too_few_followed
 from recalsim.models import Model
 from recalsim.words import TimeUnit
@@ -80,7 +79,8 @@ def check_time(
     assert cohort.time is not None
     time, name = cohort.time, follow_up.column or ""
     unit, evidence = _unit(source, cohort, follow_up)
-    _name_time(follow_up, models, unit if unit in _UNITS else None)
+    plain = not (source.is_derived(name) or any(map(str.isdigit, name)))  # as in rfs_5yr
+    _name_time(follow_up, models, unit if plain and unit in _UNITS else None)
     check_lifetime(time, models, _LIFETIME if evidence or not unit else MAX_YEARS)
     hinted = [unit for unit, spellings in _UNITS.items() if named(name, spellings)]
     state = f'"time: {{column: {name}, unit: {hinted[0] if hinted else "UNIT"}}}"'
@@ -109,8 +109,9 @@ def check_time(
             remedy = f"If the horizon is in years, state the unit of follow-up, as in {state}."
             source.suspect(name, cause, remedy, stop=yearly and late > 100 * horizon)
     _check_entry(source, time, cohort.event, follow_up, horizon or np.inf)
-    if horizon:
-        _check_periods(source, cohort, name or "time", horizon, unit != "days")
+    # A 7-day risk counts day 0 by custom.
+    if horizon and (words.time_unit() or ("days" if horizon in (7, 14) else "")) != "days":
+        _check_periods(source, cohort, name or "time", horizon)
     if horizon and np.count_nonzero(time[thinned(len(time))] > horizon) < 100:
         censored = cohort.event == CENSORED
         followed = int(((time > horizon) | ((time == horizon) & censored)).sum())
@@ -160,7 +161,7 @@ def _unit(source: Source, cohort: Cohort, follow_up: FollowUp) -> tuple[str | No
     return None, ""
 
 
-def _check_periods(source: Source, cohort: Cohort, name: str, horizon: float, stop: bool) -> None:
+def _check_periods(source: Source, cohort: Cohort, name: str, horizon: float) -> None:
     """Where events are recorded by period, the horizon must be the end of one."""
     assert cohort.time is not None
     times = cohort.time[cohort.event == EVENT]
@@ -175,10 +176,10 @@ def _check_periods(source: Source, cohort: Cohort, name: str, horizon: float, st
             f"a period's events are at time 0, so some at {horizon:g} came after the horizon.",
             "A time must be the end of its period. If these count completed periods, add one to "
             'each event\'s time under "derive". Rounded times give the risk half a period later.',
-            stop=stop,
         )
     short = ends[last] < horizon * (1 - 1 / _PERIODS) and horizon not in cohort.time
-    if short and counts[last + 1 : last + 2].sum() >= 5 and not midpoints(ends):
+    midpoints = len(ends) > 2 and np.allclose(np.diff(ends[:3]), 2 * ends[0], rtol=0.01)
+    if short and counts[last + 1 : last + 2].sum() >= 5 and not midpoints:
         source.suspect(
             name,
             f"no event is recorded between {ends[last]:g} and {ends[last + 1]:g}, so the risk by "

@@ -50,6 +50,7 @@ def read_predictors(settings: PredictorFile, needs: Mapping[str, Need], seed: in
             if isinstance(column := held.get(name), np.ndarray):
                 held[name] = np.where(np.isin(source.rows, rows), np.nan, column)
     value_checks.check_values(source)
+    value_checks.check_labels(source, columns, models)
     value_checks.check_scope(source, columns, models)
     if not isinstance(frame, pd.DataFrame):
         table = pa.table(list(source.table.columns.values()), list(map(str, source.table.columns)))
@@ -229,6 +230,7 @@ class Preparation:
         risks = [name for name, need in self.needs.items() if need.kind == "risk"]
         compared = {name: cohort.columns[name] for name in self.required if name not in risks}
         value_checks.compare_with_other_files(source, compared)
+        value_checks.check_labels(source, compared, models)
         value_checks.check_scope(source, cohort.columns, models, event := settings.event.column)
         some = cohort.take(thinned(len(cohort)))
         scores = {name: as_numbers(some.columns[name], name) for name in risks}

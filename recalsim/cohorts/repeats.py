@@ -81,6 +81,9 @@ def check_later_rows(whole: Source, left: Source, settings: CohortFile) -> None:
 
     assert settings.id
     assert settings.time
+    ruled = {n for r in settings.eligibility if (e := r.keep or r.exclude) for n in e.names}
+    if ruled & {settings.time.column, settings.time.exit}:  # it leaves out early cases on purpose
+        return
     person = whole.cells(settings.id).identities()
     _, first, whose = np.unique(person, return_index=True, return_inverse=True)
     kept, taken, last = np.zeros(len(person), bool), np.full(len(first), -1), first.copy()

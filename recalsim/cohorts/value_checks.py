@@ -5,11 +5,13 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
-from recalsim.arrays import Columns, Factor, Flags, Floats
+from recalsim.arrays import Columns, Factor, Flags, Floats, is_binary
 from recalsim.cohorts.cohort import Cohort
 from recalsim.cohorts.columns import Source
 from recalsim.cohorts.conversion import in_percent
 from recalsim.columns.codes import is_code
+from recalsim.columns.frames import level_key
+from recalsim.columns.levels import matching
 from recalsim.doubts import current, thinned
 from recalsim.errors import InputError
 from recalsim.fitting import fit_logistic
@@ -22,6 +24,7 @@ _NEVER_ZERO = (
 )
 _UNIT = "(?P<unit>mgdl|[mu]moll?|mmhg|kg|cm|m|lbs?|gdl|gl)?"
 _MEASURED = 10  # distinct values, with which a column is a measurement and not a set of codes
+_USUAL = {"male": ("female", "male"), "female": ("male", "female")}
 _PILE = 3  # equal values far out, which chance does not give
 
 
@@ -167,6 +170,28 @@ def compare_with_other_files(source: Source, columns: Columns) -> None:
                 f'If the units differ, add "columns: {{{name}: {{unit: UNIT, to: UNIT}}}}".',
                 stop=ratio > 5,
             )
+
+
+def check_labels(source: Source, columns: Columns, models: Mapping[str, Model]) -> None:
+    """Codes of 0 and 1 are read as they stand, so their labels must not be another's reversed."""
+    for name, column in columns.items():
+        if not source.has(name) or source.is_derived(name) or source.given(name).levels:
+            continue
+        labels = source.table.labels.get(source.position(name), {})
+        if isinstance(column, Factor) or not {0, 1} <= labels.keys() or not is_binary(column).all():
+            continue
+        own = labels[0], labels[1]
+        other, theirs = current().labels.setdefault(name, (source.settings.file, own))
+        expected = [(other.label, theirs)]
+        for title, model in models.items():
+            if (about := model.described_inputs.get(name)) and about.binary:
+                expected += [(title, about.labels or _USUAL.get(level_key(name), ("no", "yes")))]
+        for whose, (zero, one) in expected:
+            if zero != one and matching(own[0], [one]) and matching(own[1], [zero]):
+                cause = f'1 in "{name}" is labelled {own[1]}, but is {one} in {whose}.'
+                levels = f"{{0: {own[1]}, 1: {own[0]}}}"
+                remedy = f'Add "columns: {{{name}: {{levels: {levels}}}}}".'
+                source.suspect(name, cause, remedy)
 
 
 def check_scope(

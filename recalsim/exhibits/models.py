@@ -1,11 +1,11 @@
 """A fitted model, made ready to hand over."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from recalsim import words
+from recalsim import doubts, words
 from recalsim.arrays import Columns
+from recalsim.columns.levels import matching
 from recalsim.models import Description, Input, Model, Terms, describe_inputs
 
 TIES = {
@@ -35,10 +35,13 @@ def described(model: Model, terms: Terms, columns: Columns, source: object, **ab
     return replace(model, description=Description(time_unit=unit, inputs=inputs, **about))
 
 
-def named(model: Model, units: Mapping[str, str] = {}) -> Model:
-    """With the scenario's names and `units`. The model's own units belong to its arithmetic."""
-    said, about = words.current(), model.description
-    units = {**units, **said.units}
+def named(model: Model, read: doubts.Doubts | None = None) -> Model:
+    """With what the scenario and the files that were `read` call things.
+
+    A unit that the model states belongs to its arithmetic.
+    """
+    said, about, read = words.current(), model.description, read or doubts.current()
+    units = {name: unit for name, (_, unit) in read.units.items()} | said.units
     if not model.writable:
         return model
     inputs = dict(about.inputs)
@@ -47,8 +50,10 @@ def named(model: Model, units: Mapping[str, str] = {}) -> Model:
         own = model.described_inputs.get(name) or Input()
         label = words.heading(name) if name in said.labels else own.label
         unit = own.unit or (units.get(name) if own.levels or name not in worded else None)
-        if (label, unit) != (own.label, own.unit):
-            inputs[name] = own.model_copy(update={"label": label, "unit": unit})
+        codes = own.labels or (read.labels[name][1] if own.binary and name in read.labels else None)
+        codes = None if codes and all(map(matching, codes, (["no"], ["yes"]))) else codes
+        if (label, unit, codes) != (own.label, own.unit, own.labels):
+            inputs[name] = own.model_copy(update={"label": label, "unit": unit, "labels": codes})
     if inputs != about.inputs:  # those described come first, so describe all to keep their order
         inputs = {**model.described_inputs, **inputs}
     time_unit = about.time_unit or (words.time_unit() if model.horizons else None)

@@ -65,7 +65,7 @@ def add_package(
         shown = _Presentation(settings.applied_to(model, people), horizon, settings, report)
     measures, ages = {}, None
     shown.add_equation()
-    values = None if people is None else values_of(shown.model.conform(people))
+    values = None if people is None else values_of(shown.model.conform(people), shown.axes)
     with _unless_unsuited(report, "points table"):
         measures = add_points(
             report, shown.model, horizon, shown.axes, values, settings.most_points, shown.label
@@ -154,7 +154,9 @@ class _Presentation:
 
     def meanings(self) -> Iterator[str]:
         for name, axis in self.axes.items():
-            coding = "1 for yes, 0 for no" if axis.binary else ", ".join(axis.levels)
+            coding = ", ".join(axis.levels)
+            if axis.binary and not axis.first:
+                coding = "1 for {1}, 0 for {0}".format(*axis.levels)
             meaning = "; ".join(filter(None, [axis.title * (axis.title != name), coding]))
             yield f"{name}: {meaning or 'a number'}"
 
@@ -269,6 +271,7 @@ def _field(axis: Axis, about: Input) -> dict[str, Any]:
         "label": axis.label,
         "title": axis.title,
         "levels": axis.levels,
+        "first": axis.first,
         "cautions": [[caution.limits, caution.remark] for caution in about.cautions],
         "possible": about.credible,
         "hint": limits_text(about.range) if about.range else "",

@@ -28,11 +28,6 @@ def onward(values: Floats) -> Floats:
     return before(values[..., ::-1])[..., ::-1]
 
 
-def midpoints(times: Floats) -> bool:
-    """Whether these distinct times are the middles of equal periods, and not their ends."""
-    return len(times) > 2 and np.allclose(np.diff(times[:5]), 2 * times[0])
-
-
 def in_period(hazard: Floats, died: Flags) -> tuple[Floats, Floats, Floats]:
     """The log likelihood of ending in a period with this hazard; its score and information.
 

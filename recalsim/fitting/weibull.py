@@ -11,11 +11,11 @@ from numpy.typing import ArrayLike
 from recalsim.arrays import Flags, Floats, Ints, among, floats
 from recalsim.errors import EstimationError, InputError
 from recalsim.fitting.design import centre, combine, moments, unit_weights
-from recalsim.fitting.grouped import in_period, midpoints
+from recalsim.fitting.grouped import in_period
 from recalsim.fitting.newton import Fit, maximise
 from recalsim.fitting.partial import ENOUGH, Ties
 
-_WIDE = 0.03  # of an event's time: a period that is longer, on average, distorts the shape
+_WIDE = 0.05  # of the median event time: a longer period distorts the shape
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,13 +76,13 @@ class WeibullLikelihood:
 
 
 def _since(times: Floats, ended: Flags, ties: Ties) -> Floats | None:
-    """A period starts at the last time before its end at which anybody had an event."""
+    """Periods are equal if the first three are. Otherwise each runs from the last event time."""
     ends, period = np.unique(times[ended], return_inverse=True)
-    starts = np.append(0.0, ends[:-1])
-    share, width = (starts / ends)[period], ((ends - starts).min() / times[ended]).mean()
-    coarse = len(share) >= ENOUGH and width > _WIDE and not midpoints(ends)
+    equal = len(ends) > 2 and np.allclose(ends[:3] / ends[0], [1, 2, 3], rtol=0.01)
+    coarse = equal and len(period) >= ENOUGH and ends[0] > _WIDE * np.median(times[ended])
     if not (coarse if ties == "auto" else ties == "grouped"):
         return None
+    share = ((ends - ends[0] if equal else np.append(0.0, ends[:-1])) / ends)[period]
     since = np.zeros(len(times))
     since[ended] = np.log(share, out=np.full(len(share), -1e4), where=share > 0)
     return since

@@ -41,6 +41,8 @@ class Input(Section):
     """The levels of a categorical input."""
     binary: bool = False
     """Whether it is 1 for yes and 0 for no."""
+    labels: tuple[str, str] | None = None
+    """Of a binary input: what 0 and 1 stand for, if not no and yes."""
     excluded: bool = False
     """Of a binary input: the model is not meant for those with a 1, who are flagged."""
     at_most: str | None = None
@@ -62,6 +64,8 @@ class Input(Section):
                 raise InputError("only a number has limits.", "Leave them out.", key=(key,))
         if self.levels and self.binary:
             raise InputError("an input has levels or is binary, not both.")
+        if self.labels and not self.binary:
+            raise InputError("this suits a binary input.", 'Give "levels".', key=("labels",))
         if self.excluded and not self.binary:
             raise InputError("this suits a binary input.", 'Give a "range".', key=("excluded",))
         if len(set(self.levels)) < len(self.levels):

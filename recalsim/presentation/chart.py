@@ -45,6 +45,9 @@ def risk_chart(
 ) -> Chart:
     """Inputs that are not on the chart take their reference value, or the nearest that exists."""
     ticks = {name: floats(values.get(name) or _ticks(axis)) for name, axis in axes.items()}
+    for name, own in (people or {}).items():
+        if name not in values and (own % 1 == 0).all() and (whole := ticks[name] % 1 == 0).any():
+            ticks[name] = ticks[name][whole]
     if not down and not across:
         down, across = _arranged(model, horizon, axes, ticks, values)
     shape = [math.prod(len(ticks[name]) for name in side) for side in (down, across)]

@@ -1,6 +1,6 @@
 """A model as whole points to add up, and how far that moves its risks."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -114,15 +114,15 @@ def points_table(
     return PointsTable(scales, model.link, float((scores(people) - unit * total).mean()), unit)
 
 
-def _steps(model: Model, name: str) -> Floats:
-    """Where the model's terms cut this input, or compare it with a number."""
-    nodes = (node for expression in model.expressions for node in walk(expression.root))
-    tests = [n for n in nodes if n.op in ("cut", *COMPARISONS) and Expression(n).names == (name,)]
-    plain = (n for n in tests if all(arg.op in ("name", "number", "list") for arg in n.args))
-    return floats([n.value for test in plain for n in walk(test) if isinstance(n.value, float)])
+def _steps(model: Model, name: str) -> Iterator[tuple[str, float]]:
+    """Where the model's terms cut this input, or compare it with a number, and how."""
+    for node in (node for expression in model.expressions for node in walk(expression.root)):
+        if node.op in ("cut", *COMPARISONS) and Expression(node.args[0]).name == name:
+            numbers = node.args[1].args if node.op == "cut" else node.args[1:]
+            yield from ((node.op, one.value) for one in numbers if isinstance(one.value, float))
 
 
-def _cells(axis: Axis, values: Floats, steps: Floats) -> tuple[Floats, Floats]:
+def _cells(axis: Axis, values: Floats, steps: Iterable[tuple[str, float]]) -> tuple[Floats, Floats]:
     """Round numbers that might start a band, and the value that stands for each cell."""
     if axis.levels or not axis.span:
         return axis.ticks(0)[1:], axis.ticks(0)
@@ -133,10 +133,15 @@ def _cells(axis: Axis, values: Floats, steps: Floats) -> tuple[Floats, Floats]:
     cuts = np.union1d(axis.ticks(_CELLS), rising)
     cuts = np.unique(np.ceil(cuts)) if whole else cuts
     cuts = cuts[(cuts > low) & (cuts <= high if whole else cuts < high)]
-    if len(steps):  # however few people lie beyond one
-        cuts = np.union1d(cuts, np.append(np.ceil(steps), steps // 1 + 1) if whole else steps)
-        margin = 1 if whole else (high - low) / _CELLS
-        low, high = min(low, cuts[0] - margin), max(high, cuts[-1] + margin * (not whole))
+    for how, at in steps:  # however few people lie beyond one
+        below = how in ("cut", "<", ">=")  # only then must there be values below it
+        if whole:
+            at, margin = np.ceil(at) if below else at // 1 + 1, 1.0
+        elif below or at > low:
+            margin = min((axis.span[1] - axis.span[0]) / _CELLS, abs(at) / 2 or np.inf)
+        else:
+            continue
+        cuts, low, high = np.union1d(cuts, at), min(low, at - margin), max(high, at + margin)
     starts, ends = np.append(low, cuts), np.append(cuts - whole, high)
     return cuts, np.maximum((starts + ends) / 2, starts)
 

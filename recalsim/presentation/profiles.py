@@ -38,6 +38,8 @@ class Axis:
     """It says which table a person reads, as sex does, and is no risk factor to improve."""
     excluded: bool = False
     """The model is meant only for those who have a 0."""
+    first: int = 0
+    """The number that the model takes for a binary input's first level."""
 
     @property
     def title(self) -> str:
@@ -46,7 +48,7 @@ class Axis:
     def column(self, values: Floats) -> Column:
         if self.levels and not self.binary:
             return Factor(np.asarray(values, dtype=np.int64), self.levels)
-        return floats(values)
+        return floats(values + self.first)
 
     def text(self, value: float) -> str:
         return self.levels[int(value)] if self.levels else f"{value:.6g}"
@@ -102,7 +104,9 @@ def axes_of(model: Model) -> dict[str, Axis]:
     axes = {}
     for name in model.inputs:
         about = model.described_inputs.get(name) or Input()
-        levels = ("no", "yes") if about.binary else about.levels
+        first = int(level_key(name) in SEX_COLUMNS and about.range == (1, 2))
+        labels = ("1", "2") if first else about.labels or ("no", "yes")
+        levels = labels if (binary := about.binary or bool(first)) else about.levels
         low, high = about.span or about.range or (None, None)
         span = None if low is None or high is None else (low, high)
         if levels:
@@ -115,7 +119,7 @@ def axes_of(model: Model) -> dict[str, Axis]:
         groups = bool(levels) and (name in splitting or level_key(name) in SEX_COLUMNS)
         label, unit = about.label or name, about.unit or ""
         axes[name] = Axis(
-            name, label, unit, levels, about.binary, span, reference, groups, about.excluded
+            name, label, unit, levels, binary, span, reference, groups, about.excluded, first
         )
     return axes
 
@@ -161,6 +165,9 @@ def people_with(axes: Mapping[str, Axis], values: Mapping[str, Floats | float]) 
     return {a.name: a.column(v.ravel()) for a, v in zip(axes.values(), filled, strict=True)}
 
 
-def values_of(columns: Columns) -> dict[str, Floats]:
+def values_of(columns: Columns, axes: Mapping[str, Axis]) -> dict[str, Floats]:
     """The inverse of `people_with`, for columns that have been through `Model.conform`."""
-    return {n: floats(c.codes) if isinstance(c, Factor) else c for n, c in columns.items()}
+    return {
+        name: floats(own.codes if isinstance(own := columns[name], Factor) else own - axis.first)
+        for name, axis in axes.items()
+    }

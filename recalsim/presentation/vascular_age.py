@@ -69,7 +69,8 @@ class VascularAge:
     def of_people(self, columns: Columns) -> Floats:
         """−∞ or ∞ where it is below or above the model's ages, which are never extrapolated."""
         scores = self.model.score(columns, self.horizon)
-        values, ages = values_of(self.model.conform(columns)), np.full(len(scores), np.nan)
+        values = values_of(self.model.conform(columns), axes_of(self.model))
+        ages = np.full(len(scores), np.nan)
         for curve in self.curves:
             rows = in_group(values, curve.group)
             ages[rows] = np.interp(scores[rows], curve.scores, self.ages, -np.inf, np.inf)

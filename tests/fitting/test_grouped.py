@@ -143,6 +143,7 @@ def test_a_weibull_model_is_that_of_interval_censoring():
     assert ours.loglik == pytest.approx(theirs.log_likelihood_)
     assert np.log(ours.shape) == pytest.approx(theirs.params_["rho_"].item(), abs=1e-4)
     assert fit_weibull(x, time, event, ties="efron").shape > 1.3 * ours.shape
+    assert fit_weibull(x, time - event / 2, event).likelihood.since is None  # midpoints
 
 
 def test_few_events_or_light_ties_keep_efrons_rule():

@@ -7,7 +7,7 @@ from every_study import cohort, people, rows, run
 
 import recalsim
 from recalsim import InputError
-from recalsim.cohorts import CohortFile, Need, load_cohort
+from recalsim.cohorts import CohortFile, load_cohort
 from recalsim.metrics import calibration_curve
 from recalsim.populations.pilot import pilot_people
 
@@ -140,6 +140,7 @@ def test_a_rule_may_not_choose_a_later_visit_whose_follow_up_is_from_entry():
         analysed(newest_first, "visit == 1")
     assert analysed(newest_first, "visit == 0") == analysed(visits(), "visit == 0")
     assert analysed(visits().assign(time=lambda f: f.time - 3), "visit == 1") > 1000
+    assert analysed(newest_first, "visit == 0", "time > 1") > 1000
     assert analysed(visits(), "visit == 0") < analysed(visits(since_entry=False))
     at_entry = pd.concat([people(n=3000).assign(pid=range(3000), z=z) for z in (np.nan, 1)])
     assert analysed(at_entry.assign(z=at_entry.z * at_entry.x**2)) == 3000
@@ -183,27 +184,35 @@ def test_a_saved_model_says_what_was_derived_under_a_columns_own_name(tmp_path):
     assert "x was derived as exp(x)" in model.description.notes[0]
 
 
-def test_a_sex_coded_1_and_2_is_saved_as_two_levels(tmp_path):
-    target = cohort(people().assign(sex=lambda f: 1 + (f.sex == "m")))
-    result = run("development", target=target, terms=["x", "sex"], validation=[])
-    assert saved_and_loaded(result, tmp_path).described_inputs["sex"].levels == ("1", "2")
+def test_a_sex_coded_1_and_2_is_packaged_as_words_are():
+    def packaged(frame):
+        tables = run("development", target=cohort(frame), terms=["x", "sex"], validation=[]).tables
+        return [*tables["risk_chart"].risk, *tables["points"].points]
+
+    numbered = people().assign(sex=lambda f: 1 + (f.sex == "m"))
+    assert packaged(numbered) == pytest.approx(packaged(people()))
 
 
-def test_labels_of_0_and_1_count_for_more_than_their_codes(tmp_path):
-    def read(flipped):
-        frame = people().assign(smoker=lambda f: (f.z > 0) ^ flipped, male=lambda f: f.sex == "m")
-        frame = frame.assign(sex=frame.male ^ flipped, male=frame.male ^ flipped)
-        order = slice(None, None, -1 if flipped else 1)
-        labels = {"smoker": ["No", "Yes"], "sex": ["Female", "Male"], "male": ["Female", "Male"]}
-        labels = {name: dict(enumerate(words[order])) for name, words in labels.items()}
-        frame.astype(dict.fromkeys(labels, "int8")).to_stata(path, value_labels=labels)
-        needs = {"smoker": Need(), "sex": Need(), "male": Need("binary")}
-        found = load_cohort(CohortFile(file=path, event="event"), needs).cohort.columns
-        sex = np.array(found["sex"].levels)[found["sex"].codes]
-        return found["smoker"].tolist(), found["male"].tolist(), sex.tolist()
+def test_labels_of_0_and_1_may_not_be_a_models_or_another_files_reversed(tmp_path):
+    def stata(seed, *labels):
+        frame = people(seed=seed).assign(sex=lambda f: (f.sex == labels[1][0]).astype("int8"))
+        path = tmp_path / f"{seed}.dta"
+        frame.to_stata(path, value_labels={"sex": dict(enumerate(labels))})
+        return {"file": path, "time": "time", "event": "event"}
 
-    path = tmp_path / "people.dta"
-    assert read(flipped=True) == read(flipped=False)
+    first, reversed_ = stata(1, "female", "male"), stata(2, "male", "female")
+    keys = {"terms": ["x", "sex"], "validation": []}
+    with pytest.raises(InputError, match="labelled female, but is male in"):
+        run("development", target=first, test=reversed_, **keys)
+    model = saved_and_loaded(run("development", target=first, **keys), tmp_path)
+    assert model.described_inputs["sex"].labels == ("female", "male")
+    keys = {"models": {"m": {"model": model}}, "derivation": None, "measures": ["oe"]}
+    with pytest.raises(InputError, match="labelled female, but is male in m"):
+        run("validation", target=reversed_, **keys)
+    mended = reversed_ | {"columns": {"sex": {"levels": {0: "female", 1: "male"}}}}
+    found = rows(run("validation", target=mended, **keys), "oe_ratio").estimate.item()
+    alike = run("validation", target=stata(2, "female", "male"), **keys)
+    assert found == rows(alike, "oe_ratio").estimate.item()
 
 
 def test_a_points_table_has_the_models_own_cuts():
@@ -211,6 +220,9 @@ def test_a_points_table_has_the_models_own_cuts():
     result = run("development", target=target, terms=["x", "cut(z, [62, 107])"], validation=[])
     bands = result.tables["points"].query("input == 'z'")["band"]
     assert list(bands) == ["<62", "62 to <107", "≥107"]
+    counts = cohort(people().assign(z=lambda f: np.exp(f.z + 1).round()))
+    terms = ["x", "log1p(z)", "z == 0"]
+    assert "points" in run("development", target=counts, terms=terms, validation=[]).tables
 
 
 @pytest.mark.filterwarnings("error")
@@ -219,3 +231,18 @@ def test_powers_suit_every_imputation_beyond_a_limit():
     keys = {"terms": ["x", "log(z)"], "fractional": ["log(z)"], "validation": []}
     result = run("development", target=cohort(frame), **keys)
     assert "log(z)" in set(result.tables["shape_tests"].term)
+
+
+@pytest.mark.parametrize("saved", [False, True])
+def test_a_users_model_has_its_own_types_and_may_reorder_the_rows(saved, tmp_path):
+    def by_sex(frame):
+        assert frame.site.dtype == "int64"
+        assert saved or frame.tall.dtype == bool
+        return pd.concat(1 / (3 + np.exp(-own.x)) for _, own in frame.groupby("sex", observed=True))
+
+    frame = people().assign(risk=lambda f: 1 / (3 + np.exp(-f.x)), tall=lambda f: f.z > 0)
+    frame.to_csv(tmp_path / "people.csv", index=False)
+    target = cohort(frame) | ({"data": tmp_path / "people.csv"} if saved else {})
+    keys = {"models": {"own": by_sex, "plain": {"risk": "risk"}}, "derivation": None}
+    found = rows(run("validation", target=target, measures=["auc"], **keys), "auc").estimate
+    assert found.iloc[0] == pytest.approx(found.iloc[1])
