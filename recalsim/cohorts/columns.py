@@ -66,8 +66,7 @@ class Source(OpenFile):
                 words = self.remaining(self.cells(name).levels())
                 if all(level.isalpha() for level in words.levels):
                     return words
-            # As pandas would read them.
-            return None if (column % 1 != 0).any() else typed_twin(pd.Series(ints(column)))
+            return typed_twin(pd.Series(self.rows)) if self.cells(name).stores_integers else None
         series = frame.iloc[:, self.position(name)]
         if pd.api.types.infer_dtype(series) not in ("string", "categorical"):
             return typed_twin(series.iloc[self.rows])

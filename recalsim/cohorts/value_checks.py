@@ -177,10 +177,10 @@ def check_labels(source: Source, columns: Columns, models: Mapping[str, Model]) 
     for name, column in columns.items():
         if not source.has(name) or source.is_derived(name) or source.given(name).levels:
             continue
-        labels = source.table.labels.get(source.position(name), {})
-        if isinstance(column, Factor) or not {0, 1} <= labels.keys() or not is_binary(column).all():
+        if isinstance(column, Factor) or not (own := source.cells(name).words_for_0_and_1):
             continue
-        own = labels[0], labels[1]
+        if not is_binary(column).all():
+            continue
         other, theirs = current().labels.setdefault(name, (source.settings.file, own))
         expected = [(other.label, theirs)]
         for title, model in models.items():
@@ -188,7 +188,7 @@ def check_labels(source: Source, columns: Columns, models: Mapping[str, Model]) 
                 expected += [(title, about.labels or _USUAL.get(level_key(name), ("no", "yes")))]
         for whose, (zero, one) in expected:
             if zero != one and matching(own[0], [one]) and matching(own[1], [zero]):
-                cause = f'1 in "{name}" is labelled {own[1]}, but is {one} in {whose}.'
+                cause = f'1 in "{name}" means {own[1]}, but is {one} in {whose}.'
                 levels = f"{{0: {own[1]}, 1: {own[0]}}}"
                 remedy = f'Add "columns: {{{name}: {{levels: {levels}}}}}".'
                 source.suspect(name, cause, remedy)

@@ -87,6 +87,18 @@ class Cells:
         return self.labelled and not self._is_text
 
     @property
+    def stores_integers(self) -> bool:
+        return bool(pa.types.is_integer(self._array.type))
+
+    @property
+    def words_for_0_and_1(self) -> tuple[str, str] | None:
+        """Of a column that is read as those numbers."""
+        if self._is_text and self._plain_numbers is None and not self._texts.numeric.any():
+            return "no", "yes"
+        own = self.table.labels.get(self.position, {})
+        return (own[0], own[1]) if own.get(0) and own.get(1) else None
+
+    @property
     def duration_unit(self) -> str | None:
         """The unit in which a column of durations gives its numbers."""
         is_duration = pa.types.is_duration(self._array.type)

@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 import numpy as np
 
-from recalsim.arrays import Columns, Floats, floats, row_count
+from recalsim.arrays import Columns, Floats, floats, row_count, values_of
 from recalsim.columns.frames import to_frame, with_twins
 from recalsim.columns.levels import as_numbers
 from recalsim.documents.user_code import UserCode
@@ -102,12 +102,18 @@ class UserModel(PlainRisks):
             return risk_from(given.link, floats(score(arrays, horizon)))
         if hasattr(given, "predict_proba"):
             named = hasattr(given, "feature_names_in_")
-            return np.asarray(given.predict_proba(frame if named else frame.to_numpy()))[:, 1]
-        rows = frame.index
+            plain = frame.astype(dict.fromkeys(frame.select_dtypes([bool, int]), float))
+            return np.asarray(given.predict_proba(frame if named else plain.to_numpy()))[:, 1]
         risk = given(frame, horizon=horizon) if self.code.takes("horizon") else given(frame)
-        # A groupby or a sort gives people back in another order, under their own labels.
-        labelled = hasattr(risk, "sort_index") and risk.index.sort_values().equals(rows)
-        return risk.sort_index() if labelled else risk
+        return risk.sort_index() if _reordered(risk, columns) else risk
+
+
+def _reordered(risk: Any, columns: Columns) -> bool:
+    """Whether it has the rows' own labels, as after a groupby or a sort, and not people's ids."""
+    if not hasattr(risk, "sort_index") or risk.index.is_monotonic_increasing:
+        return False
+    ids = any(np.array_equal(risk.index, values_of(column)) for column in columns.values())
+    return not ids and np.array_equal(risk.index.sort_values(), np.arange(row_count(columns)))
 
 
 def gives_risks(given: Any) -> bool:

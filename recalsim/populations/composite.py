@@ -21,7 +21,7 @@ from recalsim.metrics.checks import Censoring
 from recalsim.populations.parametric import Parametric
 from recalsim.populations.population import PILOT, Population
 
-_FOLLOW_UP = re.compile(r"(?i)(fu|surv|event|follow.?up)?.?(t|time|years|months|days|duration)")
+_FOLLOW_UP = re.compile(r"(?i)t|((fu|surv|event|follow.?up)[_.]?)?(time|years|months|days)")
 _MOST_PILOT_DRAWS = 20
 
 
@@ -76,8 +76,9 @@ class Strata(Population):
 def joined(parts: Sequence[Cohort]) -> Cohort:
     times = [part.time for part in parts if part.time is not None]
     risks = [part.truth.risk for part in parts if part.truth]
+    names = [name for name in parts[0].columns if all(name in part.columns for part in parts)]
     return Cohort(
-        {name: _joined([part.columns[name] for part in parts], name) for name in parts[0].columns},
+        {name: _joined([part.columns[name] for part in parts], name) for name in names},
         np.concatenate(times) if times else None,
         np.concatenate([part.event for part in parts]),
         Truth(np.concatenate(risks)[None]) if risks else None,
@@ -100,18 +101,18 @@ class UserPopulation(Population):
     arguments: Mapping[str, Any]
     for_users: bool = False
 
-    @property
-    def _pilot_draws(self) -> int:
-        return min(-(-PILOT // self.n), _MOST_PILOT_DRAWS)
-
-    @property
+    @cached_property
     def returned(self) -> float:
-        return len(self.pilot) / (self._pilot_draws * self.n)
+        return float(np.mean(list(map(len, self._trials())))) / self.n
 
     def draw_pilot(self) -> Cohort:
-        """In draws of the stated size, which the function is known to allow."""
-        rng, drawn = np.random.default_rng(0), []
-        for left in reversed(range(self._pilot_draws)):
+        return joined(self._trials()).by_time()
+
+    def _trials(self) -> list[Cohort]:
+        """Draws of the stated size, which the function is known to allow."""
+        rng, count = np.random.default_rng(0), min(-(-PILOT // self.n), _MOST_PILOT_DRAWS)
+        drawn = []
+        for left in reversed(range(count)):
             try:
                 drawn.append(self.sample(rng))
             except UserCodeError as error:
@@ -120,7 +121,7 @@ class UserPopulation(Population):
             except EstimationError:  # counted when a replicate meets it
                 if not (drawn or left):
                     raise
-        return joined(drawn).by_time()
+        return drawn
 
     def sample(self, rng: np.random.Generator, n: int | None = None) -> Cohort:
         import pandas as pd

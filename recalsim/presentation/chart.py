@@ -45,6 +45,8 @@ def risk_chart(
 ) -> Chart:
     """Inputs that are not on the chart take their reference value, or the nearest that exists."""
     ticks = {name: floats(values.get(name) or _ticks(axis)) for name, axis in axes.items()}
+    for name in (name for name in values if axes[name].first):
+        ticks[name] = floats(np.flatnonzero(np.isin([1, 2], ticks[name])))
     for name, own in (people or {}).items():
         if name not in values and (own % 1 == 0).all() and (whole := ticks[name] % 1 == 0).any():
             ticks[name] = ticks[name][whole]

@@ -17,6 +17,7 @@ from recalsim.presentation.profiles import Axis, Unsuited, people_with
 _BACKGROUND = 200  # people over whom an input's effect is averaged
 _CELLS = 50
 _CERTAIN = 25  # on the link: beyond this a risk is 0 or 1
+_MIRROR = str.maketrans("<>", "><")
 MAX_INPUTS = 40
 
 
@@ -117,9 +118,10 @@ def points_table(
 def _steps(model: Model, name: str) -> Iterator[tuple[str, float]]:
     """Where the model's terms cut this input, or compare it with a number, and how."""
     for node in (node for expression in model.expressions for node in walk(expression.root)):
-        if node.op in ("cut", *COMPARISONS) and Expression(node.args[0]).name == name:
-            numbers = node.args[1].args if node.op == "cut" else node.args[1:]
-            yield from ((node.op, one.value) for one in numbers if isinstance(one.value, float))
+        if node.op in ("cut", *COMPARISONS) and name in (Expression(a).name for a in node.args):
+            how = node.op if node.args[0].op == "name" else node.op.translate(_MIRROR)
+            numbers = node.args[1].args if node.op == "cut" else node.args
+            yield from ((how, one.value) for one in numbers if isinstance(one.value, float))
 
 
 def _cells(axis: Axis, values: Floats, steps: Iterable[tuple[str, float]]) -> tuple[Floats, Floats]:

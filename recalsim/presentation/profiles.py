@@ -110,7 +110,8 @@ def axes_of(model: Model) -> dict[str, Axis]:
         low, high = about.span or about.range or (None, None)
         span = None if low is None or high is None else (low, high)
         if levels:
-            stated = about.reference is not None and matching(str(about.reference), levels)
+            known = ("0", "1") if about.binary else levels
+            stated = about.reference is not None and matching(str(about.reference), known)
             reference: float | None = float(stated[0]) if stated else 0.0
         elif about.reference is not None:
             reference = float(about.reference)

@@ -202,12 +202,12 @@ def test_labels_of_0_and_1_may_not_be_a_models_or_another_files_reversed(tmp_pat
 
     first, reversed_ = stata(1, "female", "male"), stata(2, "male", "female")
     keys = {"terms": ["x", "sex"], "validation": []}
-    with pytest.raises(InputError, match="labelled female, but is male in"):
+    with pytest.raises(InputError, match="means female, but is male in"):
         run("development", target=first, test=reversed_, **keys)
     model = saved_and_loaded(run("development", target=first, **keys), tmp_path)
     assert model.described_inputs["sex"].labels == ("female", "male")
     keys = {"models": {"m": {"model": model}}, "derivation": None, "measures": ["oe"]}
-    with pytest.raises(InputError, match="labelled female, but is male in m"):
+    with pytest.raises(InputError, match="means female, but is male in m"):
         run("validation", target=reversed_, **keys)
     mended = reversed_ | {"columns": {"sex": {"levels": {0: "female", 1: "male"}}}}
     found = rows(run("validation", target=mended, **keys), "oe_ratio").estimate.item()
@@ -241,8 +241,10 @@ def test_a_users_model_has_its_own_types_and_may_reorder_the_rows(saved, tmp_pat
         return pd.concat(1 / (3 + np.exp(-own.x)) for _, own in frame.groupby("sex", observed=True))
 
     frame = people().assign(risk=lambda f: 1 / (3 + np.exp(-f.x)), tall=lambda f: f.z > 0)
+    frame["pid"] = frame.index
     frame.to_csv(tmp_path / "people.csv", index=False)
     target = cohort(frame) | ({"data": tmp_path / "people.csv"} if saved else {})
-    keys = {"models": {"own": by_sex, "plain": {"risk": "risk"}}, "derivation": None}
+    models = {"own": by_sex, "plain": {"risk": "risk"}, "by id": lambda f: f.set_index("pid").risk}
+    keys = {"models": models, "derivation": None}
     found = rows(run("validation", target=target, measures=["auc"], **keys), "auc").estimate
-    assert found.iloc[0] == pytest.approx(found.iloc[1])
+    assert list(found) == pytest.approx([found.iloc[1]] * 3)

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from recalsim.cohorts import CohortFile, PredictorFile, load_cohort
 from recalsim.cohorts.needs import expression_needs, merge_needs, model_needs
-from recalsim.columns.frames import to_frame
+from recalsim.columns.frames import AS_HELD, to_frame
 from recalsim.documents.settings import Section, one_of, shorthand
 from recalsim.errors import InputError, suggest, under
 from recalsim.expressions import Expression
@@ -109,7 +109,7 @@ class Described(Design):
             drawn = unscreened(self.cohort, needs, self.horizon, known)
         made = [*getattr(self.cohort, "derive", ()), *getattr(self.cohort, "assume", ())]
         taken = {name for term in added for name in term.names}
-        columns = [*drawn.reference(), *made]
+        columns = [name for name in (*drawn.reference(), *made) if not name.startswith(AS_HELD)]
         place = "model" if model and not self.terms else "terms"
         for name in (*needs, *(model.inputs if model else ())):
             if name not in (*columns, EVERY_COLUMN):

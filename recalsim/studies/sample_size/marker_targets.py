@@ -139,7 +139,10 @@ class MarkerTargets(Scanned, Sampled):
             values={name: Summary(gains[name].estimate, gains[name].se) for name in names},
         )
         expected = {name: gains[name].estimate for name in ("delta_auc", "idi")}
-        return self.finish(plan, marked, participants, expected)
+        plan = self.finish(plan, marked, participants, expected)
+        if screened:
+            plan.per_person["subcohort"] *= marked.population.returned
+        return plan
 
     def finish(
         self, plan: Plan, people: Population, participants: float, gains: dict[str, float]

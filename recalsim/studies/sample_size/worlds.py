@@ -9,6 +9,7 @@ import numpy as np
 
 from recalsim.arrays import Column, Columns, Floats, floats
 from recalsim.cohorts import Cohort
+from recalsim.doubts import thinned
 from recalsim.errors import InputError
 from recalsim.fitting.links import Link, link_of
 from recalsim.methods.method import Training
@@ -89,8 +90,13 @@ class World:
         return self.population.draw(random_stream(seed, "large sample"), n)
 
     def with_best(self, seed: int) -> "World":
-        like = template(self.terms, binary=self.horizon is None)
-        return replace(self, best=Refit(like).fit(Training(self.large_sample(seed), self.horizon)))
+        people, kept = self.large_sample(seed), list[int]()
+        x = people.matrix(self.terms)[thinned(len(people))]
+        for place in range(len(self.terms.blocks)):  # a rule or `derive` may leave one idle
+            own = np.hstack([x[:, self.terms.blocks[k].columns] for k in (*kept, place)])
+            kept += [place] * bool(np.linalg.matrix_rank(own - own[0]) == own.shape[1])
+        like = template(self.terms.select(kept), binary=self.horizon is None)
+        return replace(self, best=Refit(like).fit(Training(people, self.horizon).to_horizon()))
 
     def true_score(self, cohort: Cohort) -> Floats:
         risk = cohort.risk(self.best, self.horizon) if self.best else true_risk(cohort)
