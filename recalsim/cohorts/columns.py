@@ -66,7 +66,8 @@ class Source(OpenFile):
                 words = self.remaining(self.cells(name).levels())
                 if all(level.isalpha() for level in words.levels):
                     return words
-            return typed_twin(pd.Series(self.rows)) if self.cells(name).stores_integers else None
+            whole = self.cells(name).may_be_integers and (column % 1 == 0).all()
+            return typed_twin(pd.Series(self.rows)) if whole else None
         series = frame.iloc[:, self.position(name)]
         if pd.api.types.infer_dtype(series) not in ("string", "categorical"):
             return typed_twin(series.iloc[self.rows])

@@ -59,6 +59,8 @@ class Evidence(ChiSquared):
         gain = sign * apparent.estimate * self.recorded**power
         share = (chi2 - df) / max(chi2, df)  # below 0 if noise does better on average
         estimate = gain * math.copysign(abs(share) ** power, share)
+        if share < 0 and gain < 0:  # two losses make no gain
+            estimate = 0.0
         se = (apparent.upper - apparent.lower) / (2 * Z)  # with the doubt of few imputations
         if not math.isfinite(gain + se):
             return Estimate(sign * estimate, apparent.se)

@@ -15,6 +15,7 @@ from recalsim.errors import EstimationError
 from recalsim.evaluation.evaluation import Evaluation
 from recalsim.fitting.links import link_for, risk_from
 from recalsim.metrics import Estimate, Measure, Options, Prediction, Quantity, Ranking
+from recalsim.metrics.discrimination import r2_from
 from recalsim.metrics.estimate import logit_wald, two_sided_p, wald
 from recalsim.metrics.quantities import Scores
 
@@ -36,14 +37,22 @@ def across_folds(measure: Measure, prediction: Prediction, options: Options) -> 
 
     own = within(prediction)
     if anchor is None:
-        return own
+        return _squared(own)
     theirs, whole = within(anchor), score(anchor, options)
-    return {
+    moved = {
         name: whole[name]
         if math.isclose(value.estimate, theirs[name].estimate, rel_tol=1e-7)
         else _held(value.moved(whole[name].estimate - theirs[name].estimate), measure.outputs[name])
         for name, value in own.items()
     }
+    return _squared(moved)
+
+
+def _squared(scores: Scores) -> Scores:
+    """R² follows the mean D, since the folds' own would add up noise of either sign."""
+    if "royston_r2" in scores:
+        scores["royston_r2"] = r2_from(scores["royston_d"])
+    return scores
 
 
 def _held(value: Estimate, about: Quantity) -> Estimate:
@@ -126,6 +135,7 @@ def allow_for_training(
             elif about and table is not None and value.se > 0:
                 se = math.sqrt(value.se**2 + _between_fits(table, value.se**2, first.unused))
                 scores[name] = _limits(value.estimate, se, about) if se > value.se else value
+        _squared(scores)
 
 
 def _between_fits(table: Floats, within: float, unused: float) -> float:

@@ -125,7 +125,8 @@ class KFold:
                 if np.isnan(risks[repeat, row]).all():
                     one.unfitted[name] = EstimationError(one.lost_folds[name].most_common(1)[0][0])
                     continue
-                estimated = method.estimated if self.anchor and not self.size else 0
+                apart = self.size or isinstance(self, LeaveSitesOut)
+                estimated = 0 if apart else method.estimated
                 prediction = one.predictions[name] = predict.of_risks(risks[repeat, row], estimated)
                 prediction.folds, prediction.anchor = labels[repeat], anchor.predictions.get("")
                 prediction.refits, prediction.unused = refits[repeat, row], unused

@@ -86,7 +86,7 @@ class Curves:
         """Without the table of groups, which each study places itself."""
         if (groups := self._groups).empty:
             return
-        note = f"Points are groups of equal size. {BARS} The dashed line is perfect calibration."
+        note = f"Points are groups by risk. {BARS} The dashed line is perfect calibration."
         smooth = curves.calibration_curves(self.found) if "ici" in self.measures else pd.DataFrame()
         if len(smooth):
             note += " The smooth curve has a pointwise 95% band."
@@ -134,8 +134,9 @@ class Curves:
         if "threshold" not in self.measures:
             return
         shares = curves.how_often(self.found, self._top, population)
-        people = population or next(iter(self.found.predictions.values())).outcome.n
-        whose = f"a population of {people:,.0f}" if population else "the cohort"
+        outcome = next(iter(self.found.predictions.values())).outcome
+        people = population or outcome.n
+        whose = f"a population of {people:,.0f}" if population or outcome.weighted else "the cohort"
         draw = drawing(
             lambda: figures.decisions.how_often, shares, self.found.threshold, people, whose
         )

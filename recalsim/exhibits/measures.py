@@ -114,6 +114,8 @@ def cells(
     for name in filter(found.__contains__, wanted):
         about, text = quantity(name), shown(name, found[name], limits=limits)
         if about.role == "p" and about.of in found and limits:
+            if math.isnan(found[name].estimate):  # nothing was left to test
+                continue
             value, df = found[about.of].estimate, found.get(f"{name[:-2]}_df")
             statistic = (
                 f"χ² {number(value, 1)} on {df.estimate:.3g} df" if df else f"z {number(value, 2)}"

@@ -87,8 +87,9 @@ class Cells:
         return self.labelled and not self._is_text
 
     @property
-    def stores_integers(self) -> bool:
-        return bool(pa.types.is_integer(self._array.type))
+    def may_be_integers(self) -> bool:
+        """Text and sheets, whose rows have lines, store no type."""
+        return bool(self.table.line or pa.types.is_integer(self._array.type))
 
     @property
     def words_for_0_and_1(self) -> tuple[str, str] | None:

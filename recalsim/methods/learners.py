@@ -72,7 +72,11 @@ class Learner:
 
     method: MethodSettings
     terms: Sequence[Expression]
-    estimated = 2
+
+    @property
+    def estimated(self) -> int:
+        """Only a plain fit has a slope of 1 by construction."""
+        return 2 if self.method.method == "logistic" else 1
 
     def fit(self, training: Training) -> Model:
         terms = Terms.learn(self.terms, training.columns)

@@ -118,7 +118,11 @@ def separation(ranking: Ranking, intervals: bool = True, /) -> RoystonD:
     people = effective_size(by_person(outcome.weights, outcome.person))
     margin = Z * math.sqrt(error**2 + value**2 / (2 * people))
     d = Estimate(value, error, value - margin, value + margin)
+    return RoystonD(d, r2_from(d))
+
+
+def r2_from(d: Estimate) -> Estimate:
     r2 = explained_variation(d.estimate)
     ends = explained_variation(d.lower), explained_variation(d.upper)
     se = 2 * r2 * (1 - r2) * d.se / abs(d.estimate) if d.estimate else np.nan
-    return RoystonD(d, Estimate(r2, se, 0.0 if d.lower < 0 < d.upper else min(ends), max(ends)))
+    return Estimate(r2, se, 0.0 if d.lower < 0 < d.upper else min(ends), max(ends))

@@ -64,7 +64,7 @@ class Outcome:
         self.status = np.where(self.event == 0, EVENT_FREE, self.event)
         if time is not None and horizon is not None:
             self.time = floats(time)
-            if horizon > time[-1]:
+            if horizon > time[-1] and not self.event.all():
                 raise EstimationError(
                     "the horizon is past the longest follow-up.",
                     f"The horizon is {horizon:g} and the longest follow-up is {time[-1]:g}. "

@@ -10,7 +10,7 @@ import numpy as np
 from recalsim.arrays import Floats, Ints, ints
 from recalsim.compiled import kernel, summing_kernel
 from recalsim.errors import EstimationError, InputError
-from recalsim.metrics.estimate import Estimate, Linearised, loglog_wald
+from recalsim.metrics.estimate import Estimate, Linearised, observed_risk
 from recalsim.metrics.incidence import CASE, EVENT_FREE
 from recalsim.metrics.outcome import Outcome
 from recalsim.metrics.prediction import Prediction, remembered
@@ -232,7 +232,11 @@ def cross_classification(new: Prediction, old: Prediction, cuts: tuple[float, ..
             shares[g][1],
             means[g][0],
             means[g][1],
-            Estimate(math.nan) if unknown[g] else loglog_wald(float(risk[g]), float(se[g])),
+            Estimate(math.nan)
+            if unknown[g]
+            else observed_risk(
+                float(risk[g]), float(se[g]), sum(count), count[CASE], count[EVENT_FREE]
+            ),
         )
         for g, count in enumerate(counts.tolist())
     ]

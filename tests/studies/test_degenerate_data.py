@@ -6,8 +6,10 @@ import pytest
 from every_study import cohort, people, rows, run
 
 import recalsim
+from recalsim.evaluation.evidence import Evidence
 from recalsim.evaluation.withholding import _hide_across
 from recalsim.metrics import calibration_slope, cumulative_incidence, observed_expected
+from recalsim.metrics.estimate import wald
 from recalsim.report.numbers import number
 
 
@@ -115,3 +117,37 @@ def test_copies_in_a_small_bootstrap_do_not_change_the_slopes_method():
     keys = {"target": cohort(people(n=30, rate=0.4)), "measures": ["slope"], "replicates": 200}
     found = rows(run("development", **keys), "calibration_slope", evaluation="optimism")
     assert found.estimate.item() > 0
+
+
+def test_a_subgroup_who_all_had_the_event_before_the_horizon_has_a_risk_of_1():
+    frame = people().assign(old=lambda f: (f.event == 1) & (f.time < 1))
+    result = run("validation", target=cohort(frame), subgroups=["old"], measures=["oe"])
+    assert rows(result, "observed", subgroup="old: 1")["estimate"].tolist() == pytest.approx([1, 1])
+
+
+def test_cross_validated_r2_is_that_of_the_cross_validated_d():
+    target = cohort(people(n=300, effect=0))
+    result = run("development", target=target, terms=["x"], validation=["cross_validation"])
+    held_out = result.results.query("evaluation == 'cross_validated'").set_index("measure")
+    d, r2 = held_out.loc["royston_d"], held_out.loc["royston_r2"]
+    assert r2.estimate == pytest.approx(d.estimate**2 / (d.estimate**2 + 4 * np.pi / 3))
+    assert r2.lower == 0
+
+
+def test_a_cross_validated_score_is_tested_only_for_what_it_did_not_fit():
+    result = run("development", validation=["cross_validation"], measures=["gnd"])
+    assert set(rows(result, "gnd_directed_df")["estimate"]) == {1}
+
+
+def test_allowing_for_optimism_turns_no_loss_into_a_gain():
+    weak = Evidence(0.13, 1, 0.72).adjusted("delta_auc", wald(-0.0025, 0.004))
+    assert weak.lower < weak.estimate == 0 < weak.upper
+
+
+def test_a_sexs_total_less_its_age_bands_gives_nobody_away():
+    frame = people().assign(age=lambda f: 50 + 20 * (f.index % 100) / 100)
+    oldest = [*frame.index[frame.sex == "f"][:12], frame.index[frame.sex == "m"][0]]
+    frame.loc[oldest, "age"] = 72
+    result = run("validation", target=cohort(frame), age_bands={"age": "age", "sex": "sex"})
+    men = result.tables["risk_by_age"].query("panel == 'sex: m' and model == 'old'")
+    assert (frame.sex == "m").sum() - men.n.sum() >= 5

@@ -51,7 +51,7 @@ def comparison_output(contest: Contest) -> Output:
     report.glossary |= {n: _LEARNERS[m.method] for n, m in learners if m.method in _LEARNERS}
     rows = results_table(found.rows(), Labels._fields)
     report.headline = Table("headline", "", _by_entry(contest, _MAIN, limits=False))
-    note = "95% limits are in brackets. The AUC is a mean over folds; the rest pool held-out risks."
+    note = "95% limits are in brackets. The AUC and the slope compare people within their folds."
     title = "Cross-validated discrimination and calibration"
     performance = _performance(contest)
     report.exhibits.append(Table("performance", title, results[alone], note, lambda _: performance))

@@ -199,8 +199,9 @@ def _add_methods(report: Report, work: Development) -> None:
     if work.held_out:
         times = f", run {scenario.repeats} times," * (scenario.repeats > 1)
         report.methods.append(
-            f"Cross-validation in {work.folds} folds{times} repeats the {steps}. C and the "
-            "AUC are means over the folds; the other measures pool the held-out risks."
+            f"Cross-validation in {work.folds} folds{times} repeats the {steps}. C, D and the "
+            "AUC are means over the folds, and the slope is taken within them; the other measures "
+            "pool the held-out risks."
         )
     if "cross_validation" in scenario.validation and work.folds < scenario.folds:
         allowed = f"only {work.folds} folds" if work.folds > 1 else "no cross-validation"

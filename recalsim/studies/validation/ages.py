@@ -15,7 +15,8 @@ from recalsim.evaluation.groups import limits
 from recalsim.evaluation.subgroups import Division, divide
 from recalsim.exhibits.measures import BARS
 from recalsim.expressions import Expression
-from recalsim.metrics.estimate import loglog_wald
+from recalsim.metrics.estimate import observed_risk
+from recalsim.metrics.incidence import CASE, EVENT_FREE
 from recalsim.report import Exhibits, Figure, drawing, figures
 from recalsim.studies.validation import tables
 from recalsim.studies.validation.analysis import Analysis
@@ -61,15 +62,19 @@ def _bands(analysis: Analysis) -> pd.DataFrame:
     risk, se = outcome.risk_by(division.codes, count)
     risk[outcome.unfollowed(division.codes, count)] = np.nan
     bands, sizes = [], np.bincount(division.codes)
-    hide = hidden(
-        sizes, (sizes < _SMALLEST_BAND) | np.char.endswith(division.labels, "age: missing")
-    )
-    for code, (label, rows) in enumerate(division):
-        panel, _, age = label.rpartition(", age: ") if ", age: " in label else ("", "", label[5:])
+    names = [f", {label}".rpartition(", age: ") for label in division.labels]
+    hide = (sizes < _SMALLEST_BAND) | np.char.endswith(division.labels, "age: missing")
+    panels = np.array([panel for panel, *_ in names])
+    for own in (panels == panel for panel in set(panels)):  # a sex may have its own total elsewhere
+        hide[own] = hidden(sizes[own], hide[own])
+    hide = hidden(sizes, hide)
+    for code, ((panel, _, age), (_, rows)) in enumerate(zip(names, division, strict=True)):
         if not hide[code]:
-            facts = {"panel": panel or "all", "age": age, "age_from": float(age.split()[0])}
-            facts |= {"n": len(rows), "events": int(outcome.cases[rows].sum())}
-            bands.append((rows, facts | limits("observed", loglog_wald(risk[code], se[code]))))
+            events, free = (int((outcome.status[rows] == s).sum()) for s in (CASE, EVENT_FREE))
+            facts = {"panel": panel[2:] or "all", "age": age, "age_from": float(age.split()[0])}
+            observed = observed_risk(risk[code], se[code], len(rows), events, free)
+            facts |= {"n": len(rows), "events": events, **limits("observed", observed)}
+            bands.append((rows, facts))
 
     def spread(risks: Floats, rows: Ints) -> dict[str, float]:
         weights = among(outcome.sampling_weights, rows)

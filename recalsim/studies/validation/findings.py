@@ -253,6 +253,8 @@ def _assumed(analysis: Analysis) -> Iterator[str]:
         for model, rows in table.groupby("model", sort=False)["oe_ratio"]
     ]
     yield (
-        f"The cohort does not record {columns}. Between the extremes of what might be assumed, "
-        f"O/E runs {listing(ranges)}."
+        f"The cohort does not record {columns}. Between the extremes of what might be assumed"
+        + " of each alone" * (several := len(analysis.people.assumed) > 1)
+        + f", O/E runs {listing(ranges)}."
+        + " Changed together, they could move it further." * several
     )
