@@ -81,6 +81,8 @@ class Setting:
     censoring: str = "risk"
     rows: int = 1
     """The mean number of a person's rows, of which there are `n` in all."""
+    periods: int = 0
+    """To the horizon, if only the period of each event is known."""
 
     def streams(self, replicates, first=1):
         key = self.n, round(100 * self.loss), len(self.kind), round(100 * (1 + self.trend))
@@ -91,6 +93,7 @@ class Setting:
         parts = [self.kind, f"{self.n} people" if self.rows == 1 else f"{self.n} rows"]
         parts += [f"{self.loss:.0%} lost"] * bool(self.loss)
         parts += [f"loss {'rises' if self.trend > 0 else 'falls'} with risk"] * bool(self.trend)
+        parts += [f"{self.periods} periods"] * bool(self.periods)
         return ", ".join(parts + [f"hazard {self.hazard}"] * (self.hazard != 0.2))
 
 
@@ -138,6 +141,8 @@ def draw(setting, rng, error=None):
     cause = np.where(shared(rng.random(size)) * (hazard + rival) < hazard, 1, 2)
     leaving = -np.log1p(-setting.loss) * np.exp(setting.trend * lp / SPREAD)
     leaves = np.minimum(shared(rng.exponential(size=size)) / np.maximum(leaving, 1e-12), 1.0)
+    if periods := setting.periods:
+        first, leaves = np.ceil(first * periods) / periods, np.floor(leaves * periods) / periods
     time = np.minimum(first, leaves)
     order = time.argsort()
     event, person = (cause * (first <= leaves))[order], None if person is None else person[order]
@@ -202,7 +207,12 @@ def true_values(setting, rows):
         return truth
     outcome, risks, _ = draw(replace(setting, n=rows, rows=1), np.random.default_rng(0))
     true, wrong = (concordance(Ranking(outcome, risk)) for risk in risks[:2])
-    return truth | {"harrell_c": true, "delta_harrell_c": true - wrong}
+    truth = truth | {"harrell_c": true, "delta_harrell_c": true - wrong}
+    if setting.periods:  # events of one period are not compared, which raises Uno's C
+        outcome, risks, _ = draw(replace(setting, n=rows, loss=0), np.random.default_rng(0))
+        true, wrong = (concordance(Ranking(outcome, risk), uno=True) for risk in risks[:2])
+        truth |= {"uno_c": true, "delta_uno_c": true - wrong}
+    return truth
 
 
 def pointwise(true):
@@ -529,6 +539,9 @@ FAMILIES = {
     "taken as independent": fixed_models(grid([0.6, 0.85], censoring="independent")),
     "repeated rows": fixed_models(
         [Setting("binary", 1500, rows=3), *grid([0.3], sizes=[1500], rows=3)]
+    ),
+    "whole periods": fixed_models(
+        [s for p in (2, 5) for s in grid([0.3], sizes=[1500], periods=p)]
     ),
     "gnd, few events": sparse,
     "gnd, fitted": updates(1),
