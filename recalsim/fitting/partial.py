@@ -66,7 +66,7 @@ class CoxLikelihood:
             self.weights = None if self.weights is None else self.weights[order]
         self.starts, self.deaths = map(np.copy, _risk_sets(self.time, self.died))
         if ties == "auto":
-            tied = len(self.deaths) < np.count_nonzero(self.died)
+            tied = len(self.deaths) < self.deaths.sum()
             ties = "grouped" if tied and coarse(self.time, self.event, self.weights) else "efron"
         self.ties = ties
 
