@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import betaincinv, stdtrit
 
 from recalsim.arrays import Floats, Ints, by_person
 
@@ -70,11 +70,11 @@ def loglog_wald(risk: float, se: float) -> Estimate:
 
 
 def observed_risk(risk: float, se: float, n: int, events: int, event_free: int) -> Estimate:
-    """With log-log limits; with exact ones if everyone had the event, or nobody followed did."""
+    """With log-log limits; with exact ones if everyone followed had the event, or nobody did."""
     if event_free and not events:
         return Estimate(risk, se, 0.0, 1 - (LEVEL / 2) ** (1 / event_free))
-    if events and events == n:
-        return Estimate(risk, se, (LEVEL / 2) ** (1 / events), 1.0)
+    if events and risk > 1 - 1e-12:  # whoever was lost may have been spared
+        return Estimate(risk, se, float(betaincinv(events, n - events + 1, LEVEL / 2)), 1.0)
     return loglog_wald(risk, se)
 
 

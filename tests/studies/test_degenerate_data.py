@@ -99,10 +99,10 @@ def test_huge_and_constant_numbers_are_written_briefly():
     assert "0.170 (0)" in result.table("characteristics").to_csv()
 
 
-def test_a_risk_of_1_has_no_exact_limits_if_people_were_lost():
+def test_a_risk_of_1_allows_that_the_lost_were_spared():
     found = cumulative_incidence([1, 2, 3, 4, 5], [1, 0, 0, 0, 1], horizon=5)
     assert found.estimate == 1
-    assert np.isnan(found.lower)
+    assert found.lower == pytest.approx(0.0527, abs=1e-4)  # as binom.test(2, 5)
 
 
 def test_exact_limits_outlast_imputation():
