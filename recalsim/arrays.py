@@ -84,6 +84,12 @@ def among(values: A | None, rows: Rows) -> A | None:
     return None if values is None else values[rows]
 
 
+def runs(ordered: Floats) -> tuple[Ints, Ints]:
+    """Where each run of equal values starts, and its length."""
+    starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
+    return starts, np.diff(starts, append=len(ordered))
+
+
 def effective_size(weights: Floats) -> float:
     """Kish's: the people who would give a mean as precisely without weights."""
     return float(weights.sum() ** 2 / (weights @ weights))

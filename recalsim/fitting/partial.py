@@ -6,7 +6,7 @@ from typing import Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from recalsim.arrays import Flags, Floats, Ints, among, floats
+from recalsim.arrays import Flags, Floats, Ints, among, floats, runs
 from recalsim.compiled import kernel, summing_kernel
 from recalsim.errors import InputError, quoted
 from recalsim.fitting.design import combine, moments, unit_weights
@@ -23,8 +23,8 @@ def coarse(time: Floats, event: ArrayLike, weights: Floats | None) -> bool:
     """Whether, on average, an event of either cause shares its time with many of those at risk."""
     if len(rows := np.flatnonzero(event)) < ENOUGH:
         return False
-    firsts = np.flatnonzero(np.diff(time[rows], prepend=-np.inf))
-    sizes, starts = np.diff(firsts, append=len(rows)), time.searchsorted(time[rows[firsts]])
+    firsts, sizes = runs(time[rows])
+    starts = time.searchsorted(time[rows[firsts]])
     if weights is None:
         share = sizes / (len(time) - starts)
     else:

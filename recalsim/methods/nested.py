@@ -131,7 +131,7 @@ def fit_side(
 def _slopes(*causes: Side) -> Floats:
     """How fast the score of each absolute risk rises with each cause's linear predictor."""
     fits = [side for side in causes if isinstance(side, Cox)]
-    own, rest = (CoxBaseline.of(side.fit.likelihood, side.fit.coefficients) for side in fits)
+    own, rest = (CoxBaseline.of(side.fit.likelihood, side.fit.baseline) for side in fits)
     jumps = joint_jumps(own, rest, fits[0].horizon)
     lp, other = (side.fit.coefficients @ side.fit.likelihood.columns for side in fits)
     steps = (0, 0), (_STEP, 0), (0, _STEP)

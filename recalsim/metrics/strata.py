@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from recalsim.arrays import Floats, Ints, floats, ints
+from recalsim.arrays import Floats, Ints, floats, ints, runs
 from recalsim.compiled import count_below, kernel
 from recalsim.errors import EstimationError
 from recalsim.metrics.incidence import CASE, EVENT_FREE, LOST, censoring_weights, with_censoring
@@ -101,16 +101,10 @@ def hazard_of_leaving(columns: list[Floats], time: Floats, status: Ints, weights
     """
     x = np.array([*columns, np.ones(len(time))])
     lost, at_risk = weights * (status == LOST), weights[::-1].cumsum()[::-1]
-    starts, sizes = ties(time)
+    starts, sizes = runs(time)
     expected = weights * (np.add.reduceat(lost, starts) / at_risk[starts]).cumsum().repeat(sizes)
     step = np.linalg.lstsq((x * expected) @ x.T, x @ (lost - expected), rcond=1e-9)[0]
     return np.asarray(sum(b * column for b, column in zip(step, x, strict=True)))  # keeps ties
-
-
-def ties(ordered: Floats) -> tuple[Ints, Ints]:
-    """Where each run of equal values starts, and its length."""
-    starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
-    return starts, np.diff(starts, append=len(ordered))
 
 
 @lru_cache(maxsize=2)  # every model of every replicate asks for the same
@@ -124,7 +118,7 @@ def normal_scores(score: Floats, order: Ints) -> Floats:
     lower_half = _lower_half(n)
     blom = np.concatenate([lower_half, np.zeros(n % 2), -lower_half[::-1]])
     if (ordered[1:] == ordered[:-1]).any():
-        starts, sizes = ties(ordered)
+        starts, sizes = runs(ordered)
         blom = np.repeat(np.add.reduceat(blom, starts) / sizes, sizes)
     scores = np.empty(n)
     scores[order] = blom

@@ -19,7 +19,6 @@ SavedAt = Sequence[float] | None
 """The horizons at which a file is exact, beside round times. None keeps every event time."""
 
 _ROUND_TIMES = 50  # at most
-_HELD = np.ones(1)
 
 
 def round_end(follow_up: float) -> float:
@@ -125,10 +124,12 @@ class CoxBaseline(ProportionalBaseline):
     """Each step is a whole period's hazard, through which a competing cause also acts."""
 
     @classmethod
-    def of(cls, likelihood: CoxLikelihood, coefficients: Floats = _HELD) -> "CoxBaseline":
-        """Up to the longest follow-up. Without coefficients, its one column is the predictor."""
+    def of(
+        cls, likelihood: CoxLikelihood, steps: tuple[Floats, Floats] | None = None
+    ) -> "CoxBaseline":
+        """Up to the longest follow-up. Without a fit's `steps`, its one column is the predictor."""
         return cls(
-            *likelihood.baseline(coefficients),
+            *(steps or likelihood.baseline(np.ones(1))),
             float(likelihood.time[-1]),
             subdistribution=isinstance(likelihood, FineGrayLikelihood),
             grouped=likelihood.ties == "grouped",

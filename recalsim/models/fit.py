@@ -74,7 +74,7 @@ def model_of(terms: Terms, fit: Regression, until: float | None) -> RiskModel:
     if isinstance(fit, LogisticFit):
         baseline = LogisticBaseline(fit.centred_intercept, until)
     elif isinstance(fit, CoxFit):
-        baseline = CoxBaseline.of(fit.likelihood, fit.coefficients)
+        baseline = CoxBaseline.of(fit.likelihood, fit.baseline)
     else:
         baseline = WeibullBaseline(fit.shape, fit.scale, Horizons(last=until or math.inf))
     return RiskModel(terms, fit.coefficients, fit.means, baseline)

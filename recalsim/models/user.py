@@ -101,9 +101,10 @@ class UserModel(PlainRisks):
             score = given.on_link if type(given).score is Model.score else given.score
             return risk_from(given.link, floats(score(arrays, horizon)))
         if hasattr(given, "predict_proba"):
-            named = hasattr(given, "feature_names_in_")
+            if hasattr(given, "feature_names_in_"):
+                return np.asarray(given.predict_proba(frame))[:, 1]
             plain = frame.astype(dict.fromkeys(frame.select_dtypes([bool, int]), float))
-            return np.asarray(given.predict_proba(frame if named else plain.to_numpy()))[:, 1]
+            return np.asarray(given.predict_proba(plain.to_numpy()))[:, 1]
         risk = given(frame, horizon=horizon) if self.code.takes("horizon") else given(frame)
         return risk.sort_index() if _reordered(risk, columns) else risk
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 import numpy as np
-from scipy.special import chdtri, chndtr, expit, logit, ndtr, ndtri, rel_entr
+from scipy.special import chdtri, chndtr, expit, ndtr, ndtri
 
 from recalsim.arrays import Floats, floats
 from recalsim.errors import InputError
@@ -62,21 +62,6 @@ def hsieh_binary(
     alternative = math.sqrt(p0 * (1 - p0) + p1 * (1 - p1) * (1 - exposed) / exposed)
     shift = abs(p1 - p0) * math.sqrt(n * (1 - exposed) * (1 - r2))
     return float(ndtr((shift - critical(alpha) * null) / alternative))
-
-
-def one_predictor(rate: float, effects: Floats, shares: Floats, cox: bool) -> float:
-    """What a person adds to the likelihood ratio's noncentrality, with constant hazards if `cox`.
-
-    `rate` is then everyone's share of events, and otherwise the risk at an effect of 0.
-    """
-    if not cox:
-        risks = expit(logit(rate) + effects)
-        mean = shares @ risks
-        return float(2 * shares @ (rel_entr(risks, mean) + rel_entr(1 - risks, 1 - mean)))
-    level = solve(lambda a: float(shares @ -np.expm1(-np.exp(a + effects))), rate, -30, 10)
-    hazards = np.exp(level + effects)
-    events = shares * -np.expm1(-hazards)
-    return float(2 * events @ np.log(hazards * (events / hazards).sum() / rate))
 
 
 def hsieh_lavori(

@@ -4,15 +4,15 @@ import math
 from functools import partial
 from typing import Annotated, ClassVar, Literal, Self
 
+import numpy as np
 from pydantic import Field, model_validator
-from scipy.special import expit, logit
+from scipy.special import expit, logit, rel_entr
 
-from recalsim.arrays import floats
 from recalsim.documents.settings import Positive
 from recalsim.errors import InputError
-from recalsim.metrics.binormal import normal_grid
 from recalsim.studies.sample_size import formulas, wording
 from recalsim.studies.sample_size.plan import Criterion, Plan, Rival, Trial
+from recalsim.studies.sample_size.risks import Risks
 from recalsim.studies.sample_size.settings import Doubt, Rate, Tested
 
 
@@ -72,8 +72,7 @@ class PredictorPlan(Tested):
         rival = None
         if exposed or self.odds_ratio:  # those formulas fail for strong effects or unequal groups
             rival = Rival("hsieh_lavori" if self.hazard_ratio else "hsieh", source, formula)
-            x, shares = floats([[0.0, 1], [1 - exposed, exposed]]) if exposed else normal_grid(81)
-            each = (1 - r2) * formulas.one_predictor(rate, effect * x, shares, not self.odds_ratio)
+            each = (1 - r2) * _noncentrality(rate, effect, exposed, cox=not self.odds_ratio)
             formula = partial(formulas.power, noncentrality=max(each, 0), alpha=alpha)
             source = "the expected likelihood ratio"
         names = "power", "power", f"power {wording.level(alpha)}"
@@ -114,6 +113,19 @@ class PredictorPlan(Tested):
 
         cox = self.hazard_ratio is not None
         return Marking(one_predictor(rate, effect, self.exposed, self.r2, cox=cox), self.alpha)
+
+
+def _noncentrality(rate: float, effect: float, exposed: float | None, *, cox: bool) -> float:
+    """What a person adds to the likelihood ratio's, with constant hazards if `cox`."""
+    people = Risks.predictor(exposed)
+    shares, effects = people.weights, effect * people.lp
+    if not cox:
+        risks = expit(logit(rate) + effects)
+        mean = shares @ risks
+        return float(2 * shares @ (rel_entr(risks, mean) + rel_entr(1 - risks, 1 - mean)))
+    hazards = np.exp(people.intercept(effect, rate) + effects)
+    events = shares * -np.expm1(-hazards)
+    return float(2 * events @ np.log(hazards * (events / hazards).sum() / rate))
 
 
 PLAN = PredictorPlan

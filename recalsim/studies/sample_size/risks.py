@@ -69,6 +69,12 @@ class Risks:
     link: Literal["logit", "cloglog"] = "logit"
 
     @classmethod
+    def predictor(cls, exposed: float | None) -> "Risks":
+        """As log hazards: a standard normal predictor, or one that is 1 in the share `exposed`."""
+        groups = (floats([0, 1]), floats([1 - exposed, exposed])) if exposed else normal_grid(81)
+        return cls(*groups, "cloglog")
+
+    @classmethod
     def of(cls, c_statistic: float, event_rate: float, dropout: float | None = None) -> "Risks":
         """For a binary outcome; or, with a rate of `dropout` per horizon, a censored one."""
         if dropout is None:

@@ -20,7 +20,6 @@ from recalsim.fitting.conditional import fit_conditional
 from recalsim.fitting.newton import maximise
 from recalsim.methods.nested import Marked
 from recalsim.metrics import MEASURES, Options, concordance, decisions
-from recalsim.metrics.binormal import normal_grid
 from recalsim.metrics.estimate import Estimate, two_sided_p, wald
 from recalsim.metrics.outcome import Outcome
 from recalsim.metrics.prediction import Prediction
@@ -207,8 +206,7 @@ def one_predictor(rate: float, by: float, exposed: float | None, r2: float, *, c
     """A predictor that raises the log odds or log hazard `by` so much, beside a covariate."""
     outcome: BinaryOutcome | TimedOutcome = BinaryOutcome(float(logit(rate)))
     if cox:
-        groups = (floats([0, 1]), floats([1 - exposed, exposed])) if exposed else normal_grid(81)
-        level = math.exp(Risks(*groups, "cloglog").intercept(by, rate))
+        level = math.exp(Risks.predictor(exposed).intercept(by, rate))
         outcome = TimedOutcome(1, 1, Hazard(level))
     return Marked.of(Predictors(partial(_pair, exposed, r2)).causing(outcome, "predictor", by), 1.0)
 
