@@ -9,7 +9,6 @@ from recalsim.arrays import Columns, Factor, Flags, Floats, is_binary
 from recalsim.cohorts.cohort import Cohort
 from recalsim.cohorts.columns import Source
 from recalsim.cohorts.conversion import in_percent
-from recalsim.columns.codes import is_code
 from recalsim.columns.frames import level_key
 from recalsim.columns.levels import matching
 from recalsim.doubts import current, thinned
@@ -26,6 +25,31 @@ _UNIT = "(?P<unit>mgdl|[mu]moll?|mmhg|kg|cm|m|lbs?|gdl|gl)?"
 _MEASURED = 10  # distinct values, with which a column is a measurement and not a set of codes
 _USUAL = {"male": ("female", "male"), "female": ("male", "female")}
 _PILE = 3  # equal values far out, which chance does not give
+_NINES = (99, 99.9, 99.99, 999, 999.9, 999.99, 9999, 9999.9, 99999, 999999, 9999999, 99999999)
+_OTHERS = (
+    7,
+    8,
+    9,
+    77,
+    88,
+    97,
+    98,
+    555,
+    666,
+    777,
+    888,
+    996,
+    997,
+    998,
+    7777,
+    8888,
+    9997,
+    9998,
+    88888,
+)
+_SURE_CODES = {-9, *(sign * code for code in _NINES for sign in (1, -1))}
+_CODES = {*_SURE_CODES, *range(-8, 1), *(sign * code for code in _OTHERS for sign in (1, -1))}
+"""What files write for a missing value. Those that are not sure are everyday values too."""
 
 
 def _measures(name: str, quantity: str) -> re.Match[str] | None:
@@ -88,7 +112,7 @@ def check_values(source: Source, time: str = "") -> None:
         for code, sure in _codes(values, ends, positive):
             count = int((values == code).sum())
             piled = count >= _PILE
-            if (name == time and code < 99) or not (piled or (sure and is_code(code, surely=True))):
+            if (name == time and code < 99) or not (piled or (sure and code in _SURE_CODES)):
                 continue
             shown = f"{code:.10g}" if piled else "CODE"  # it may be one person's true value
             found = f"exactly {shown}" if piled else "a code such as 999 or -9"
@@ -113,7 +137,7 @@ def _codes(
     for order in (slice(None), slice(None, None, -1)):
         inward, tally = distinct[order], counts[order]
         for last in range(len(distinct) - 2):
-            if not is_code(inward[last]):
+            if inward[last] not in _CODES:
                 break
             code, rest, shares = inward[last], inward[last + 1 :], tally[last + 1 :].cumsum()
             middle = rest[shares.searchsorted(shares[-1] / 2)]
@@ -132,12 +156,11 @@ def _codes(
                 yield code, False
     # Any value may be a code, if many have it and it is far from all others.
     for end, inner in ((0, 1), (-1, -2)) if measured else ():
-        many = counts[end] > max(2 * _PILE, len(sample) / 100) and not is_code(distinct[end])
+        many = counts[end] > max(2 * _PILE, len(sample) / 100) and distinct[end] not in _CODES
         if many and abs(distinct[end] - distinct[inner]) > abs(np.median(sample) - distinct[inner]):
             yield distinct[end], False
     # A long tail may reach past the code.
-    piles = np.flatnonzero((counts > _PILE) & measured)
-    for at in piles[is_code(distinct[piles], surely=True)]:
+    for at in np.flatnonzero((counts > _PILE) & measured & np.isin(distinct, list(_SURE_CODES))):
         near = np.r_[counts[max(at - 5, 0) : at], counts[at + 1 : at + 6]]
         if counts[at] >= 4 * near.max() + 3:
             yield distinct[at], False

@@ -6,7 +6,7 @@ Where a measure counts people past a cut, the gradient needs a density, which is
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -170,11 +170,11 @@ class Ledger:
             whole = np.maximum(whole - noise, np.minimum(whole, naive))  # as if fixed, at least
         return np.sqrt(whole).tolist(), np.sqrt(naive).tolist()
 
-    def widenings(self, values: Iterable[Linearised]) -> list[float]:
+    def widenings(self, values: Collection[Linearised]) -> list[float]:
         """Of each one's limits. In a sampled Cox model, a few non-cases may carry its error."""
-        coordinates = np.array([value.influence[: len(self.rows)] for value in values])
         if self.leverage is None or not self.sampling:
-            return [1.0] * len(coordinates)
+            return [1.0] * len(values)
+        coordinates = np.array([value.influence[: len(self.rows)] for value in values])
         return list(widening(coordinates @ np.array(self.rows)).tolist())
 
 
