@@ -91,6 +91,9 @@ class OpenFile:
             )
         return self._cells[name]
 
+    def identities(self, name: str) -> Ints:
+        return self.cells(name).identities()[self.rows]
+
     def forget(self, names: Iterable[str]) -> None:
         """Free columns that will not be read again."""
         for name in (name for name in names if self._cells.pop(name, None)):

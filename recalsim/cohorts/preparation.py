@@ -142,6 +142,7 @@ class Preparation:
             _assumed(self.settings, self.needs),
             self.spare,
             None if self.models is None else self.settings,
+            self.source.identities(self.settings.id) if self.settings.id else None,
         )
 
     def _remove(self, step: str, goes: Flags) -> None:

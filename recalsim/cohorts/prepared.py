@@ -75,6 +75,8 @@ class PreparedCohort:
     """Columns that were read only in case a user's function wants them."""
     settings: "CohortFile | None" = None
     """Of a real cohort."""
+    identities: Ints | None = None
+    """Under `id`: each row's person, numbered alike whichever of the file's rows are kept."""
 
     @property
     def cohort(self) -> Cohort:

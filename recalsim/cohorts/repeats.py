@@ -22,7 +22,7 @@ def people_of(source: Source, cohort: Cohort, settings: CohortFile) -> Ints | No
     if settings.id is None:
         _look_for_repeats(source, cohort)
         return None
-    person = source.cells(settings.id).identities()[source.rows]
+    person = source.identities(settings.id)
     if (count := len(np.unique(person))) == len(person):
         return None
     cause = f"{len(person):,} rows belong to {count:,} people."

@@ -26,27 +26,8 @@ _MEASURED = 10  # distinct values, with which a column is a measurement and not 
 _USUAL = {"male": ("female", "male"), "female": ("male", "female")}
 _PILE = 3  # equal values far out, which chance does not give
 _NINES = (99, 99.9, 99.99, 999, 999.9, 999.99, 9999, 9999.9, 99999, 999999, 9999999, 99999999)
-_OTHERS = (
-    7,
-    8,
-    9,
-    77,
-    88,
-    97,
-    98,
-    555,
-    666,
-    777,
-    888,
-    996,
-    997,
-    998,
-    7777,
-    8888,
-    9997,
-    9998,
-    88888,
-)
+_OTHERS = [7, 8, 9, 77, 88, 97, 98, 555, 666, 777, 888, 996, 997, 998]
+_OTHERS += [7777, 8888, 9997, 9998, 88888]
 _SURE_CODES = {-9, *(sign * code for code in _NINES for sign in (1, -1))}
 _CODES = {*_SURE_CODES, *range(-8, 1), *(sign * code for code in _OTHERS for sign in (1, -1))}
 """What files write for a missing value. Those that are not sure are everyday values too."""

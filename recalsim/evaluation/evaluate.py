@@ -14,6 +14,7 @@ from recalsim.evaluation.withholding import withhold
 from recalsim.fitting import Ties
 from recalsim.methods.averaging import average
 from recalsim.methods.method import Method, Training, model_from
+from recalsim.methods.parts import doubt_thin_strata
 from recalsim.metrics import Estimate
 from recalsim.metrics.checks import Censoring
 from recalsim.models import Model
@@ -105,5 +106,7 @@ def trainings(
 
 def fit_to_all(method: Method, data: Imputed, horizon: float | None, **how: Any) -> Model:
     """The model to hand over: learnt from everyone, and averaged over the imputations."""
-    models = [model_from(method, training) for training in trainings(data, horizon, **how)]
+    models = [model_from(method, last := one) for one in trainings(data, horizon, **how)]
+    if method.estimated and models[-1].writable:
+        doubt_thin_strata(models[-1], last.to_horizon())
     return average(models) or MeanRisk(tuple(models))

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import reduce
+from operator import and_
 from typing import TypeVar, cast
 
 import numpy as np
@@ -27,7 +29,7 @@ T = TypeVar("T")
 
 
 def average(models: Sequence[M]) -> M | None:
-    """With the mean of each number.
+    """Each person's score under it is the mean of their scores, so far as those are linear.
 
     None if they are not of one form, or have no numbers to take the mean of.
     """
@@ -40,10 +42,11 @@ def average(models: Sequence[M]) -> M | None:
 
 def _of_one_form(models: Sequence[Model]) -> Model | None:
     if linear := _all_of(RiskModel, models):
-        if (baseline := _baseline([model.baseline for model in linear])) is None:
-            return None
         coefficients = _mean(model.coefficients for model in linear)
         means = _mean(model.means for model in linear)
+        shift = float(coefficients @ means - _mean(model.lp_mean for model in linear))
+        if (baseline := _baseline([model.baseline for model in linear], shift)) is None:
+            return None
         return replace(linear[0], coefficients=coefficients, means=means, baseline=baseline)
     if both := _all_of(Competing, models):
         event, competing = average([m.event for m in both]), average([m.competing for m in both])
@@ -63,18 +66,25 @@ def _of_one_form(models: Sequence[Model]) -> Model | None:
     return replace(first, models=found) if isinstance(first, Stratified | Sum | MeanRisk) else None
 
 
-def _baseline(each: Sequence[Baseline]) -> Baseline | None:
+def _baseline(each: Sequence[Baseline], shift: float) -> Baseline | None:
+    """The mean on the link, plus `shift`. Hazards at a far centre differ many times over."""
     if logistic := _all_of(LogisticBaseline, each):
-        return replace(logistic[0], intercept=float(_mean(one.intercept for one in logistic)))
-    if all(one == each[0] for one in each):
+        intercept = float(_mean(one.intercept for one in logistic))
+        return replace(logistic[0], intercept=intercept + shift)
+    if abs(shift) < 1e-12 and all(one == each[0] for one in each):
         return each[0]
     if weibull := _all_of(WeibullBaseline, each):
         shape, level = _mean((one.shape, one.shape * np.log(one.scale)) for one in weibull)
-        return replace(weibull[0], shape=float(shape), scale=float(np.exp(level / shape)))
+        return replace(weibull[0], shape=float(shape), scale=float(np.exp((level - shift) / shape)))
     if cox := _all_of(CoxBaseline, each):
-        times = np.unique(np.concatenate([one.times for one in cox]))
-        hazard = _mean(one.steps_at(times) for one in cox)
-        return replace(cox[0], times=times, cumulative_hazard=hazard, interpolate=False)
+        reach = reduce(and_, (one.horizons for one in cox))
+        times = floats(reach.only or np.unique(np.concatenate([one.times for one in cox])))
+        times, until = times[times <= reach.last], None if reach.only else reach.last
+        with np.errstate(divide="ignore"):
+            hazard = np.exp(_mean(np.log(one.steps_at(times)) for one in cox) + shift)
+        return replace(
+            cox[0], times=times, cumulative_hazard=hazard, until=until, interpolate=False
+        )
     return None
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from recalsim.errors import InputError
 from recalsim.expressions import Expression
 from recalsim.methods import remedies
-from recalsim.methods.method import COMPETING_EVENTS, Training
+from recalsim.methods.method import Training
 from recalsim.methods.parts import assemble, by_part
 from recalsim.metrics.regression import fit_at_horizon
 from recalsim.models import CoxBaseline, LogisticBaseline, Model, Rescaled, RiskModel, Terms
@@ -26,12 +26,16 @@ def extend(model: Model, local: Training, add: Sequence[Expression]) -> Model:
     outcome.require_events()
     names = [remedies.SOURCE, *new.names]
     fit = fit_at_horizon(outcome, x, [0.0] * len(names), names=names).fit
-    level = float(fit.parameters[-1] - fit.coefficients[0] * fit.means[0])
+    # The source's own centre may lie so far off that survival there rounds to 0 or 1.
+    centre = np.average(local.cohort.matrix(line.terms), 0, local.weights)
+    level = float(fit.parameters[-1])
+    level += float(fit.coefficients[0] * (np.average(lp, 0, local.weights) - fit.means[0]))
     return replace(
         line,
         terms=_joined(line.terms, new),
         coefficients=np.append(fit.coefficients[0] * line.coefficients, fit.coefficients[1:]),
-        means=np.append(line.means, fit.means[1:]),
+        means=np.append(centre, fit.means[1:]),
+        pooled=False,
         baseline=LogisticBaseline(level)
         if local.time is None or local.horizon is None
         else CoxBaseline(np.array([float(local.horizon)]), np.array([math.exp(level)])),
@@ -39,7 +43,6 @@ def extend(model: Model, local: Training, add: Sequence[Expression]) -> Model:
 
 
 def _extended(part: RiskModel, local: Training, new: Terms) -> RiskModel:
-    """A competing cause that is too rare for the new terms gets only a new baseline."""
     terms, weights, x = _joined(part.terms, new), local.cohort.weights, local.cohort.matrix(new)
     wider = replace(
         part,
@@ -47,7 +50,7 @@ def _extended(part: RiskModel, local: Training, new: Terms) -> RiskModel:
         coefficients=np.append(part.coefficients, np.zeros(len(new.names))),
         means=np.append(part.means, np.average(x, 0, weights)),
     )
-    if local.cause != 1 and (local.event == 1).sum() < COMPETING_EVENTS * (len(new.names) + 1):
+    if local.too_thin_for(len(new.names) + 1):
         return remedies.rebased(wider, local, wider.coefficients)
     lp = local.linear_predictor(part)
     first = int(not part.coefficients.any())  # then there is no slope to estimate

@@ -27,6 +27,7 @@ from recalsim.models.convert import take_over
 from recalsim.models.user import gives_risks, user_model
 
 COMPETING_EVENTS = 5  # for each column, below which the competing hazard takes no terms
+FEWEST_EVENTS = 10  # of a stratum or a competing cause, below which its slope is left alone
 PENALTY_FOLDS = 10
 USER_ARGUMENTS = ("train", "source", "horizon", "rng", "weights")
 
@@ -49,10 +50,12 @@ class Training:
     """A column, within whose levels a Cox model compares people."""
     recorded: Cohort | None = None
     """In a fold or bootstrap sample: the same people, with their gaps unfilled."""
+    in_stratum: bool = False
+    """Whether these are the people of one of a model's several strata."""
 
     def on(self, cohort: Cohort, cause: int = EVENT) -> "Training":
         how = self.horizon, self.ties, self.seed, self.others, cause, self.censoring, self.strata
-        return Training(cohort, *how)
+        return Training(cohort, *how, in_stratum=self.in_stratum)
 
     def to_horizon(self) -> "Training":
         """With follow-up censored there."""
@@ -103,6 +106,16 @@ class Training:
     def has_competing(self) -> bool:
         return self.cause == EVENT and self.cohort.kind == "competing"
 
+    @property
+    def events(self) -> int:
+        return int(np.count_nonzero(self.event == 1))
+
+    def too_thin_for(self, columns: int = 1) -> bool:
+        """Whether a part of a model has so few events that only its baseline should be updated."""
+        if self.cause != EVENT:
+            return self.events < max(FEWEST_EVENTS, COMPETING_EVENTS * columns)
+        return self.in_stratum and self.events < FEWEST_EVENTS
+
     def fitted(self, terms: Terms, form: Form | None = None) -> Fitted:
         """Unless said, a Cox or logistic fit. The cohort remembers it."""
         form = form or ("logistic" if self.time is None else "cox")
@@ -137,13 +150,13 @@ class Training:
     ) -> tuple[Floats, float, LassoPath | None]:
         """A penalised fit to these people, by `Lasso.choose`."""
         folds = self.cohort.deal(self.cohort.event, PENALTY_FOLDS, self.rng)
-        return fitter.choose(rule, int(np.count_nonzero(self.event == 1)), folds, shown=shown)
+        return fitter.choose(rule, self.events, folds, shown=shown)
 
     def model(self, terms: Terms) -> RiskModel:
         """A competing cause that is too rare for the terms has the same hazard in everyone."""
         if self.cause != COMPETING or self.time is None:
             return self.fitted(terms).model
-        if (self.event == 1).sum() >= COMPETING_EVENTS * len(terms.names):
+        if self.events >= COMPETING_EVENTS * len(terms.names):
             with suppress(EstimationError):
                 return self.fitted(terms).model
         means = np.average(self.cohort.matrix(terms), 0, self.weights)

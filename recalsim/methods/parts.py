@@ -7,12 +7,13 @@ from typing import TypeVar
 import numpy as np
 
 from recalsim.arrays import Columns, Factor
-from recalsim.cohorts import cohort
+from recalsim.cohorts import EVENT, cohort
 from recalsim.columns.levels import as_factor, held_levels
+from recalsim.doubts import doubt
 from recalsim.errors import EstimationError, InputError
 from recalsim.expressions import Expression
 from recalsim.expressions.parser import FUNCTIONS, level_text
-from recalsim.methods.method import Training
+from recalsim.methods.method import FEWEST_EVENTS, Training
 from recalsim.models import (
     Competing,
     Description,
@@ -71,7 +72,9 @@ def _strata(model: Stratified, local: Training) -> Iterator[tuple[int, Training]
     whole = local.cohort.with_columns(model.conform(local.columns))
     for position, condition in enumerate(model.conditions):
         if (met := condition.holds(whole.columns)).any():
-            yield position, local.on(whole.take(met))
+            people = local.on(whole.take(met))
+            people.in_stratum |= not met.all()
+            yield position, people
 
 
 def people_of(model: Model, local: Training, path: Path = ()) -> dict[Path, Training]:
@@ -84,6 +87,14 @@ def people_of(model: Model, local: Training, path: Path = ()) -> dict[Path, Trai
     if local.has_competing:
         return {path: local, (*path, COMPETING): local.on(local.cohort, cohort.COMPETING)}
     return {path: local}
+
+
+def doubt_thin_strata(model: Model, local: Training) -> None:
+    each = people_of(model, local).items()
+    thin = [part_name(model, p) for p, who in each if who.cause == EVENT and who.too_thin_for()]
+    if thin and local.cohort.truth is None:
+        named = "; ".join(thin[:4]) + f"; and {len(thin) - 4:,} more" * (len(thin) > 4)
+        doubt(f"Risks rest on fewer than {FEWEST_EVENTS} events, too few to rely on, for {named}.")
 
 
 def assemble(like: Model, parts: Mapping[Path, RiskModel], path: Path = ()) -> Model:

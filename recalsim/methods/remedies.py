@@ -54,13 +54,16 @@ def update_slope(model: Model, local: Training) -> Model:
         return _rescale(model, local)
 
     def update(part: RiskModel, people: Training) -> RiskModel:
-        return rebased(part, people, _slope_fit(part, people).coefficients[0] * part.coefficients)
+        slope = _slope_fit(part, people).coefficients[0] if _has_slope(part, people) else 1
+        return rebased(part, people, slope * part.coefficients)
 
     return assemble(model, by_part(model, local, update))
 
 
 def logistic_recalibration(model: Model, local: Training) -> Model:
     """Logistic regression on the model's transformed risk, weighted for censoring."""
+    if local.too_thin_for():
+        return _rescale(model, local)
     outcome = local.given(score := score_on(model, local, model.link))
     fit = fit_logistic(score, outcome.cases, weights=outcome.known_weights, names=[SOURCE])
     slope = (float(fit.coefficients[0]),)
@@ -82,6 +85,8 @@ def shrunk_refit(model: Model, local: Training) -> Model:
     """Steyerberg's revision: from the slope update, go as far to the refit as the data support."""
 
     def shrink(part: RiskModel, people: Training) -> RiskModel:
+        if not _has_slope(part, people):
+            return rebased(part, people, part.coefficients)
         slope, full = _slope_fit(part, people), people.fitted(part.terms).fit
         gain, df = _beyond_slope(part, slope, full), len(part.coefficients) - 1
         share = shrinkage_factor(gain, df)
@@ -120,10 +125,7 @@ CHOICES = tuple(f"closed_test_{choice}" for choice in _LADDER)
 def closed_test(model: Model, local: Training, level: float = LEVEL) -> Chosen:
     """Vergouwe's procedure: the simplest update that the refit does not beat at this level."""
     require_match(model, local)
-    parts, each = parts_of(model), by_part(model, local, _gains)
-    gains = np.sum(list(each.values()), axis=0)
-    further = sum(len(parts[path].coefficients) - 1 for path in each)
-    freed = np.array([len(each), len(each), further], dtype=float)
+    gains, freed = np.sum(list(by_part(model, local, _gains).values()), axis=0)
     step = 0
     while freed[step:].sum() and chdtrc(freed[step:].sum(), gains[step:].sum()) < level:
         step += 1
@@ -155,6 +157,10 @@ def require_causes(competing: bool, kind: str) -> None:
         )
 
 
+def _has_slope(part: RiskModel, local: Training) -> bool:
+    return bool(part.coefficients.any()) and not local.too_thin_for()
+
+
 def _slope_fit(part: RiskModel, local: Training) -> Fit:
     return local.regression(local.linear_predictor(part), [SOURCE])
 
@@ -164,7 +170,7 @@ def rebased(part: RiskModel, local: Training, coefficients: Floats) -> RiskModel
     lp = local.linear_predictor(part := replace(part, coefficients=coefficients))
     if local.time is None:
         return replace(part, baseline=LogisticBaseline(_offset_fit(lp, local).parameters[0]))
-    if not (local.event == 1).any():
+    if not local.events:
         raise EstimationError("there are no events.", "Check the event codes.")
     return replace(part, baseline=local.baseline(lp))
 
@@ -180,8 +186,10 @@ def _beyond_slope(part: RiskModel, slope: Fit, full: Fit) -> float:
     return ratio_statistic(full.loglik - slope.loglik, full, others)
 
 
-def _gains(part: RiskModel, local: Training) -> list[float]:
-    """Chi-squared for each step up: the baseline, then the slope, then the other coefficients."""
+def _gains(part: RiskModel, local: Training) -> Floats:
+    """Chi-squared, then its df, for each step up: the baseline, the slope, the other terms."""
+    if not _has_slope(part, local):
+        return np.zeros((2, 3))
     lp = local.linear_predictor(part)
     slope, full = _slope_fit(part, local), local.fitted(part.terms).fit
     if local.time is None:
@@ -205,7 +213,8 @@ def _gains(part: RiskModel, local: Training) -> list[float]:
         source = part.baseline.on_link(np.zeros(1), local.horizon)[0]
         first = (math.log(hazard[passed - 1]) - source) ** 2 * hazard[passed - 1] ** 2 / variance
     second = ratio_statistic(slope.loglik - held, slope, slice(1))
-    return [first, second, _beyond_slope(part, slope, full)]
+    third = _beyond_slope(part, slope, full)
+    return np.array([[first, second, third], [1, 1, len(part.coefficients) - 1]])
 
 
 def score_on(model: Model, local: Training, link: Link) -> Floats:
@@ -219,6 +228,8 @@ def _rescale(model: Model, local: Training, *, slope: bool = True, knots: int = 
     local.outcome.require_events()
     if knots and knots not in range(3, 8):
         raise InputError("a spline has 3 to 7 knots.")
+    if local.too_thin_for():
+        slope, knots = False, 0
     score = score_on(model, local, local.link)
     at = tuple(spline_knots(representative(score, local.weights), knots).tolist()) if knots else ()
     x = spline_basis(score, at) if knots else score[:, None][:, : int(slope)]

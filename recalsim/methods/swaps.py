@@ -72,7 +72,8 @@ class Swap:
         if self.survival or self.shift:
             survival = (self.survival or baseline.survival(horizon)) + self.shift
             baseline = _with_survival(baseline, horizon, survival)
-        return RiskModel(model.terms, coefficients, means, baseline)
+        pooled = model.pooled and means is model.means
+        return RiskModel(model.terms, coefficients, means, baseline, pooled=pooled)
 
 
 def _parts(origin: Origin, training: Training, like: Model) -> Parts:
@@ -98,7 +99,8 @@ def _parts(origin: Origin, training: Training, like: Model) -> Parts:
 def _mixed(baseline: RiskModel, coefficients: RiskModel, means: RiskModel) -> RiskModel:
     if baseline is coefficients is means:
         return baseline
-    return RiskModel(coefficients.terms, coefficients.coefficients, means.means, baseline.baseline)
+    parts = coefficients.terms, coefficients.coefficients, means.means, baseline.baseline
+    return RiskModel(*parts, pooled=means.pooled)
 
 
 def _with_survival(baseline: Baseline, horizon: float | None, survival: float) -> Baseline:

@@ -291,11 +291,15 @@ def overlap(
     ours, theirs = scored.settings, taught.settings
     if not (ours and theirs and ours.sheet == theirs.sheet):
         return 0.0
-    count = np.isin(scored.rows, taught.rows).sum() if ours.file.digest == theirs.file.digest else 0
+    both = scored.rows, taught.rows
+    if ours.id == theirs.id and scored.identities is not None and taught.identities is not None:
+        both = scored.identities, taught.identities
+    count = np.isin(*both).sum() if ours.file.digest == theirs.file.digest else 0
     if count and names:
         doubts.doubt(
-            f"Of the {len(scored.rows):,} rows in {names[0]}, {count:,} also fitted the model in "
-            f'{names[1]}, which flatters it. Keep them apart under "eligibility".'
+            f"Of the {len(scored.rows):,} rows in {names[0]}, {count:,} are of people who also "
+            f"fitted the model in {names[1]}, which flatters it. Keep them apart under "
+            '"eligibility".'
         )
     return float(count / len(scored.rows))
 

@@ -25,7 +25,22 @@ def test_rows_that_both_fit_and_test_are_counted(study):
     assert doubts("row >= 500") == []
     (said,) = doubts("row >= 490")
     assert "410 rows" in said
-    assert "10 also fitted" in said
+    assert "10 are of people who also fitted" in said
+
+
+def test_another_visit_of_the_same_people_is_no_test_of_a_model():
+    visits = pd.concat([PEOPLE.assign(visit=1), PEOPLE[:300].assign(visit=2)])
+    first, second = (cohort(visits, id="row", eligibility=[f"visit == {k}"]) for k in (1, 2))
+    (said,) = run("recalibration", target=second, source=first).doubts
+    assert "300 are of people who also" in said
+    result = run("validation", target=second, source=first, measures=["gnd"])
+    assert set(rows(result, "gnd_directed_df")["estimate"]) == {1}
+
+
+def test_a_copy_or_an_update_of_an_apparent_fit_is_as_apparent():
+    models = {"f": {"fit": ["x"]}, "c": {"copy": "f"}, "u": {"update": "f", "remedy": "baseline"}}
+    result = run("validation", target=part("row < 600"), source=part("row < 600"), models=models)
+    assert rows(result, "gnd_directed_df")["estimate"].tolist() == [1, 1, 1]
 
 
 @pytest.mark.parametrize(("rule", "df"), [("row >= 499", 3), ("row < 600", 1)])

@@ -120,7 +120,9 @@ class Plan:
     def subgroups(self, batch: Batch) -> list[str]:
         if not (self.scenario.subgroups or self.scenario.sites):
             return [ALL]
-        return batch.scoring.subgroup_labels(self.columns(batch.target))
+        real = self.prepared.get(batch.target)
+        recorded = real.incomplete.columns if real else self.columns(batch.target)
+        return batch.scoring.subgroup_labels(recorded)
 
     def names(self) -> list[str]:
         names = [name for batch in self.batches.values() for name in batch.names()]

@@ -91,8 +91,10 @@ def _lines(
         for when, part in zip(model.conditions, model.models, strict=True):
             yield from _lines(own.get(when, source), part, horizon, *strata, when.text)
         return
-    if isinstance(model, Rescaled) and model is not source:
-        if not model.knots:
+    if isinstance(model, Rescaled):
+        if model is source:
+            yield {"part": within(), "intercept": 0.0, "slope": 1.0}
+        elif not model.knots:
             yield {"part": within(), "intercept": model.intercept, "slope": model.coefficients[0]}
         return
     before = {part_name(source, path): part for path, part in parts_of(source).items()}

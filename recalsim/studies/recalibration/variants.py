@@ -118,6 +118,8 @@ class MethodMaker:
         if widest and values is None and variant.coefficients is None:
             origins["coefficients"], own["coefficients"] = tuple(self.cohorts), False
         self._check_mix(origins, altered=values is not None or variant.scale is not None)
+        if survival is None and means is None:
+            _check_centre(origins["baseline"], origins["means"])
         with under("shift"):
             shift = self._for_target(variant.shift) or 0.0
         swap = Swap(
@@ -245,6 +247,16 @@ class MethodMaker:
                     "It must stay between 0 and 1. Use a smaller shift.",
                     key=("shift", self.route.target) if by_target else ("shift",),
                 )
+
+
+def _check_centre(*origins: Origin) -> None:
+    """Of a baseline and the means at which it is taken to hold."""
+    bare = {isinstance(o, dict) and not any(p.means.any() for p in o.values()) for o in origins}
+    if len(bare) > 1:
+        raise InputError(
+            "the source gives no means: its baseline is for someone whose every term is 0.",
+            'Take the baseline and the means from one place, or state the "means".',
+        )
 
 
 def _complete(numbers: Any) -> bool:

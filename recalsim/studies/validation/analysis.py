@@ -269,9 +269,12 @@ class Analysis:
         """What was estimated on the people who score the model."""
         if isinstance(entry := self.scenario.models[name], GivenRisks):
             return _ESTIMATED.index(entry.estimated)
-        if not (isinstance(entry, Derived | Updated) and self._apparent):
-            return 0
-        return updating(entry.remedy).estimated if isinstance(entry, Updated) else 2
+        if isinstance(entry, Miscopied):
+            return self.estimated(entry.of)
+        if isinstance(entry, Updated):
+            own = updating(entry.remedy).estimated * self._apparent
+            return max(own, self.estimated(entry.update))
+        return 2 * (isinstance(entry, Derived) and self._apparent)
 
     @cached_property
     def methods(self) -> dict[str, Fixed]:

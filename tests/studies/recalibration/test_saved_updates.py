@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from every_study import cohort, people, run
+from every_study import cohort, people, rows, run
 
 import recalsim
-from recalsim import InputError
+from recalsim import InputError, RiskModel
 
 
 def saved(variant, **keys):
@@ -97,3 +97,76 @@ def test_numbered_groups_of_one_model_may_be_a_term_of_another():
         return list(found.estimates("mean_expected").mean_expected)
 
     assert risks(models) == pytest.approx([risks({n: m})[0] for n, m in models.items()])
+
+
+def typed(tmp_path, text):
+    (path := tmp_path / "typed.yaml").write_text(text)
+    return {"models": {"m": {"file": str(path)}}}
+
+
+def moved(source, target, *variants):
+    scenario = {"study": "recalibration", "cohorts": {"here": target}, "variants": list(variants)}
+    scenario |= {"horizon": 5} if "time" in target else {}
+    return recalsim.run(scenario | {"folds": 3, "measures": ["oe"]} | source, workers=1)
+
+
+@pytest.mark.parametrize("remedy", ["SLOPE", "SHRUNK", "RIDGE", "CLOSED"])
+def test_an_imputed_update_of_a_model_with_a_far_centre_keeps_its_level(remedy, tmp_path):
+    text = "form: cox\nhorizon: 5\nbaseline_survival: 0.999999999\nlp_mean: 0\n"
+    frame = people(n=2000).assign(x=lambda f: f.x + 27)
+    gapped = frame.assign(x=frame.x.where(frame.index % 3 > 0))
+    target = cohort(gapped, missing={"method": "chained", "imputations": 5})
+    result = moved(typed(tmp_path, text + "terms: {x: 0.7, z: 0.2}"), target, remedy)
+    (model,) = result.models.values()
+    observed = rows(result, "observed")["estimate"].item()
+    assert model.predict(frame, 5).mean() == pytest.approx(observed, rel=0.05)
+
+
+def test_an_extension_of_a_model_with_a_far_centre_can_be_read_back(tmp_path):
+    frame = people(n=2000).assign(sex="male", smoker=0, diabetes=0, ecg_lvh=0, tc_hdl_ratio=5)
+    frame = frame.assign(age=(55 + 5 * frame.x).clip(35, 74), sbp=130)
+    source = {"models": {"m": {"published": "framingham_1991_stroke"}}}
+    (model,) = moved(source, cohort(frame), {"EXTEND": {"add": ["z"]}}).models.values()
+    model.save(path := tmp_path / "model.yaml")
+    assert np.allclose(RiskModel.load(path).predict(frame, 5), model.predict(frame, 5), rtol=1e-10)
+
+
+def test_a_stratum_with_a_handful_of_events_keeps_its_slope_and_is_named():
+    frame = people(n=1500).assign(group=lambda f: np.where(f.index < 25, "few", "many"))
+    assert 2 <= ((frame.event == 1) & (frame.time <= 5))[:25].sum() < 10
+    variant = {"SLOPE": {"by": ["group"]}}
+    result = run("recalibration", target=cohort(frame), variants=[variant], measures=["oe"])
+    few, many = result.tables["updates"]["slope"]
+    assert few == pytest.approx(1)
+    assert many != pytest.approx(1)
+    (said,) = result.doubts
+    assert said.endswith('for group == "few".')
+
+
+@pytest.mark.parametrize("remedy", ["SLOPE", "SHRUNK", "CLOSED"])
+@pytest.mark.parametrize("side", ["source", "target"])
+def test_a_rare_competing_event_gets_only_a_baseline(remedy, side):
+    frame = people("competing", seed=3)
+    frame.loc[frame.index[(frame.event == 2) & (frame.time < 5)][4:], "event"] = 0
+    frame.loc[(frame.event == 2) & (frame.time >= 5), "event"] = 0
+    result = run("recalibration", "competing", variants=["SCM", remedy], **{side: cohort(frame)})
+    assert set(rows(result, "n")["estimate"]) == {900}
+    before, after = (model.competing.coefficients for model in result.models.values())
+    assert remedy == "CLOSED" or np.array_equal(before, after)
+
+
+def test_means_that_a_source_does_not_give_are_neither_swapped_nor_invented(tmp_path):
+    source = typed(tmp_path, "{form: logistic, intercept: -1, terms: {x: 0.7}}")
+    with pytest.raises(InputError, match="gives no means"):
+        moved(source, cohort(people("binary")), "CM")
+    text = "{form: cox, horizon: 5, baseline_survival: 0.8, lp_mean: 0.1, terms: {x: 0.7, z: 0.2}}"
+    (model,) = moved(typed(tmp_path, text), cohort(people()), "CM").models.values()
+    assert "lp_mean: 0.1" in model.to_yaml()
+
+
+def test_people_with_an_imputed_subgroup_form_their_own():
+    frame = people().assign(z=lambda f: (1.0 * (f.z > 0)).where(f.index % 4 > 0))
+    target = cohort(frame, missing={"method": "chained", "imputations": 2})
+    source = cohort(people(seed=2).assign(z=lambda f: 1 * (f.z > 0)))
+    result = run("recalibration", target=target, source=source, subgroups=["z"], measures=["oe"])
+    assert set(rows(result, "n", subgroup="z: missing")["estimate"]) == {225}
