@@ -1,36 +1,31 @@
 """Imputing values that are known only to lie beyond a limit.
 
 A censored regression on the other predictors says what such a value is likely to be. A draw also
-weighs the person's outcome, under a model in which each column enters as the study's terms have
-it (Bartlett's substantive-model-compatible imputation). Any other model would bend the slope.
+weighs the person's outcome: see `compatible`.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.random import Generator
 
-from recalsim.arrays import Flags, Floats, Rows, among, floats, is_missing
-from recalsim.cohorts.cohort import CENSORED, Cohort
+from recalsim.arrays import Flags, Floats, among, floats, is_missing
+from recalsim.cohorts.cohort import Cohort
+from recalsim.cohorts.compatible import causes, redrawn
 from recalsim.columns.frames import AS_HELD
 from recalsim.columns.levels import as_numbers
 from recalsim.errors import EstimationError
 from recalsim.expressions import Expression
-from recalsim.fitting import CoxFit
-from recalsim.fitting.outcome import fit_outcome
 from recalsim.fitting.tobit import Tobit, fit_tobit
-from recalsim.models import CoxBaseline
 
 _POWERS = (0.0, 1 / 3, 1.0)  # on one of these scales, a positive value is taken to be normal
 _ROUNDS = 4  # of fitting the outcome and drawing, from the expected values
-_PROPOSALS = 8  # in each round
 _TINY = 1e-300
 
 Forms = Mapping[str, Sequence[Expression]]
 """How each column of numbers enters the study's models, such as log(crp)."""
-_Likelihood = Callable[[Floats], Floats]
 
 
 def bounds_of(name: str) -> tuple[str, str]:
@@ -96,54 +91,13 @@ class Censored:
         self, fit: Tobit, others: Floats, values: Floats, forms: Forms, rng: Generator
     ) -> Floats:
         """By Metropolis steps from the present `values`, with the regression as the proposal."""
-        rows, values, basis = self.hidden, values.copy(), span_of(others)
+        rows, values = self.hidden, values.copy()
         if not self.started:
             values[rows] = self.within(fit, others)
+        steps = partial(self.within, fit, others, rng), partial(in_form, forms, self.name)
         for _ in range(1 if self.started else _ROUNDS):
             own = in_form(forms, self.name, values)
-            causes = list(self._likelihoods(own, basis, rng))
-            held, present = values[rows], sum(cause(own[rows]) for cause in causes)
-            for _ in range(_PROPOSALS):
-                proposed = self.within(fit, others, rng)
-                shaped = in_form(forms, self.name, proposed)
-                fitness = sum(cause(shaped) for cause in causes)
-                moves = fitness + rng.standard_exponential(len(held)) >= present
-                held, present = np.where(moves, proposed, held), np.where(moves, fitness, present)
-            values[rows] = held
+            fits = list(causes(self.cohort, (np.hstack([own, others]), own), rng))
+            values[rows] = redrawn(values[rows], rows, *steps, slice(own.shape[1]), fits, rng)
         self.started = True
         return floats(values[rows])
-
-    def _likelihoods(self, own: Floats, basis: Floats, rng: Generator) -> Iterable[_Likelihood]:
-        for code in np.setdiff1d(self.cohort.event, [CENSORED]):
-            for x in (np.hstack([own, basis]), own):
-                with suppress(EstimationError):  # a rare cause is left unadjusted, or left out
-                    yield _likelihood(self.cohort, code, x, own.shape[1], self.hidden, rng)
-                    break
-
-
-def span_of(others: Floats) -> Floats:
-    """Their span, without the intercept or any column that repeats the rest."""
-    columns = floats(others.T)
-    varied = columns[np.ptp(columns, axis=1) > 0]
-    varied -= varied.mean(axis=1, keepdims=True)
-    varied /= varied.std(axis=1, keepdims=True)
-    variances, axes = np.linalg.eigh(varied @ varied.T / len(others))
-    kept = variances > 1e-11
-    return np.transpose((axes[:, kept] / np.sqrt(variances[kept])).T @ varied)
-
-
-def _likelihood(
-    cohort: Cohort, code: int, x: Floats, k: int, rows: Rows, rng: Generator
-) -> _Likelihood:
-    """The log likelihood of each outcome in `rows`, given new values of the first `k` columns."""
-    had, time, weights = cohort.event == code, cohort.time, cohort.weights
-    fit = fit_outcome(x, time, had, weights=weights)
-    covariance = fit.robust_covariance if fit.weighted else fit.parameter_covariance
-    drawn = rng.multivariate_normal(fit.parameters, covariance, method="eigh", check_valid="ignore")
-    effects, had = drawn[: x.shape[1]], had[rows]
-    rest = (x[rows, k:] - fit.means[k:]) @ effects[k:] - fit.means[:k] @ effects[:k]
-    if time is None or not isinstance(fit, CoxFit):
-        rest += drawn[-1]
-        return lambda own: had * (lp := rest + own @ effects[:k]) - np.logaddexp(0, lp)
-    due = CoxBaseline(*replace(fit, coefficients=effects).baseline).steps_at(time[rows])
-    return lambda own: had * (lp := rest + own @ effects[:k]) - due * np.exp(lp.clip(max=300))

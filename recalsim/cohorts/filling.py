@@ -50,7 +50,11 @@ class Filling:
         if missing.method != "chained":
             return None
         # A model's predicted risk cannot be imputed as if it were a measurement.
-        return Chained(tuple(name for name in recorded if self.needs[name].kind != "risk"))
+        names = tuple(name for name in recorded if self.needs[name].kind != "risk")
+        needs = [self.needs[name] for name in names]
+        given = {term for need in needs for model in need.models for term in model.expressions}
+        fitted = {term.text: term for need in needs for term in need.terms if term not in given}
+        return Chained(names, terms=tuple(fitted.values()))
 
     def _reference_table(self, data: Data, predictors: Sequence[str]) -> ReferenceTable:
         by = self.settings.missing.by

@@ -2,10 +2,12 @@
 
 Each column in turn is regressed on the others. A gap takes the value of one of the five people
 whose prediction is nearest (predictive mean matching), so it is always a value that can occur.
-A value beyond a limit of detection has no donors: see `censored`.
+A value beyond a limit of detection has no donors: see `censored`. One that the study's terms bend
+or multiply is then drawn again: see `compatible`.
 """
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -15,19 +17,23 @@ import numpy as np
 from numpy.random import Generator
 
 from recalsim.arrays import Column, Factor, Flags, Floats, Ints, floats, ints, is_missing
-from recalsim.cohorts.censored import Censored, Forms, beyond_limits, in_form, span_of
-from recalsim.cohorts.cohort import CENSORED, Cohort
+from recalsim.cohorts.censored import Censored, Forms, beyond_limits, in_form
+from recalsim.cohorts.cohort import CENSORED, EVENT, Cohort
+from recalsim.cohorts.compatible import Cause, bent, causes, independent, redrawn
 from recalsim.compiled import count_below
 from recalsim.errors import EstimationError, InputError
+from recalsim.expressions import Expression
 from recalsim.fitting import fit_cox
 from recalsim.fitting.design import combine, moments
 from recalsim.fitting.tobit import Tobit
+from recalsim.models import Terms
 
 CYCLES = 10
 DONORS = 5
 FEW_VALUES = 10
 MAX_WIDTH = 500
 _RIDGE = 1e-8
+_SETTLED = 0.05  # of a linear imputation's error
 
 
 class Fill(Protocol):
@@ -49,6 +55,8 @@ class Chained:
     forms: Forms = field(default_factory=dict, compare=False)
     fills: int = 1
     """How often `learn`'s equations fill the gaps that they fill at random."""
+    terms: tuple[Expression, ...] = ()
+    """Those that the study fits."""
 
     def learn(self, cohort: Cohort, rng: Generator) -> "Equations":
         """Equations that never see the outcome, and so may be applied to new people."""
@@ -66,7 +74,26 @@ class Chained:
         if cohort.time is not None:
             design = replace(design, outcome_given=partial(_outcome_terms, cohort))
         design.cycle(rng, self.cycles, self.forms, proper=True)
+        gapped = (name for name in self.names if design.gaps[name].any())
+        names = [n for n in gapped if n not in design.censored and bent(n, self.terms)]
+        if names and self.cycles:
+            with suppress(InputError):  # the study says what is wrong with a term
+                self._agree(design, names, cohort, rng)
         return design.completed(cohort)
+
+    def _agree(self, design: "_Design", names: list[str], cohort: Cohort, rng: Generator) -> None:
+        """Each round of fitting and drawing leaves the missing share of the last one's error."""
+        plain = (
+            Expression.column(n) for n in self.names if not any(n in t.names for t in self.terms)
+        )
+        terms = Terms.learn([*self.terms, *plain], design.completed(cohort).columns)
+        share = min(max(design.gaps[name].mean() for name in names), 0.8)
+        blind = replace(design, matrix=design.matrix[: design.places[self.names[-1]].stop])
+        for _ in range(math.ceil(math.log(_SETTLED) / math.log(share))):
+            x = terms.matrix(design.completed(cohort).columns)
+            fits = list(causes(cohort, [x], rng))
+            for name in names if any(fit.had @ (cohort.event == EVENT) for fit in fits) else ():
+                blind.redraw(name, terms, fits, cohort, rng)
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,12 +106,13 @@ class _Equation:
     weights: Floats
     scores: Floats | None
     donors: Floats
+    nearest: int = DONORS
 
     def fill(self, design: "_Design", name: str, rng: Generator) -> Floats:
         wanted = design.in_gaps(name, self.weights)
         if self.scores is None:
             return wanted.clip(self.donors.min(), self.donors.max())
-        count = min(DONORS, len(self.scores))
+        count = min(self.nearest, len(self.scores))
         # The nearest donors form a run, which moves up by one at each of these scores.
         turning = (self.scores[:-count] + self.scores[count:]) / 2
         order = wanted.argsort()  # searches in order keep to the processor's cache
@@ -258,14 +286,29 @@ class _Design:
             }
         return equations
 
+    def redraw(
+        self, name: str, terms: Terms, fits: Sequence[Cause], cohort: Cohort, rng: Generator
+    ) -> None:
+        """Donors are everyone, as now imputed, since the outcome may have decided who has a gap."""
+        n, rows, weights = len(cohort), self._rows[name], cohort.weights
+        seen = rng.choice(n, n, p=None if weights is None else weights / weights.sum())
+        equation = replace(self._matched(name, seen), nearest=round(2 * n**0.5))
+        blocks = [j for j, block in enumerate(terms.blocks) if name in block.inputs]
+        own, filled = terms.select(blocks), self.completed(cohort).columns
+        columns = {other: filled[other][rows] for other in own.inputs}
+
+        def shaped(values: Floats) -> Floats:
+            return own.matrix(columns | {name: _like(filled[name], values)})
+
+        places = np.r_[tuple(terms.blocks[j].columns for j in blocks)]
+        steps = partial(equation.fill, self, name, rng), shaped
+        self.put(name, redrawn(self.values[name][rows], rows, *steps, places, fits, rng))
+
     def completed(self, cohort: Cohort) -> Cohort:
         columns: dict[str, Column] = dict(cohort.columns)
         for name, values in self.values.items():
             if self.gaps[name].any():
-                old = columns[name]
-                columns[name] = (
-                    Factor(ints(values), old.levels) if isinstance(old, Factor) else values
-                )
+                columns[name] = _like(columns[name], values)
         return replace(cohort, columns=columns)
 
     def _encode(self, name: str, values: Floats) -> Floats:
@@ -294,6 +337,9 @@ class _Design:
         seen = np.flatnonzero(~self.gaps[name])
         if proper:  # drawing the weights would send many gaps to the few most extreme donors
             seen = rng.choice(seen, len(seen))
+        return self._matched(name, seen, predicts=not proper and name in self.continuous)
+
+    def _matched(self, name: str, seen: Ints, *, predicts: bool = False) -> _Equation:
         counts = np.bincount(seen, minlength=len(self.gaps[name]))
         each = floats(counts if self.sampling is None else counts * self.sampling)
         sums, squares = moments(self.matrix, each, each, 2)
@@ -312,12 +358,16 @@ class _Design:
         weights = np.zeros(len(mean))
         weights[others] = inverse @ link @ direction / scale
         weights[0] = centre - mean @ weights
-        if not proper and name in self.continuous:
+        if predicts:
             return _Equation(weights, None, self.values[name][seen])
         scores, drawn = combine(self.matrix, weights, 0.0), np.flatnonzero(counts > 0)
         drawn = drawn[scores[drawn].argsort()]
         drawn = drawn.repeat(counts[drawn])
         return _Equation(weights, scores[drawn], self.values[name][drawn])
+
+
+def _like(column: Column, values: Floats) -> Column:
+    return Factor(ints(values), column.levels) if isinstance(column, Factor) else values
 
 
 def _canonical(explained: Floats, total: Floats) -> Floats:
@@ -340,12 +390,13 @@ def _outcome_terms(cohort: Cohort, others: Floats | None = None) -> tuple[Floats
     time, weights = cohort.time, cohort.weights
     if time is not None:
         when, each = np.unique(time, return_inverse=True)[1], 1 if weights is None else weights
-        x = None if others is None else span_of(others)
+        x = None if others is None else others[:, independent(others)]
         for had in terms.copy():
             ratio = np.ones(len(had))
             if x is not None and x.size:
                 with suppress(EstimationError):  # a rare cause is left unadjusted
-                    ratio = np.exp(x @ fit_cox(x, time, had, weights=weights).coefficients)
+                    fit = fit_cox(x, time, had, weights=weights)
+                    ratio = np.exp((x - fit.means) @ fit.coefficients)
             at_risk = np.bincount(when, ratio * each)[::-1].cumsum()[::-1]
             hazard = (np.bincount(when, had * each) / at_risk).cumsum()[when] * ratio
             terms += hazard, np.log1p(hazard)

@@ -35,7 +35,7 @@ class Need:
     models: tuple["Model", ...] = field(default=(), repr=False, compare=False)
     """Those that take it, against which the loader checks the file."""
     terms: tuple[Expression, ...] = field(default=(), repr=False, compare=False)
-    """Those that it enters, with which an imputation beyond a limit must agree."""
+    """Those that it enters, with which an imputation must agree."""
     scanned: bool = False
     """It may have gaps, but is searched for codes that mean missing, as a required one is."""
     labels: bool = False

@@ -1,0 +1,114 @@
+"""Imputing a value so that it agrees with the outcome's model, however that bends or multiplies it.
+
+A value is proposed from the other predictors alone, and accepted by the likelihood of the person's
+outcome (Bartlett's substantive-model-compatible imputation). A linear imputation would flatten a
+curve, and share an interaction out among everyone.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.random import Generator
+
+from recalsim.arrays import Flags, Floats, Ints, Rows, floats
+from recalsim.cohorts.cohort import CENSORED, Cohort
+from recalsim.errors import EstimationError
+from recalsim.expressions import Expression
+from recalsim.fitting import CoxFit
+from recalsim.fitting.outcome import fit_outcome
+from recalsim.models import CoxBaseline
+
+_PROPOSALS = 8
+_MONOTONE = ("name", "factor", "log", "log2", "log10", "sqrt")
+
+
+def bent(name: str, terms: Sequence[Expression]) -> bool:
+    """Whether a column enters the terms otherwise than once, as itself or its log or root."""
+    own = [term.root for term in terms if name in term.names]
+    return len(own) > 1 or any(
+        root.op not in _MONOTONE or any(arg.op != "name" for arg in root.args[:1]) for root in own
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Cause:
+    """A draw from the fit of one cause. `due` is each person's baseline hazard, unless binary."""
+
+    effects: Floats
+    lp: Floats
+    had: Flags
+    due: Floats | None
+
+    @classmethod
+    def of(cls, cohort: Cohort, had: Flags, x: Floats, rng: Generator) -> "Cause":
+        used = independent(x)
+        fit = fit_outcome(x[:, used], cohort.time, had, weights=cohort.weights)
+        spread = fit.robust_covariance if fit.weighted else fit.parameter_covariance
+        drawn = rng.multivariate_normal(fit.parameters, spread, method="eigh", check_valid="ignore")
+        effects = np.zeros(x.shape[1])
+        effects[used] = drawn[: len(used)]
+        lp = x @ effects - fit.means @ effects[used]
+        if cohort.time is None or not isinstance(fit, CoxFit):
+            return cls(effects, lp + drawn[-1], had, None)
+        baseline = CoxBaseline(*replace(fit, coefficients=drawn).baseline)
+        return cls(effects, lp, had, baseline.steps_at(cohort.time))
+
+    def loglik(self, rows: Rows, shift: Floats) -> Floats:
+        lp = self.lp[rows] + shift
+        lost = (
+            np.logaddexp(0, lp) if self.due is None else self.due[rows] * np.exp(lp.clip(max=300))
+        )
+        return floats(self.had[rows] * lp - lost)
+
+
+def causes(cohort: Cohort, designs: Sequence[Floats], rng: Generator) -> Iterator[Cause]:
+    """Each on the first of the `designs` that it can bear. A rare one is left out."""
+    for code in np.setdiff1d(cohort.event, [CENSORED]):
+        for x in designs:
+            with suppress(EstimationError):
+                yield Cause.of(cohort, cohort.event == code, x, rng)
+                break
+
+
+def redrawn(
+    held: Floats,
+    rows: Rows,
+    propose: Callable[[], Floats],
+    shaped: Callable[[Floats], Floats],
+    places: Rows,
+    fits: Sequence[Cause],
+    rng: Generator,
+) -> Floats:
+    """Metropolis steps from the values `held` in `rows`. The linear predictors of `fits` follow.
+
+    `shaped` gives the columns that depend on the value, which have these `places` in the design.
+    """
+    first = shaped(held)
+
+    def shifts(values: Floats) -> list[Floats]:
+        change = shaped(values) - first
+        return [change @ fit.effects[places] for fit in fits]
+
+    present = sum(fit.loglik(rows, np.zeros(1)) for fit in fits)
+    for _ in range(_PROPOSALS):
+        moved = zip(fits, shifts(proposed := propose()), strict=True)
+        fitness = sum(fit.loglik(rows, shift) for fit, shift in moved)
+        moves = fitness + rng.standard_exponential(len(held)) >= present
+        held, present = np.where(moves, proposed, held), np.where(moves, fitness, present)
+    for fit, shift in zip(fits, shifts(held), strict=True):
+        fit.lp[rows] += shift
+    return held
+
+
+def independent(x: Floats) -> Ints:
+    """The columns that add to the span of an intercept and those before them."""
+    centred = x - x.mean(axis=0)
+    rest = centred.T @ centred
+    floor, kept = 1e-9 * rest.diagonal() + 1e-20 * (x**2).sum(axis=0), []
+    for j in range(len(rest)):
+        if rest[j, j] > floor[j]:
+            kept.append(j)
+            rest = rest - np.outer(rest[j], rest[j]) / rest[j, j]
+    return np.array(kept, np.int64)

@@ -1,0 +1,64 @@
+"""Imputations that agree with the curves and products among the terms. All are synthetic."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from every_study import cohort
+from scipy.special import expit
+
+import recalsim
+from recalsim.cohorts.compatible import bent, independent
+from recalsim.expressions import Expression
+
+TERMS = ["g", "m", "m^2", "m * g"]
+EFFECTS = [0.3, 0.2, 0.25, 0.5]
+
+
+def coefficients(frame, terms, **keys):
+    target = cohort(frame, missing={"method": "chained", "imputations": 5}, **keys)
+    scenario = {"study": "development", "cohort": target, "terms": terms, "validation": []}
+    scenario |= {"horizon": 1} if "time" in frame else {}
+    return recalsim.run(scenario, report=False, workers=1).tables["coefficients"]
+
+
+def outcome(rng, lp, kind):
+    if kind == "binary":
+        return {"event": 1 * (rng.random(len(lp)) < expit(lp - 1.5))}
+    onset, leaves = rng.exponential(5 * np.exp(-lp)), rng.uniform(0.5, 2, len(lp))
+    return {"time": np.minimum(onset, leaves), "event": 1 * (onset < leaves)}
+
+
+@pytest.mark.parametrize("kind", ["binary", "censored", "weighted"])
+def test_a_square_and_a_product_keep_their_effects_when_the_outcome_decides_the_gaps(kind):
+    rng, n = np.random.default_rng(1), 20_000
+    m, g = rng.normal(size=n), rng.integers(2, size=n)
+    frame = pd.DataFrame(
+        {"m": m, "g": g} | outcome(rng, EFFECTS @ np.array([g, m, m**2, m * g]), kind)
+    )
+    frame["m"] = frame.m.mask(rng.random(n) < np.where(frame.event, 0.3, 0.5))
+    keys = {"weights": "w"} if kind == "weighted" else {}
+    table = coefficients(frame.assign(w=rng.choice([1.0, 3], n)), TERMS, **keys)
+    assert (abs(table["coefficient"] - EFFECTS) < 3 * table["se"]).all()
+    assert table["se"][2] < 0.02  # a linear imputation is 0.08 too low
+
+
+def test_a_category_in_a_product_keeps_its_effect():
+    rng, n = np.random.default_rng(2), 20_000
+    x, arm = rng.normal(size=n), rng.choice(["a", "b", "c"], n)
+    frame = pd.DataFrame({"x": x, "arm": arm} | outcome(rng, x * (arm == "c"), "censored"))
+    frame["arm"] = frame.arm.mask(rng.random(n) < 0.4)
+    imputed, complete = (coefficients(f, ["x", "arm", "x * arm"]) for f in (frame, frame.dropna()))
+    assert list(imputed["coefficient"]) == pytest.approx(list(complete["coefficient"]), abs=0.06)
+
+
+@pytest.mark.parametrize(
+    ("terms", "expected"),
+    [("m", 0), ("log(m); g", 0), ("g * x", 0), ("rcs(m)", 1), ("m * g", 1), ("m; log(m)", 1)],
+)
+def test_only_a_bent_column_is_drawn_again(terms, expected):
+    assert bent("m", [Expression.parse(text) for text in terms.split(";")]) == expected
+
+
+def test_constant_and_repeated_columns_are_passed_over():
+    a, b = np.random.default_rng(0).normal(size=(2, 50))
+    assert independent(np.column_stack([0 * a + 0.1, a, 2 * a + 1, b, a - b])).tolist() == [1, 3]
