@@ -67,6 +67,9 @@ class LassoPath:
 class Lasso:
     """`free` marks the columns that are not penalised."""
 
+    unseen = 0.0
+    """The optimism, in deviance for each degree of freedom, that holding rows out does not show."""
+
     def __init__(self, candidates: Candidates, free: Flags | None = None) -> None:
         self.likelihood = candidates.likelihood(candidates.everything)
         columns = self.likelihood.columns[: len(candidates.everything)]
@@ -85,6 +88,10 @@ class Lasso:
     def cost(self, parameters: Floats) -> float:
         """For each person and unit of penalty."""
         return float(self.scales @ abs(parameters))
+
+    def freedom(self, point: Floats, information: Floats, weight: float) -> float:
+        """The degrees of freedom that a maximum uses."""
+        return float(np.count_nonzero(point * self.scales))
 
     def step(self, here: Floats, score: Floats, information: Floats, weight: float) -> Floats:
         """The maximum of a quadratic less `weight` times the cost."""
@@ -163,6 +170,9 @@ class Lasso:
                 at = here.parameters
                 whole = _Point(at, *self.likelihood(at, 1)[:2], here.information / share)
             deviance[j] = -2 * (whole.moved(found.parameters).loglik - found.loglik)
+            if self.unseen:
+                used = self.freedom(guide.parameters, guide.information, penalties[j] * len(fold))
+                deviance[j] += self.unseen * used * (1 - share)
             apart = found.parameters - guide.parameters
         return deviance
 

@@ -29,6 +29,10 @@ class Ridge(Lasso):
     def cost(self, parameters: Floats) -> float:
         return float(((self.scales * (parameters - self.start)) ** 2).sum() / 2)
 
+    def freedom(self, point: Floats, information: Floats, weight: float) -> float:
+        penalised = information + np.diag(self.scales**2 * weight)
+        return float(np.linalg.solve(penalised, information).trace())
+
     def step(self, here: Floats, score: Floats, information: Floats, weight: float) -> Floats:
         costs = self.scales**2 * weight
         pull = score - costs * (here - self.start)
@@ -40,12 +44,14 @@ def shrinkage_factor(chi2: float, df: int) -> float:
     return 1 - df / chi2 if chi2 > df else 0.0
 
 
-def uniformly_shrunk(candidates: Candidates) -> tuple[Floats, float]:
-    """The parameters, with any intercept or shape estimated again, and the factor."""
+def uniformly_shrunk(candidates: Candidates, noise: float = 1.0) -> tuple[Floats, float]:
+    """The parameters, with any intercept or shape estimated again, and the factor.
+
+    `noise` is what a useless column adds to the statistic.
+    """
     full, p = candidates.fit(candidates.everything), len(candidates.everything)
-    factor = shrinkage_factor(
-        ratio_statistic(full.loglik - candidates.empty.loglik, full, slice(p)), p
-    )
+    statistic = ratio_statistic(full.loglik - candidates.empty.loglik, full, slice(p))
+    factor = shrinkage_factor(statistic / noise, p)
     coefficients = factor * full.coefficients
 
     def held(others: Floats) -> tuple[float, Floats, Floats]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from statistics import fmean, mode
+from statistics import mode
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from recalsim.arrays import Column, Factor, floats, ints, values_of
 from recalsim.cohorts import COMPETING, Cohort
 from recalsim.cohorts.imputation import Chained
 from recalsim.columns.levels import as_factor
-from recalsim.fitting.rubin import PooledCandidates, pooled_fit
+from recalsim.fitting.rubin import PooledCandidates, pooled_fit, variance_inflation
 from recalsim.fitting.subsets import Search, Subset
 from recalsim.methods.averaging import M, average
 from recalsim.methods.baselines import with_baselines
@@ -52,9 +52,10 @@ class Procedure:
         """Its model has the baseline of all sites together."""
         if len(each) == 1:
             return self.steps.build(each[0], shown=shown)
-        terms, method = self._terms(each), self.steps.selection.method
-        steps = replace(self.steps, fixed=terms)
-        if method in ("lasso", "ridge"):  # the penalty is on the mean of the likelihoods
+        steps = replace(self.steps, fixed=(terms := self._terms(each)))
+        if steps.selection.shrinks:  # the penalty is on the mean of the likelihoods
+            inflation = variance_inflation([steps.search(one)[1].candidates for one in each])
+            steps = replace(steps, copies=len(each), inflation=inflation)
             built = steps.build(each[0].on(_stacked([one.cohort for one in each])), shown=shown)
             if isinstance(model := built.model, Competing):
                 others = [one.on(one.cohort, COMPETING).model(model.event.terms) for one in each]
@@ -62,8 +63,7 @@ class Procedure:
             return replace(built, model=model)
         if not steps.selection.drops:
             built, *_ = every = [steps.build(one) for one in each]
-            factor = fmean(one.penalty or 0 for one in every) if steps.selection.shrinks else None
-            return replace(built, model=_mean([one.model for one in every]), penalty=factor)
+            return replace(built, model=_mean([one.model for one in every]))
         search = self.search(each, terms)
         chosen, trials = steps.choose(search, shown=shown)
         model = self.model(each, terms, chosen)

@@ -82,6 +82,9 @@ class Selected:
     """For each term whose powers are to be chosen, what makes it positive."""
     fixed: Terms | None
     """The terms, if they have no knots or powers to learn. Every resample then shares them."""
+    copies: int = 1
+    inflation: float = 1.0
+    """If imputations are stacked: how many, and what the gaps multiply a variance by."""
 
     estimated = 2
 
@@ -123,11 +126,14 @@ class Selected:
     def _shrunk(self, training: Training, terms: Terms, search: Search, *, shown: bool) -> Built:
         candidates, selection = search.candidates, self.selection
         if selection.method == "uniform":
-            (parameters, penalty), path = uniformly_shrunk(candidates), None
+            parameters, penalty = uniformly_shrunk(candidates, self.copies * self.inflation)
+            path = None
         else:
             free = np.isin(candidates.everything, search.columns(self.kept))
             kind = Lasso if selection.method == "lasso" else Ridge
             fitter = kind(candidates, free)
+            # Held-out people were imputed to agree with the rest, noise and all.
+            fitter.unseen = 2 * self.copies * (self.inflation - 1 / self.inflation)
             parameters, penalty, path = training.tuned(fitter, selection.penalty, shown=shown)
         chosen = frozenset(i for i, span in enumerate(search.terms) if parameters[span].any())
         if selection.method == "uniform" and self.fixed:  # imputations must agree on the terms

@@ -2,12 +2,13 @@
 
 import every_study
 import numpy as np
+import pandas as pd
 import pytest
 from statsmodels.duration.hazard_regression import PHReg
 
 import recalsim
 from recalsim.api.loading import load
-from recalsim.fitting.rubin import pooled_fit
+from recalsim.fitting.rubin import pooled_fit, variance_inflation
 from recalsim.studies.development.score import SCORE, Development, Plan
 
 
@@ -107,3 +108,26 @@ def test_pooled_limits_cover_the_true_coefficient():
         fit = pooled_fit(work.fits(work.built.terms))
         covered.append(abs(fit.coefficients - [0.7, 0.4]) < 1.96 * fit.se)
     assert np.mean(covered, axis=0) == pytest.approx([0.95, 0.95], abs=3 * 0.0154)
+
+
+def noise(seed, n=400, p=8):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(rng.normal(size=(n, p))).add_prefix("x")
+    return frame.mask(rng.random((n, p)) < 0.4).assign(event=1 * (rng.random(n) < 0.3))
+
+
+def test_the_gaps_inflate_a_variance_by_one_over_the_share_that_is_recorded():
+    frame = noise(0, n=5000)
+    work = developed(frame, 20, terms=list(frame)[:-1], horizon=None)
+    each = [work.plan.method.steps.search(one)[1].candidates for one in work.trainings]
+    assert variance_inflation(each) == pytest.approx(1 + 1.05 * 0.4 / 0.6, abs=0.15)
+
+
+@pytest.mark.parametrize("method", ["uniform", "lasso"])
+def test_imputed_noise_is_shrunk_away_about_as_often_as_recorded_noise(method):
+    def dropped(frame):
+        keys = {"terms": list(frame)[:-1], "horizon": None, "selection": {"method": method}}
+        return not developed(frame, 10, **keys).built.own.coefficients.any()
+
+    # A χ² on 8 df falls below 8 in 57% of cohorts. Blind to the gaps, neither would reach 20%.
+    assert 0.35 < np.mean([dropped(noise(seed)) for seed in range(30)]) < 0.85
