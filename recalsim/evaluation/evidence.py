@@ -39,7 +39,7 @@ class Evidence(ChiSquared):
     def of_cause(cls, fits: Sequence[Nested]) -> "Evidence":
         """Of a change in one cause's hazard. Without competing events it is the same."""
         if len(fits) == 1:
-            chi2, df = fits[0].statistic / fits[0].inflation, fits[0].df
+            chi2, df = fits[0].adjusted, fits[0].df
             return cls(chi2, df, chi_squared_p(chi2, df))
         return cls.pooled([fit.on_cause for fit in fits])
 

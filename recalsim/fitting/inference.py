@@ -76,6 +76,12 @@ def robust_score(fit: Fit, null: Floats, tested: Rows) -> float:
     return _quadratic_form(efficient.sum(axis=1), efficient @ efficient.T).statistic
 
 
+def score_beyond(smaller: Fit, fit: Fit, added: Rows) -> float:
+    null = np.zeros(len(fit.parameters))
+    null[np.delete(np.arange(len(null)), added)] = smaller.parameters
+    return robust_score(fit, null, added)
+
+
 def nested_statistic(smaller: Fit, fit: Fit, added: Rows, robust: Floats | None = None) -> float:
     """The χ² for the parameters that `fit` has `added` to the others, which keep their order.
 
@@ -86,9 +92,7 @@ def nested_statistic(smaller: Fit, fit: Fit, added: Rows, robust: Floats | None 
     if fit.weighted and own.weights is not None and len(smaller.parameters) < len(fit.parameters):
         events = own.weights[(own.outcome if hasattr(own, "outcome") else own.died) > 0]
         if effective_size(events) < min(_EFFECTIVE, 0.8 * len(events)):
-            null = np.zeros(len(fit.parameters))
-            null[np.delete(np.arange(len(null)), added)] = smaller.parameters
-            return robust_score(fit, null, added)
+            return score_beyond(smaller, fit, added)
     return ratio_statistic(max(fit.loglik - smaller.loglik, 0.0), fit, added, robust)
 
 

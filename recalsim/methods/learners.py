@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from recalsim.arrays import Columns, Floats, among, floats, ints
+from recalsim.arrays import Columns, Floats, Ints, among, by_person, floats, ints
 from recalsim.cohorts import Cohort
 from recalsim.documents.user_code import UserCode
 from recalsim.errors import EstimationError, InputError
@@ -41,15 +41,25 @@ class Known(NamedTuple):
     cases: Floats
     weights: Floats
     weighted: bool
+    person: Ints | None
 
     @classmethod
     def of(cls, x: Floats, outcome: Outcome) -> "Known":
         outcome.require_events()
         if not outcome.anyone_lost:
-            return cls(x, floats(outcome.cases), outcome.weights, outcome.weighted)
+            return cls(x, floats(outcome.cases), outcome.weights, outcome.weighted, outcome.person)
         weights = outcome.known_weights[known := outcome.known_weights > 0]
-        # With a mean of 1, penalties see as much evidence as there is.
-        return cls(x[known], floats(outcome.cases[known]), weights / weights.mean(), True)
+        weights = weights / weights.mean()  # so that penalties see as much evidence as there is
+        return cls(
+            x[known], floats(outcome.cases[known]), weights, True, among(outcome.person, known)
+        )
+
+    @property
+    def repetition(self) -> float:
+        """How many rows tell as much as one would, were they of different people."""
+        residuals = self.cases - self.cases.mean()
+        summed = by_person(residuals, self.person)
+        return max(float(summed @ summed / (residuals @ residuals)), 1.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,9 +96,13 @@ class Learner:
             fit = self._logistic(known, terms, training)
             return _Learnt(terms, lambda x: linear_predictor(x, fit.coefficients, fit.intercept))
         if self.method.method == "gam":
-            return _Learnt(terms, fit_additive(*known[:3], self.method.knots).log_odds)
+            weights = known.weights / known.repetition
+            return _Learnt(terms, fit_additive(*known[:2], weights, self.method.knots).log_odds)
         code = self.method.estimator or UserCode(self.method.method, self.method.method)
-        return _Learnt(terms, _fitted(_estimator(self.method, known), code, known, training.rng))
+        estimator, rng, watched = _estimator(self.method, known), training.rng, dict[str, Any]()
+        if self.method.method == "boosting" and known.person is not None:
+            known, watched = _watching(known, rng)
+        return _Learnt(terms, _fitted(estimator, code, known, rng, watched))
 
     def _logistic(self, known: Known, terms: Terms, training: Training) -> LogisticFit:
         if self.method.method == "logistic":
@@ -106,6 +120,15 @@ class Learner:
         return cast(LogisticFit, candidates.at(candidates.everything, parameters))
 
 
+def _watching(known: Known, rng: np.random.Generator) -> tuple[Known, dict[str, Any]]:
+    """A tenth of the people say when to stop. scikit-learn would take rows, of people it knows."""
+    people = Cohort({}, None, ints(known.cases), person=known.person)
+    out = people.deal(people.event, 10, rng) == 0
+    x, cases, weights = (values[out] for values in known[:3])
+    watched = {"X_val": x, "y_val": ints(cases), "sample_weight_val": weights}
+    return Known(known.x[~out], known.cases[~out], known.weights[~out], True, None), watched
+
+
 def _estimator(method: MethodSettings, known: Known) -> Any:
     from sklearn.base import clone
     from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestRegressor
@@ -116,7 +139,7 @@ def _estimator(method: MethodSettings, known: Known) -> Any:
         return clone(method.estimator.given, safe=False)
     n, events = len(known.cases), known.cases.sum()
     # A leaf that expects a few of the rarer outcome gives a risk, where a smaller one gives a vote.
-    leaf = math.ceil(2 * n / min(events, n - events))
+    leaf = math.ceil(2 * known.repetition * n / min(events, n - events))
     if method.method == "forest":
         # Squared error on 0 and 1 grows the trees that Gini does, without coding classes for each.
         forest = RandomForestRegressor(
@@ -159,7 +182,9 @@ def weight_argument(estimator: Any) -> str:
     )
 
 
-def _fitted(estimator: Any, code: UserCode, known: Known, rng: np.random.Generator) -> LogOdds:
+def _fitted(
+    estimator: Any, code: UserCode, known: Known, rng: np.random.Generator, more: dict[str, Any]
+) -> LogOdds:
     from threadpoolctl import ThreadpoolController
 
     settings = estimator.get_params() if hasattr(estimator, "get_params") else {}
@@ -183,5 +208,5 @@ def _fitted(estimator: Any, code: UserCode, known: Known, rng: np.random.Generat
             raise EstimationError("predict_proba did not give each person a probability.")
         return link_of("logit", risk.clip(CLIP, 1 - CLIP))
 
-    attempt(estimator.fit, known.x, known.cases.astype(np.int64), **weights)
+    attempt(estimator.fit, known.x, known.cases.astype(np.int64), **weights, **more)
     return log_odds

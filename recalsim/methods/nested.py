@@ -13,7 +13,7 @@ from recalsim.cohorts.sampling import Design, Sampling
 from recalsim.errors import EstimationError, InputError, under
 from recalsim.expressions import Expression
 from recalsim.fitting import CoxFit, LogisticFit, fit_cox, fit_logistic
-from recalsim.fitting.inference import chi_squared_p, nested_statistic
+from recalsim.fitting.inference import chi_squared_p, nested_statistic, score_beyond
 from recalsim.fitting.links import link_of
 from recalsim.fitting.newton import Fit
 from recalsim.fitting.rubin import Effect
@@ -185,7 +185,7 @@ class Nested:
     @cached_property
     def on_cause(self) -> Effect:
         """The markers' coefficients, scaled so that their statistic is the adjusted one."""
-        return self._effect.scaled_to(self.statistic / self.inflation)
+        return self._effect.scaled_to(self.adjusted)
 
     @cached_property
     def on_risk(self) -> Effect:
@@ -202,6 +202,14 @@ class Nested:
     @cached_property
     def statistic(self) -> float:
         return _statistic(self.base, self.extended)
+
+    @cached_property
+    def adjusted(self) -> float:
+        """With weights or repeated rows, skewed markers inflate the ratio but not the score."""
+        plain, base, fit = self.statistic / self.inflation, self.base.fit, self.extended.fit
+        if not fit.weighted:
+            return plain
+        return min(plain, score_beyond(base, fit, slice(len(base.means), len(fit.means))))
 
     @property
     def df(self) -> int:

@@ -1,5 +1,6 @@
 """Copies of a person's row add no information, so errors and tests stay those of one row each."""
 
+import every_study
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,9 +8,11 @@ import statsmodels.api as sm
 
 import recalsim
 from recalsim.cohorts import Cohort
+from recalsim.evaluation.evidence import Evidence
 from recalsim.expressions import Expression
 from recalsim.methods import remedies
 from recalsim.methods.method import Training
+from recalsim.methods.nested import NestedTerms
 from recalsim.metrics import MEASURES, Options, Outcome, Prediction, Ranking
 from recalsim.models import Terms
 
@@ -199,3 +202,30 @@ def test_a_few_sites_given_as_the_person_are_refused(people):
     cohort = copied(people.assign(id=people.id % 3), 1, timed=False)
     with pytest.raises(recalsim.InputError, match="2,000 rows belong to 3 people"):
         recalsim.run({"study": "development", "terms": ["a"], "cohort": cohort})
+
+
+@pytest.mark.parametrize("method", ["gam", "boosting"])
+def test_a_learner_takes_no_more_from_copies_of_its_people(method):
+    frame = every_study.people("binary", n=600).assign(pid=range(600))
+
+    def slope(data, **keys):
+        target = every_study.cohort(data, id="pid", **keys)
+        result = every_study.run("comparison", "binary", target, methods={"m": method})
+        return every_study.rows(result, "calibration_slope")["estimate"].item()
+
+    assert slope(pd.concat([frame] * 4), repeats="keep") == pytest.approx(slope(frame), abs=0.2)
+
+
+def test_skewed_noise_passes_for_a_panel_no_more_often_with_repeated_rows():
+    names = [f"z{j}" for j in range(10)]
+    terms, p = [Expression.column(name) for name in ("x", *names)], []
+    for seed in range(400):
+        rng, person = np.random.default_rng(seed), np.arange(400).repeat(3)
+        x, onset = rng.normal(size=400), rng.exponential(size=400)
+        z = np.exp(rng.normal(size=(10, 400))[:, person] + 0.1 * rng.normal(size=(10, 1200)))
+        time = np.minimum(onset * np.exp(-0.5 * x), 0.4)[person]
+        columns = {"x": x[person]} | dict(zip(names, z, strict=True))
+        people = Cohort(columns, time, 1 * (time < 0.4), person=person).by_time()
+        nested = NestedTerms.learn(terms[:1], terms[1:], columns).fit(people, 0.4)
+        p.append(Evidence.of([nested]).pvalue)
+    assert 0.02 < np.mean(np.array(p) < 0.05) < 0.072

@@ -172,7 +172,7 @@ def _findings(cell: Analysed) -> Iterator[str]:
             f"For the hazard of the competing event, χ² is {_test(found, 'lr_competing')}; and for "
             f"the absolute risk, which follows both hazards, {_test(found, 'lr_risk')}."
         )
-    elif cell.fits[0].competing:
+    elif cell.fits[0].competing and not cell.fits[0].competing.df:
         yield "Competing events are too few to bear the markers, so their hazard leaves them out."
     yield from publication.per_sd_findings(cell)
     yield from _per_unit(cell)
