@@ -48,6 +48,7 @@ _OPTION_FOR: dict[str, Any] = {
         f"--{found[1]} {shlex.quote(found[2])}"
     ),
     r'"eligibility: \[(.+?)\]"': r'--keep "\1"',
+    r"\"derive: \{(.+?): '(.+)'\}\"": r"--derive '\1=\2'",
     r'under "eligibility"': "with --keep",
     r'"time: \{column: .+?, unit: (\w+)\}"': r"--time-unit \1",
     r'"event: \{column: [^,]+, event: \[0\]\}", or \[1\]': "--event-code 0, or 1",

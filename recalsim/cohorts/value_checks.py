@@ -210,6 +210,11 @@ def check_scope(
         sentence = f"{name.replace('the model', 'The model')}. {quotes}"
         if quotes and sentence not in scope:
             scope.append(sentence)
+        for column, stated in model.described_inputs.items():
+            if stated.derived and source.has(column) and not source.is_derived(column):
+                cause = f'"{column}" was derived as {stated.derived} when {name} was fitted.'
+                remedy = f"To do the same, add \"derive: {{{column}: '{stated.derived}'}}\"."
+                source.suspect(column, cause, remedy)
         try:
             notes = model.outside(columns)[1] if columns.keys() >= set(model.inputs) else []
         except InputError:

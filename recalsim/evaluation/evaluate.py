@@ -69,9 +69,7 @@ def evaluate(
         _gathered(found, several)
     found.divisions, found.sites = subgroups, sites
     if sites:
-        over_sites(
-            found, sites, {n: q for m in scoring.at_sites.values() for n, q in m.outputs.items()}
-        )
+        over_sites(found, sites, scoring.by_site)
     if data.recorded.truth is None:  # synthetic people have nothing to hide
         for division in filter(None, [*subgroups, sites]):
             withhold(found, division)

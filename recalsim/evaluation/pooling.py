@@ -121,8 +121,9 @@ def over_sites(found: Evaluation, sites: Division, quantities: Mapping[str, Quan
     known = [label for label in sites.labels if label != f"{sites.name}: missing"]
     if not found.predictions or events_at_a_site(found) < FEWEST_AT_A_SITE:
         return
-    for model in found.predictions:
-        labels, each = Labels(model, None, pooled_label(sites)), [found.of(model, k) for k in known]
+    for model, reference in dict.fromkeys(labels[:2] for labels in found.estimates):
+        labels = Labels(model, reference, pooled_label(sites))
+        each = [found.of(model, site, reference) for site in known]
         for name, about in quantities.items():
             usable = [one[name] for one in each if name in one and one[name].se > 0]
             if about.scale != "identity":

@@ -57,6 +57,19 @@ class Scoring:
         each = [*self.measures.values(), *self.at_sites.values()]
         return {name: q for m in each for name, q in {**m.outputs, **m.comparisons}.items()}
 
+    @property
+    def by_site(self) -> dict[str, Quantity]:
+        each, paired = self.at_sites.values(), bool(self.pairs)
+        changes = {n: q for m in each for n, q in m.comparisons.items() if q.role == "difference"}
+        return {n: q for m in each for n, q in m.outputs.items()} | (changes if paired else {})
+
+    @property
+    def compared(self) -> set[str]:
+        """The names of whatever belongs to a pair of models."""
+        each = [*self.measures.values(), *self.at_sites.values()]
+        endings = ["", *(f"_{part}" for part in SITE_PARTS)]
+        return {name + end for measure in each for name in measure.comparisons for end in endings}
+
     def names(self) -> list[str]:
         """All that a replicate records."""
         each, options = self.measures.values(), self.options
@@ -64,7 +77,7 @@ class Scoring:
         for measure in each if self.pairs else ():
             tested = options.intervals or not measure.subtracts
             names += [name for name, q in measure.comparisons.items() if tested or q.role != "p"]
-        for name, q in (item for m in self.at_sites.values() for item in m.outputs.items()):
+        for name, q in self.by_site.items():
             names += [name, *(f"{name}_{part}" for part in SITE_PARTS if q.by_site)]
         errors = (self.measures[key] for key in self.errors)
         names += [f"{name}_{part}" for name in self.estimands(errors, se=True) for part in PARTS]
@@ -108,7 +121,7 @@ class Scoring:
         parts = {label: (self, rows) for division in subgroups for label, rows in division}
         if sites:
             options = replace(self.options, intervals=True)  # sites are weighted by precision
-            at_sites = Scoring(self.horizon, self.at_sites, options)
+            at_sites = Scoring(self.horizon, self.at_sites, options, self.pairs)
             parts = {label: (at_sites, rows) for label, rows in sites} | parts
         if not parts and self.threads == 1:
             found = self._whole(predictions, cohort)

@@ -88,7 +88,11 @@ class Scored(Scenario):
             self.slope_method,
         )
         usual = ("oe", "slope", "auc" if kind == "binary" else "concordance")
-        listed = {name: m for name, m in measures.items() if m.score} if self.measures else {}
+        listed = {
+            name: m if m.subtracts else replace(m, compare=None, comparisons={})
+            for name, m in measures.items()
+            if m.score and self.measures
+        }
         at_sites = {name: MEASURES[name] for name in usual} | listed if self.sites else {}
         how |= {"subgroups": self.subgroups, "sites": self.sites, "at_sites": at_sites}
         return Scoring(self.horizon, measures, options, **how)

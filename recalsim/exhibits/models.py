@@ -23,7 +23,10 @@ def described(model: Model, terms: Terms, columns: Columns, source: object, **ab
         inputs[name] = inputs[name].model_copy(
             update={"unit": stated[name].to or stated[name].unit}
         )
-    made = {name: f"derived as {how}" for name, how in getattr(source, "derive", {}).items()}
+    derive = getattr(source, "derive", {})
+    for name in (name for name in inputs.keys() & derive.keys() if name in derive[name].names):
+        inputs[name] = inputs[name].model_copy(update={"derived": derive[name].text})
+    made = {name: f"derived as {how}" for name, how in derive.items()}
     for name, own in stated.items():
         if any(codes != (level,) for level, codes in own.levels.items()):
             each = (f"{level} for {' or '.join(codes)}" for level, codes in own.levels.items())

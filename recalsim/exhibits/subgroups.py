@@ -167,18 +167,20 @@ def _shares(data: pd.DataFrame) -> pd.DataFrame:
 
 def _sites(rows: pd.DataFrame, column: str, note: str) -> Iterator[Table]:
     data, lines = [], []
-    for model, part in rows.groupby("model", sort=False):
+    for (model, reference), part in rows.groupby(["model", "reference"], sort=False, dropna=False):
         found = estimates_of(part)
+        who = f"{model} against {reference}" if pd.notna(reference) else model
         for name in (name for name in found if f"{name}_new_site" in found):
             mean, reach = found[name], found[f"{name}_new_site"]
             ends = (reach.lower, reach.upper) if note.startswith(LIMITS) else (math.nan, math.nan)
             spread = {key: found[f"{name}_{key}"].estimate for key in ("tau", "i2", "sites")}
             limits = dict(zip(("prediction_lower", "prediction_upper"), ends, strict=True))
-            data.append({"model": model, "measure": name} | asdict(mean) | limits | spread)
+            labels = {"model": model, "reference": reference, "measure": name}
+            data.append(labels | asdict(mean) | limits | spread)
             new = " to ".join(filter(None, (number(end, quantity(name).decimals) for end in ends)))
             average = interval(mean.estimate, mean.lower, mean.upper, quantity(name).decimals)
             lines.append(
-                [model, label(name), spread["sites"], average, new, percent(spread["i2"], 0)]
+                [who, label(name), spread["sites"], average, new, percent(spread["i2"], 0)]
             )
     table = pd.DataFrame(
         lines, columns=["Model", "Measure", "Sites", "Average", "At a new site", "I²"]

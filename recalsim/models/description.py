@@ -47,6 +47,8 @@ class Input(Section):
     """Of a binary input: the model is not meant for those with a 1, who are flagged."""
     at_most: str | None = None
     """Another input that it cannot be above, as age at diagnosis cannot be above age."""
+    derived: str | None = None
+    """The formula that made it from a column of its own name, such as log(crp) for crp."""
     span: tuple[float, float] | None = None
     """The values that charts and points tables cover. By default, the range."""
     reference: float | str | None = None

@@ -13,7 +13,7 @@ import recalsim
 from recalsim.errors import InputError
 from recalsim.evaluation.support import refusal
 from recalsim.methods.updating import UPDATES, Updating
-from recalsim.metrics import MEASURES, Measure, Quantity
+from recalsim.metrics import MEASURES, Measure, Quantity, random_effects
 from recalsim.metrics.estimate import wald
 from scenarios import population, two_cohorts
 
@@ -256,3 +256,14 @@ def test_a_subgroup_that_is_drawn_alone_is_named():
     result = run("validation", target=cohort(frame), subgroups=["g"], measures=["gnd"])
     (panel,) = result.figures["calibration_by_subgroup"].axes
     assert "g: c" in [panel.get_title(side) for side in ("left", "center")]
+
+
+@pytest.mark.parametrize("study", ["recalibration", "validation", "comparison", "marker"])
+def test_a_paired_difference_is_pooled_over_sites(study):
+    keys = {"variants": ["SCM", "REFIT"]} if study == "recalibration" else {}
+    result = run(study, sites="site", measures=["auc"], **keys)
+    own = rows(result, "delta_auc").set_index("subgroup")
+    each = own.loc[[f"site: {k}" for k in range(3)]]
+    expected = random_effects(each["estimate"], each["se"]).mean.estimate
+    assert own["estimate"]["pooled over site"] == pytest.approx(expected)
+    assert result.tables["sites"].query("measure == 'delta_auc'")["reference"].notna().item()

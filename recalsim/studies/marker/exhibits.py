@@ -22,7 +22,7 @@ def shared_exhibits(
     rows = rows[~(rows["measure"] + "_adjusted").isin(rows["measure"])]
     rows = rows.assign(measure=rows["measure"].str.removesuffix("_adjusted"))
     before = rows["measure"].str.endswith("_baseline")
-    gains = rows["measure"].isin([n for m in scoring.measures.values() for n in m.comparisons])
+    gains = rows["measure"].isin(scoring.compared)
     rows = rows.assign(
         model=np.where(before, BASELINE, "with the marker"),
         reference=pd.Series(BASELINE, rows.index).where(gains),

@@ -40,10 +40,8 @@ class View:
     def of(cls, grid: Grid[Recalibration], plans: list[Plan], rows: pd.DataFrame) -> "View":
         """A model and its differences share a replicate's row, but not a reference."""
         if "reference" in rows:
-            each = (
-                m for p in plans for b in p.batches.values() for m in b.scoring.measures.values()
-            )
-            compared = rows["measure"].isin({name for m in each for name in m.comparisons})
+            each = (batch.scoring.compared for plan in plans for batch in plan.batches.values())
+            compared = rows["measure"].isin(set().union(*each))
             rows = rows.assign(reference=rows["reference"].where(compared))
             rows = rows[~compared | rows["reference"].notna()]
         if "subgroup" in rows:

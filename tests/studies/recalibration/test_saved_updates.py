@@ -170,3 +170,14 @@ def test_people_with_an_imputed_subgroup_form_their_own():
     source = cohort(people(seed=2).assign(z=lambda f: 1 * (f.z > 0)))
     result = run("recalibration", target=target, source=source, subgroups=["z"], measures=["oe"])
     assert set(rows(result, "n", subgroup="z: missing")["estimate"]) == {225}
+
+
+def test_a_model_of_a_column_that_was_derived_in_place_stops_a_file_that_is_not(tmp_path):
+    frame, logged = people().assign(z=lambda f: np.exp(f.z)), {"derive": {"z": "log(z)"}}
+    model = run("development", target=cohort(frame, **logged), validation=[]).models["model"]
+    source = typed(tmp_path, model.to_yaml())
+    with pytest.raises(InputError, match=r"derived as log\(z\)"):
+        moved(source, cohort(frame), "SCM")
+    for target in cohort(frame, **logged), cohort(people(), confirm=["z"]):
+        ratio = rows(moved(source, target, "SCM"), "oe_ratio")["estimate"].item()
+        assert ratio == pytest.approx(1, abs=0.05)
