@@ -112,7 +112,13 @@ FAMILIES = {
     ),
     "40% imputed": (
         1000,
-        {"hazard ratio 1.5, 1000 people": imputed(1.5), "noise, 1000 people": imputed(1)},
+        {
+            "hazard ratio 1.5, 1000 people": imputed(1.5),
+            "noise, 1000 people": imputed(1),
+            "noise, a spline, 1000 people": imputed(1)
+            | TEST_ALONE
+            | {"markers": ["rcs(marker0, 3)"]},
+        },
     ),
     "loss by risk": (
         1000,
@@ -126,7 +132,12 @@ FAMILIES = {
         2000,
         {name: sampled(1.6, design) for name, design in DESIGNS.items()}
         | {f"noise, {name}": sampled(1, design, **TEST_ALONE) for name, design in DESIGNS.items()}
-        | {"noise, 5 in a case-cohort": sampled(1, CASE_COHORT, 5, **TEST_ALONE, truth_n=10_000)},
+        | {
+            f"noise, 5 {shape} in a case-cohort": sampled(
+                1, CASE_COHORT, 5, **TEST_ALONE, truth_n=10_000, distribution=shape
+            )
+            for shape in ("normal", "lognormal")
+        },
     ),
     "bootstrap": (
         500,

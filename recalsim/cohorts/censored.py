@@ -97,7 +97,8 @@ class Censored:
         steps = partial(self.within, fit, others, rng), partial(in_form, forms, self.name)
         for _ in range(1 if self.started else _ROUNDS):
             own = in_form(forms, self.name, values)
-            fits = list(causes(self.cohort, (np.hstack([own, others]), own), rng))
-            values[rows] = redrawn(values[rows], rows, *steps, slice(own.shape[1]), fits, rng)
+            places = np.arange(own.shape[1] + others.shape[1]) < own.shape[1]
+            fits = list(causes(self.cohort, np.hstack([own, others]), places, rng))
+            values[rows] = redrawn(values[rows], rows, *steps, places, fits, rng)
         self.started = True
         return floats(values[rows])

@@ -59,6 +59,8 @@ class Cohort:
     """The columns again, with other draws in their gaps. `take` leaves them behind."""
     origin: Ints | None = None
     """Equal in the copies that a resample has made of one person."""
+    imputed: float = 0.0
+    """If this is one of several imputations: the mean odds that a predictor's value is a draw."""
 
     def __len__(self) -> int:
         return len(self.event)
@@ -78,6 +80,7 @@ class Cohort:
             censoring=self.censoring,
             survey_weights=among(self.survey_weights, rows),
             origin=among(self.origin, rows),
+            imputed=self.imputed,
         )
 
     @property

@@ -12,11 +12,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.random import Generator
 
-from recalsim.arrays import Flags, Floats, Ints, Rows, floats
+from recalsim.arrays import Flags, Floats, Rows, floats
 from recalsim.cohorts.cohort import CENSORED, Cohort
 from recalsim.errors import EstimationError
 from recalsim.expressions import Expression
 from recalsim.fitting import CoxFit
+from recalsim.fitting.design import independent
 from recalsim.fitting.outcome import fit_outcome
 from recalsim.models import CoxBaseline
 
@@ -45,6 +46,7 @@ class Cause:
     def of(cls, cohort: Cohort, had: Flags, x: Floats, rng: Generator) -> "Cause":
         used = independent(x)
         fit = fit_outcome(x[:, used], cohort.time, had, weights=cohort.weights)
+        fit = fit.of_people(cohort.person)
         spread = fit.robust_covariance if fit.weighted else fit.parameter_covariance
         drawn = rng.multivariate_normal(fit.parameters, spread, method="eigh", check_valid="ignore")
         effects = np.zeros(x.shape[1])
@@ -63,12 +65,13 @@ class Cause:
         return floats(self.had[rows] * lp - lost)
 
 
-def causes(cohort: Cohort, designs: Sequence[Floats], rng: Generator) -> Iterator[Cause]:
-    """Each on the first of the `designs` that it can bear. A rare one is left out."""
-    for code in np.setdiff1d(cohort.event, [CENSORED]):
-        for x in designs:
+def causes(cohort: Cohort, x: Floats, own: Flags, rng: Generator) -> Iterator[Cause]:
+    """On every column; or without levels that have no event; or on `own`; or left out."""
+    for had in (cohort.event == code for code in np.setdiff1d(cohort.event, [CENSORED])):
+        varied = np.ptp(x[had], axis=0) > 0
+        for used in (True, varied, varied & own):
             with suppress(EstimationError):
-                yield Cause.of(cohort, cohort.event == code, x, rng)
+                yield Cause.of(cohort, had, x * used, rng)
                 break
 
 
@@ -100,15 +103,3 @@ def redrawn(
     for fit, shift in zip(fits, shifts(held), strict=True):
         fit.lp[rows] += shift
     return held
-
-
-def independent(x: Floats) -> Ints:
-    """The columns that add to the span of an intercept and those before them."""
-    centred = x - x.mean(axis=0)
-    rest = centred.T @ centred
-    floor, kept = 1e-9 * rest.diagonal() + 1e-20 * (x**2).sum(axis=0), []
-    for j in range(len(rest)):
-        if rest[j, j] > floor[j]:
-            kept.append(j)
-            rest = rest - np.outer(rest[j], rest[j]) / rest[j, j]
-    return np.array(kept, np.int64)

@@ -11,7 +11,7 @@ from recalsim.cohorts.cohort import Cohort
 from recalsim.cohorts.columns import Source
 from recalsim.cohorts.imputation import Chained, Imputer
 from recalsim.cohorts.limits import forms_of
-from recalsim.cohorts.needs import Need
+from recalsim.cohorts.needs import Need, terms_of
 from recalsim.cohorts.reference_table import ReferenceTable
 from recalsim.cohorts.settings import IMPUTATIONS, CohortFile, PredictorFile
 from recalsim.columns.levels import as_factor
@@ -51,10 +51,7 @@ class Filling:
             return None
         # A model's predicted risk cannot be imputed as if it were a measurement.
         names = tuple(name for name in recorded if self.needs[name].kind != "risk")
-        needs = [self.needs[name] for name in names]
-        given = {term for need in needs for model in need.models for term in model.expressions}
-        fitted = {term.text: term for need in needs for term in need.terms if term not in given}
-        return Chained(names, terms=tuple(fitted.values()))
+        return Chained(names, terms=terms_of({name: self.needs[name] for name in names}))
 
     def _reference_table(self, data: Data, predictors: Sequence[str]) -> ReferenceTable:
         by = self.settings.missing.by

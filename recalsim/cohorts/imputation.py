@@ -19,12 +19,12 @@ from numpy.random import Generator
 from recalsim.arrays import Column, Factor, Flags, Floats, Ints, floats, ints, is_missing
 from recalsim.cohorts.censored import Censored, Forms, beyond_limits, in_form
 from recalsim.cohorts.cohort import CENSORED, EVENT, Cohort
-from recalsim.cohorts.compatible import Cause, bent, causes, independent, redrawn
+from recalsim.cohorts.compatible import Cause, bent, causes, redrawn
 from recalsim.compiled import count_below
 from recalsim.errors import EstimationError, InputError
 from recalsim.expressions import Expression
 from recalsim.fitting import fit_cox
-from recalsim.fitting.design import combine, moments
+from recalsim.fitting.design import combine, independent, moments
 from recalsim.fitting.tobit import Tobit
 from recalsim.models import Terms
 
@@ -33,6 +33,7 @@ DONORS = 5
 FEW_VALUES = 10
 MAX_WIDTH = 500
 _RIDGE = 1e-8
+_FEWEST_REPEATS = 30
 _SETTLED = 0.05  # of a linear imputation's error
 
 
@@ -56,7 +57,7 @@ class Chained:
     fills: int = 1
     """How often `learn`'s equations fill the gaps that they fill at random."""
     terms: tuple[Expression, ...] = ()
-    """Those that the study fits."""
+    """Of the study and its models."""
 
     def learn(self, cohort: Cohort, rng: Generator) -> "Equations":
         """Equations that never see the outcome, and so may be applied to new people."""
@@ -71,27 +72,28 @@ class Chained:
         """One of several imputations. It uses the outcome, as Rubin's rules require."""
         cohort = self.first.apply(cohort, rng) if self.first else cohort
         design = _Design.of(cohort, self.names, _outcome_terms(cohort))
+        design = replace(design, person=cohort.person)
         if cohort.time is not None:
             design = replace(design, outcome_given=partial(_outcome_terms, cohort))
         design.cycle(rng, self.cycles, self.forms, proper=True)
         gapped = (name for name in self.names if design.gaps[name].any())
         names = [n for n in gapped if n not in design.censored and bent(n, self.terms)]
         if names and self.cycles:
-            with suppress(InputError):  # the study says what is wrong with a term
-                self._agree(design, names, cohort, rng)
-        return design.completed(cohort)
+            self._agree(design, names, cohort, rng)
+        shares = floats([design.gaps[n].mean() for n in self.names if n not in design.censored])
+        odds = float((shares / (1 - shares)).sum()) / max(len(self.names), 1)
+        return replace(design.completed(cohort), imputed=odds)
 
     def _agree(self, design: "_Design", names: list[str], cohort: Cohort, rng: Generator) -> None:
         """Each round of fitting and drawing leaves the missing share of the last one's error."""
-        plain = (
-            Expression.column(n) for n in self.names if not any(n in t.names for t in self.terms)
-        )
-        terms = Terms.learn([*self.terms, *plain], design.completed(cohort).columns)
-        share = min(max(design.gaps[name].mean() for name in names), 0.8)
+        terms = Terms.usable(self.terms, design.completed(cohort).columns)
+        names = [name for name in names if name in terms.inputs]
+        own = np.array([bool({*b.inputs} & {*names}) for b in terms.blocks for _ in b.names])
+        share = min(max((design.gaps[name].mean() for name in names), default=1e-9), 0.8)
         blind = replace(design, matrix=design.matrix[: design.places[self.names[-1]].stop])
         for _ in range(math.ceil(math.log(_SETTLED) / math.log(share))):
             x = terms.matrix(design.completed(cohort).columns)
-            fits = list(causes(cohort, [x], rng))
+            fits = list(causes(cohort, x, own, rng))
             for name in names if any(fit.had @ (cohort.event == EVENT) for fit in fits) else ():
                 blind.redraw(name, terms, fits, cohort, rng)
 
@@ -222,6 +224,7 @@ class _Design:
     """Weights for the regressions."""
     outcome_given: Callable[[Floats], tuple[Floats, ...]] | None = None
     """The last columns again, given the other predictors. That costs a fit, so it is done once."""
+    person: Ints | None = None
     step: float = 0.0
     """Which of several fills this is, from 0 to 1."""
 
@@ -257,11 +260,28 @@ class _Design:
     def _rows(self) -> dict[str, Ints]:
         return {name: np.flatnonzero(gaps) for name, gaps in self.gaps.items()}
 
+    @cached_property
+    def _lenders(self) -> dict[str, Ints]:
+        """Of each column that is plainly the same in a person's rows: whose value a gap takes."""
+        if self.person is None:
+            return {}
+        whose, found = np.unique(self.person, return_inverse=True)[1], {}
+        for name, gaps in self.gaps.items():
+            order = gaps.argsort(kind="stable")  # a recorded row, if the person has one
+            lender = order[np.unique(whose[order], return_index=True)[1]][whose]
+            others = ~gaps & (lender != np.arange(len(gaps)))
+            same = (self.values[name] == self.values[name][lender])[others]
+            if len(same) >= _FEWEST_REPEATS and same.all() and name not in self.censored:
+                found[name] = lender[gaps]
+        return found
+
     def in_gaps(self, name: str, weights: Floats) -> Floats:
         return combine(self.matrix.take(self._rows[name], axis=1), weights, 0.0)
 
     def put(self, name: str, filled: Floats) -> None:
         self.values[name][self._rows[name]] = filled
+        if name in self._lenders:
+            filled = self.values[name][self._rows[name]] = self.values[name][self._lenders[name]]
         self.matrix[self.places[name], self._rows[name]] = self._encode(name, filled)
 
     def cycle(self, rng: Generator, cycles: int, forms: Forms, *, proper: bool) -> dict[str, _Any]:
@@ -291,7 +311,7 @@ class _Design:
     ) -> None:
         """Donors are everyone, as now imputed, since the outcome may have decided who has a gap."""
         n, rows, weights = len(cohort), self._rows[name], cohort.weights
-        seen = rng.choice(n, n, p=None if weights is None else weights / weights.sum())
+        seen = self._resampled(np.arange(n), rng, weights)
         equation = replace(self._matched(name, seen), nearest=round(2 * n**0.5))
         blocks = [j for j, block in enumerate(terms.blocks) if name in block.inputs]
         own, filled = terms.select(blocks), self.completed(cohort).columns
@@ -336,8 +356,18 @@ class _Design:
     def _fit(self, name: str, rng: Generator, proper: bool) -> _Equation:
         seen = np.flatnonzero(~self.gaps[name])
         if proper:  # drawing the weights would send many gaps to the few most extreme donors
-            seen = rng.choice(seen, len(seen))
+            seen = self._resampled(seen, rng)
         return self._matched(name, seen, predicts=not proper and name in self.continuous)
+
+    def _resampled(self, rows: Ints, rng: Generator, weights: Floats | None = None) -> Ints:
+        """A bootstrap sample, with all of a person's rows or none."""
+        if self.person is None:
+            return rng.choice(
+                rows, len(rows), p=None if weights is None else weights / weights.sum()
+            )
+        _, first, whose = np.unique(self.person[rows], return_index=True, return_inverse=True)
+        shares = np.ones(len(first)) if weights is None else weights[first]
+        return rows.repeat(rng.multinomial(len(first), shares / shares.sum())[whose])
 
     def _matched(self, name: str, seen: Ints, *, predicts: bool = False) -> _Equation:
         counts = np.bincount(seen, minlength=len(self.gaps[name]))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 from recalsim.errors import InputError
 from recalsim.expressions import Expression, walk
-from recalsim.models.model import EVERY_COLUMN
+from recalsim.models.model import EVERY_COLUMN, RiskModel
 
 if TYPE_CHECKING:
     from recalsim.models import Model
@@ -75,6 +75,18 @@ def model_needs(model: "Model", *, shares: bool = False) -> dict[str, Need]:
             needs[name] = Need("binary" if about.binary else "number", about.unit, shares=shares)
     terms = {name: tuple(e for e in model.expressions if name in e.names) for name in needs}
     return {name: replace(need, models=(model,), terms=terms[name]) for name, need in needs.items()}
+
+
+def terms_of(needs: Mapping[str, Need]) -> tuple[Expression, ...]:
+    """Those that the columns enter, in the study or a model without helpers; or else themselves."""
+    models = dict.fromkeys(model for need in needs.values() for model in need.models)
+    pieces = {piece for model in models for piece in model.expressions}
+    terms = [term for need in needs.values() for term in need.terms if term not in pieces]
+    for part in (part for model in models for part in model.walk()):
+        if isinstance(part, RiskModel) and not part.terms.define:
+            terms += (Expression.parse(block.explicit) for block in part.terms.blocks)
+    used = {name for term in terms for name in term.names}
+    return (*dict.fromkeys(terms), *(Expression.column(n) for n in needs if n not in used))
 
 
 def models_of(needs: Mapping[str, Need], names: Mapping[str, "Model"]) -> dict[str, "Model"]:

@@ -1,7 +1,7 @@
 """A cohort ready for analysis, with the account of how it came to be."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -132,7 +132,7 @@ class PreparedCohort:
 
         def filled(cohort: Cohort) -> Cohort:
             own = {n: c[order] for n, c in cohort.columns.items() if c is not recorded.columns[n]}
-            return ordered.with_columns(own) if own else ordered
+            return replace(ordered.with_columns(own), imputed=cohort.imputed) if own else ordered
 
         return Imputed(ordered, list(map(filled, self.imputations)), self.imputer)
 

@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 
+from recalsim import words
 from recalsim.arrays import Column, Columns, Factor, Flags, Floats, Ints, floats, ints, is_missing
 from recalsim.cohorts.age_bands import AGE_COLUMNS, Bands, read_bands
 from recalsim.cohorts.assumptions import Assumed
@@ -212,7 +213,8 @@ class _Reader:
         settings, none = self.settings, np.zeros(len(self.source.rows))
         if settings.risk:
             return as_numbers(self.source.column(settings.risk, Need("risk")), "risk"), none
-        if self.horizon is None or self.model.description.time_unit not in (None, "years"):
+        units = {self.model.description.time_unit, words.time_unit()}
+        if self.horizon is None or not units <= {None, "years"}:
             cause = "annual rates need a horizon in years, and a model that takes one."
             raise InputError(cause, 'Add "horizon", or give "risk" in their place.', key=("rate",))
         rates = []

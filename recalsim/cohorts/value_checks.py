@@ -211,7 +211,8 @@ def check_scope(
         if quotes and sentence not in scope:
             scope.append(sentence)
         for column, stated in model.described_inputs.items():
-            if stated.derived and source.has(column) and not source.is_derived(column):
+            made = str(source.settings.derive.get(column))
+            if stated.derived not in (None, made) and source.has(column):
                 cause = f'"{column}" was derived as {stated.derived} when {name} was fitted.'
                 remedy = f"To do the same, add \"derive: {{{column}: '{stated.derived}'}}\"."
                 source.suspect(column, cause, remedy)

@@ -1,7 +1,8 @@
 """The one loop that fits methods, predicts, scores, pools and counts failures."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from recalsim.cohorts import Imputed
@@ -13,8 +14,10 @@ from recalsim.evaluation.scoring import Scoring
 from recalsim.evaluation.withholding import withhold
 from recalsim.fitting import Ties
 from recalsim.methods.averaging import average
-from recalsim.methods.method import Method, Training, model_from
+from recalsim.methods.method import Fixed, Method, Training, model_from
 from recalsim.methods.parts import doubt_thin_strata
+from recalsim.methods.stacking import stacked
+from recalsim.methods.updating import Update
 from recalsim.metrics import Estimate
 from recalsim.metrics.checks import Censoring
 from recalsim.models import Model
@@ -104,7 +107,11 @@ def trainings(
 
 def fit_to_all(method: Method, data: Imputed, horizon: float | None, **how: Any) -> Model:
     """The model to hand over: learnt from everyone, and averaged over the imputations."""
-    models = [model_from(method, last := one) for one in trainings(data, horizon, **how)]
+    each: Iterable[Training] = trainings(data, horizon, **how)
+    if isinstance(method, Update) and method.how.tunes and data.completed[1:]:
+        method = replace(method, source=Fixed(fit_to_all(method.source, data, horizon, **how)))
+        each = [next(iter(each)).on(stacked(data.completed))]
+    models = [model_from(method, last := one) for one in each]
     if method.estimated and models[-1].writable:
         doubt_thin_strata(models[-1], last.to_horizon())
     return average(models) or MeanRisk(tuple(models))

@@ -6,7 +6,7 @@ a power of it, so the estimate and limits of the noncentrality carry over to the
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 from recalsim.fitting.inference import ChiSquared, chi_squared_p
@@ -31,9 +31,13 @@ class Evidence(ChiSquared):
     @classmethod
     def of(cls, fits: Sequence[Nested]) -> "Evidence":
         """Of a change in risk, which is what the gains follow."""
-        if fits[0].competing is None:
+        if fits[0].competing:
+            return cls.pooled([fit.on_risk for fit in fits])
+        if not fits[0].extended.fit.weighted:
             return cls.of_cause(fits)
-        return cls.pooled([fit.on_risk for fit in fits])
+        # The score statistic that guards the test is no measure of a large gain.
+        ratio = cls.pooled([fit.on_cause for fit in fits])
+        return replace(ratio, pvalue=cls.of_cause(fits).pvalue)
 
     @classmethod
     def of_cause(cls, fits: Sequence[Nested]) -> "Evidence":
@@ -41,7 +45,7 @@ class Evidence(ChiSquared):
         if len(fits) == 1:
             chi2, df = fits[0].adjusted, fits[0].df
             return cls(chi2, df, chi_squared_p(chi2, df))
-        return cls.pooled([fit.on_cause for fit in fits])
+        return cls.pooled([fit.on_cause.scaled_to(fit.adjusted) for fit in fits])
 
     @classmethod
     def pooled(cls, each: Sequence[Effect]) -> "Evidence":

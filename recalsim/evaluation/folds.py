@@ -38,7 +38,7 @@ def across_folds(measure: Measure, prediction: Prediction, options: Options) -> 
     own = within(prediction)
     if anchor is None:
         return _squared(own)
-    theirs, whole = within(anchor), score(anchor, options)
+    theirs, whole = within(anchor), score(anchor.anchor or anchor, options)
     moved = {
         name: whole[name]
         if math.isclose(value.estimate, theirs[name].estimate, rel_tol=1e-7)

@@ -195,6 +195,8 @@ def adjusted(scores: Scores, evidence: Evidence, whole: Scores | None = None) ->
             continue
         found[name] = Estimate(scores[name].estimate, value.se, value.lower, value.upper)
         found[f"{name}_adjusted"] = value
+        if reach := scores.get(f"{name}_new_site"):
+            found[f"{name}_new_site_adjusted"] = reach.moved(value.estimate - reach.estimate)
     return found
 
 

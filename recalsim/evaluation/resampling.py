@@ -2,13 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import numpy as np
 
-from recalsim.arrays import Floats, Ints
+from recalsim.arrays import Floats, Ints, values_of
 from recalsim.cohorts import Cohort, Imputed
+from recalsim.cohorts.imputation import Chained
 from recalsim.errors import EstimationError, InputError, UserCodeError, as_failure
 from recalsim.evaluation.predictions import Predictor
 from recalsim.evaluation.subgroups import Division
@@ -105,6 +108,27 @@ class KFold:
     def predict(
         self, methods: Methods, data: Imputed, training: Training, predict: Predictor
     ) -> list[Predicted]:
+        """Everyone's imputation would lend a fold the chance effects that the others teach."""
+        apart = {n: m for n, m in methods.items() if getattr(m, "by_term", False)}
+        if not (apart and data.completed[1:] and isinstance(data.imputer, Chained)):
+            return self._predict(methods, data, training, predict)
+        rest = {name: method for name, method in methods.items() if name not in apart}
+        (found,) = self._predict(rest, data, training, predict)
+        cohort = _imputed_apart(data, data.imputer, training, self.labels(training, 0))
+        how = Imputed.whole(cohort), training.on(cohort), Predictor(cohort, training.horizon)
+        (own,) = self._predict(apart, *how)
+        for prediction in own.predictions.values():
+            if prediction.anchor:
+                prediction.anchor.anchor = self._anchor(training, predict)
+        return [Predicted(*(vars(found)[key] | value for key, value in vars(own).items()))]
+
+    def _anchor(self, training: Training, predict: Predictor) -> Prediction | None:
+        methods = {"": self.anchor} if self.anchor else {}
+        return Predicted().fit(methods, training, predict).predictions.get("")
+
+    def _predict(
+        self, methods: Methods, data: Imputed, training: Training, predict: Predictor
+    ) -> list[Predicted]:
         labels = [self.labels(training, repeat) for repeat in range(self.repeats)]
         choices = list(dict.fromkeys(choices_of(methods.values())))
         risks = np.empty((self.repeats, len(methods), len(training.cohort)))
@@ -119,7 +143,7 @@ class KFold:
             made[repeat].append(values[:, : len(choices)].copy())
             for row, cause in failures:
                 found[repeat].lost_folds.setdefault(list(methods)[row], Counter())[cause] += 1
-        anchor = Predicted().fit({"": self.anchor} if self.anchor else {}, training, predict)
+        anchor = self._anchor(training, predict)
         for repeat, one in enumerate(found):
             for row, (name, method) in enumerate(methods.items()):
                 if np.isnan(risks[repeat, row]).all():
@@ -128,7 +152,7 @@ class KFold:
                 apart = self.size or isinstance(self, LeaveSitesOut)
                 estimated = 0 if apart else method.estimated
                 prediction = one.predictions[name] = predict.of_risks(risks[repeat, row], estimated)
-                prediction.folds, prediction.anchor = labels[repeat], anchor.predictions.get("")
+                prediction.folds, prediction.anchor = labels[repeat], anchor
                 prediction.refits, prediction.unused = refits[repeat, row], unused
                 shares = np.ma.masked_invalid(np.array(made[repeat])[:, row]).mean(axis=0)
                 pairs = zip(choices, shares.tolist(), strict=True)
@@ -188,6 +212,19 @@ class LeaveSitesOut(KFold):
         for prediction in (p for one in found for p in one.predictions.values()):
             prediction.refits = None  # a site judges one model; pooling allows for their spread
         return found
+
+
+def _imputed_apart(data: Imputed, imputer: Chained, training: Training, folds: Ints) -> Cohort:
+    """This imputation again, with each fold's gaps filled from its own people if it has enough."""
+    cohort = training.cohort
+    rng = random_stream(training.seed, "apart", data.completed.index(cohort) + 1)
+    columns = {name: deepcopy(cohort.columns[name]) for name in imputer.names}
+    for rows in (folds == fold for fold in np.unique(folds)):
+        with suppress(EstimationError):
+            filled = imputer.draw(data.recorded.take(rows), rng).columns
+            for name, column in columns.items():
+                values_of(column)[rows] = values_of(filled[name])
+    return cohort.with_columns(columns)
 
 
 def _in_turn(job: Job, fold: int, repeats: int) -> Iterator[Any]:

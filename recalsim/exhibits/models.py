@@ -1,5 +1,6 @@
 """A fitted model, made ready to hand over."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -23,10 +24,8 @@ def described(model: Model, terms: Terms, columns: Columns, source: object, **ab
         inputs[name] = inputs[name].model_copy(
             update={"unit": stated[name].to or stated[name].unit}
         )
-    derive = getattr(source, "derive", {})
-    for name in (name for name in inputs.keys() & derive.keys() if name in derive[name].names):
-        inputs[name] = inputs[name].model_copy(update={"derived": derive[name].text})
-    made = {name: f"derived as {how}" for name, how in derive.items()}
+    inputs = with_derivations(inputs, source)
+    made = {name: f"derived as {how}" for name, how in getattr(source, "derive", {}).items()}
     for name, own in stated.items():
         if any(codes != (level,) for level, codes in own.levels.items()):
             each = (f"{level} for {' or '.join(codes)}" for level, codes in own.levels.items())
@@ -36,6 +35,14 @@ def described(model: Model, terms: Terms, columns: Columns, source: object, **ab
     time = getattr(source, "time", None)
     unit = "years" if time and (time.unit or time.entry) else None
     return replace(model, description=Description(time_unit=unit, inputs=inputs, **about))
+
+
+def with_derivations(inputs: Mapping[str, Input], source: object) -> dict[str, Input]:
+    """Of those that the cohort's settings make from a column of the same name."""
+    derive, found = getattr(source, "derive", {}), dict(inputs)
+    for name in (name for name in inputs.keys() & derive.keys() if name in derive[name].names):
+        found[name] = inputs[name].model_copy(update={"derived": derive[name].text})
+    return found
 
 
 def named(model: Model, read: doubts.Doubts | None = None) -> Model:

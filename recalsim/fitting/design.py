@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from recalsim.arrays import Floats, floats
+from recalsim.arrays import Floats, Ints, floats
 from recalsim.compiled import kernel, summing_kernel
 from recalsim.errors import EstimationError, InputError, quoted
 
@@ -80,6 +80,18 @@ def _centre(columns: Floats, ones: bool) -> tuple[Floats, Floats, Floats]:
     for i in range(n * ones):
         centred[p, i] = 1.0
     return centred, means, spans
+
+
+def independent(x: Floats) -> Ints:
+    """The columns that add to the span of an intercept and those before them."""
+    centred = x - x.mean(axis=0)
+    rest = centred.T @ centred
+    floor, kept = 1e-9 * rest.diagonal() + 1e-20 * (x**2).sum(axis=0), []
+    for j in range(len(rest)):
+        if rest[j, j] > floor[j]:
+            kept.append(j)
+            rest = rest - np.outer(rest[j], rest[j]) / rest[j, j]
+    return np.array(kept, np.int64)
 
 
 def linear_predictor(x: ArrayLike, coefficients: ArrayLike, constant: float = 0.0) -> Floats:

@@ -70,19 +70,6 @@ def pool_effects(effects: Sequence[Effect]) -> tuple[float, float]:
     return statistic, float(fdtrc(k, freedom, statistic / k))
 
 
-def variance_inflation(each: Sequence[Candidates]) -> float:
-    """What the gaps multiply a coefficient's variance by, on average. It needs no fit.
-
-    The scores vary between imputations, beside their information, as the estimates do.
-    """
-    null = np.append(np.zeros(p := len(each[0].everything)), each[0].empty.parameters)
-    _, scores, informations = zip(*(one.whole(null) for one in each), strict=True)
-    information, between = np.mean(informations, axis=0), np.cov(scores, rowvar=False, ddof=1)
-    scale = np.sqrt(np.outer(*[information.diagonal()] * 2))
-    ratios = np.linalg.pinv(information / scale, 1e-9) * between / scale
-    return 1 + (1 + 1 / len(each)) * float(ratios.sum()) / p
-
-
 @dataclass(frozen=True, eq=False)
 class PooledCandidates(Candidates):
     """A model falls short of `full` by half the Wald statistic of what it leaves out.

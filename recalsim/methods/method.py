@@ -20,6 +20,8 @@ from recalsim.fitting.design import transposed
 from recalsim.fitting.lasso import Lasso, LassoPath
 from recalsim.fitting.links import Link, link_for
 from recalsim.fitting.outcome import fit_outcome
+from recalsim.fitting.partial import CoxLikelihood
+from recalsim.methods.stacking import Stacking
 from recalsim.metrics import Outcome
 from recalsim.metrics.checks import Censoring
 from recalsim.models import CoxBaseline, Fitted, Form, Model, RiskModel, Terms, fit_model
@@ -112,9 +114,13 @@ class Training:
 
     def too_thin_for(self, columns: int = 1) -> bool:
         """Whether a part of a model has so few events that only its baseline should be updated."""
-        if self.cause != EVENT:
-            return self.events < max(FEWEST_EVENTS, COMPETING_EVENTS * columns)
-        return self.in_stratum and self.events < FEWEST_EVENTS
+        if self.cause == EVENT and not self.in_stratum:
+            return False
+        people = len(np.unique(self.cohort.together[self.event == 1]))
+        return people < max(FEWEST_EVENTS, COMPETING_EVENTS * columns * (self.cause != EVENT))
+
+    def stacking(self, x: Floats) -> Stacking:
+        return Stacking.of(self.cohort, x, self.cause)
 
     def fitted(self, terms: Terms, form: Form | None = None) -> Fitted:
         """Unless said, a Cox or logistic fit. The cohort remembers it."""
@@ -139,11 +145,13 @@ class Training:
     def linear_predictor(self, model: RiskModel) -> Floats:
         return model.linear_predictor(self.cohort.matrix(model.terms))
 
+    def likelihood(self, lp: Floats) -> CoxLikelihood:
+        assert self.time is not None
+        return cox_likelihood(transposed(lp), self.time, self.event, self.ties, None, self.weights)
+
     def baseline(self, lp: Floats) -> CoxBaseline:
         """The one that suits this linear predictor, up to the longest follow-up."""
-        assert self.time is not None
-        how = self.ties, None, self.weights
-        return CoxBaseline.of(cox_likelihood(transposed(lp), self.time, self.event, *how))
+        return CoxBaseline.of(self.likelihood(lp))
 
     def tuned(
         self, fitter: Lasso, rule: str | float, *, shown: bool = False
@@ -156,7 +164,8 @@ class Training:
         """A competing cause that is too rare for the terms has the same hazard in everyone."""
         if self.cause != COMPETING or self.time is None:
             return self.fitted(terms).model
-        if self.events >= COMPETING_EVENTS * len(terms.names):
+        copies = self.stacking(np.empty(0)).copies
+        if self.events >= COMPETING_EVENTS * len(terms.names) * copies:
             with suppress(EstimationError):
                 return self.fitted(terms).model
         means = np.average(self.cohort.matrix(terms), 0, self.weights)

@@ -184,8 +184,8 @@ class Nested:
 
     @cached_property
     def on_cause(self) -> Effect:
-        """The markers' coefficients, scaled so that their statistic is the adjusted one."""
-        return self._effect.scaled_to(self.adjusted)
+        """The markers' coefficients, scaled to the likelihood ratio over Bartlett's factor."""
+        return self._effect.scaled_to(self.statistic / self.inflation)
 
     @cached_property
     def on_risk(self) -> Effect:

@@ -4,18 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import mode
 
-import numpy as np
-
-from recalsim.arrays import Column, Factor, floats, ints, values_of
 from recalsim.cohorts import COMPETING, Cohort
 from recalsim.cohorts.imputation import Chained
 from recalsim.columns.levels import as_factor
-from recalsim.fitting.rubin import PooledCandidates, pooled_fit, variance_inflation
+from recalsim.fitting.rubin import PooledCandidates, pooled_fit
 from recalsim.fitting.subsets import Search, Subset
 from recalsim.methods.averaging import M, average
 from recalsim.methods.baselines import with_baselines
 from recalsim.methods.method import Chosen, Training
 from recalsim.methods.selection import Built, Selected
+from recalsim.methods.stacking import stacked
 from recalsim.models import Competing, Model, Terms
 
 RESAMPLED_IMPUTATIONS = 5  # at most, in each fold and bootstrap sample
@@ -54,9 +52,7 @@ class Procedure:
             return self.steps.build(each[0], shown=shown)
         steps = replace(self.steps, fixed=(terms := self._terms(each)))
         if steps.selection.shrinks:  # the penalty is on the mean of the likelihoods
-            inflation = variance_inflation([steps.search(one)[1].candidates for one in each])
-            steps = replace(steps, copies=len(each), inflation=inflation)
-            built = steps.build(each[0].on(_stacked([one.cohort for one in each])), shown=shown)
+            built = steps.build(each[0].on(stacked([one.cohort for one in each])), shown=shown)
             if isinstance(model := built.model, Competing):
                 others = [one.on(one.cohort, COMPETING).model(model.event.terms) for one in each]
                 model = Competing(model.event, _mean(others))
@@ -103,17 +99,3 @@ def _mean(models: Sequence[M]) -> M:
     model = average(models)
     assert model is not None
     return model
-
-
-def _stacked(cohorts: Sequence[Cohort]) -> Cohort:
-    """Each person's rows together, and so still in order of time."""
-    first, rows = cohorts[0], np.arange(len(cohorts[0])).repeat(len(cohorts))
-
-    def column(name: str) -> Column:
-        each = [cohort.columns[name] for cohort in cohorts]
-        values = np.column_stack(list(map(values_of, each))).ravel()
-        if isinstance(each[0], Factor):
-            return Factor(ints(values), each[0].levels)
-        return floats(values)
-
-    return replace(first.copied(rows), columns={name: column(name) for name in first.columns})

@@ -13,7 +13,7 @@ from scipy.special import chdtrc
 
 from recalsim.arrays import Floats, by_person, representative
 from recalsim.errors import EstimationError, InputError
-from recalsim.fitting import CoxFit, Fit, fit_cox, fit_logistic
+from recalsim.fitting import Fit, fit_cox, fit_logistic
 from recalsim.fitting.candidates import Candidates
 from recalsim.fitting.inference import ratio_statistic
 from recalsim.fitting.links import Link, link_of, relinked
@@ -88,7 +88,7 @@ def shrunk_refit(model: Model, local: Training) -> Model:
         if not _has_slope(part, people):
             return rebased(part, people, part.coefficients)
         slope, full = _slope_fit(part, people), people.fitted(part.terms).fit
-        gain, df = _beyond_slope(part, slope, full), len(part.coefficients) - 1
+        gain, df = _beyond_slope(part, people, slope, full), len(part.coefficients) - 1
         share = shrinkage_factor(gain, df)
         updated = slope.coefficients[0] * part.coefficients
         return rebased(part, people, updated + share * (full.coefficients - updated))
@@ -106,6 +106,7 @@ def ridge(model: Model, local: Training, penalty: str | float = "best") -> Model
             names = [name for name, used in zip(part.terms.names, varies, strict=True) if used]
             candidates = Candidates.of(people.fitted(Terms(())).fit, x[:, varies], names)
             fitter = Ridge(candidates, target=coefficients[varies])
+            fitter.unseen = people.stacking(x[:, varies]).unseen
             coefficients[varies] = people.tuned(fitter, penalty)[0][: len(names)]
         return rebased(part, people, coefficients)
 
@@ -113,11 +114,19 @@ def ridge(model: Model, local: Training, penalty: str | float = "best") -> Model
     return assemble(model, by_part(model, local, shrink))
 
 
+def _revised(model: Model, local: Training) -> Model:
+    def revise(part: RiskModel, people: Training) -> RiskModel:
+        thin = people.too_thin_for()
+        return rebased(part, people, part.coefficients) if thin else people.model(part.terms)
+
+    return assemble(model, by_part(model, local, revise))
+
+
 _LADDER: Mapping[str, Callable[[Model, Training], Model]] = {
     "original": lambda model, _: model,
     "baseline": update_baseline,
     "slope": update_slope,
-    "refit": refit,
+    "refit": _revised,
 }
 CHOICES = tuple(f"closed_test_{choice}" for choice in _LADDER)
 
@@ -180,41 +189,44 @@ def _offset_fit(lp: Floats, local: Training) -> Fit:
     return fit.of_people(local.cohort.person)
 
 
-def _beyond_slope(part: RiskModel, slope: Fit, full: Fit) -> float:
+def _beyond_slope(part: RiskModel, local: Training, slope: Fit, full: Fit) -> float:
     """Chi-squared for all that the refit changes but the scale of the coefficients."""
     others = np.linalg.svd(part.coefficients[None])[2][1:] if full.weighted else slice(0)
-    return ratio_statistic(full.loglik - slope.loglik, full, others)
+    noise = local.stacking(local.cohort.matrix(part.terms)).noise
+    return ratio_statistic(full.loglik - slope.loglik, full, others) / noise
 
 
 def _gains(part: RiskModel, local: Training) -> Floats:
     """Chi-squared, then its df, for each step up: the baseline, the slope, the other terms."""
-    if not _has_slope(part, local):
-        return np.zeros((2, 3))
     lp = local.linear_predictor(part)
+    first = _beyond_source(part, lp, local) / (stacking := local.stacking(lp[:, None])).copies
+    if not _has_slope(part, local):
+        return np.array([[first, 0, 0], [1, 0, 0]])
     slope, full = _slope_fit(part, local), local.fitted(part.terms).fit
-    if local.time is None:
-        offset = _offset_fit(part.baseline.on_link(lp, local.horizon), local)
-        held = offset.loglik
-        first = ratio_statistic(held - offset.likelihood(np.zeros(1))[0], offset, slice(1))
-    else:
-        # The partial likelihood has no baseline in it, so that step is a Wald test at the horizon.
-        held = slope.likelihood(np.ones(1))[0]
-        steps = local.baseline(lp)
-        times, hazard = steps.times, steps.cumulative_hazard
-        deaths = np.unique(local.time[local.event == 1], return_counts=True)[1]
-        if not (passed := int(times.searchsorted(local.horizon or 0, side="right"))):
-            raise EstimationError("there are no events by the horizon.")
-        variance = (np.diff(hazard, prepend=0) ** 2 / deaths)[:passed].sum()
-        if isinstance(slope, CoxFit) and slope.weighted:
-            influence = slope.likelihood.on_hazard(np.ones(1), times[passed - 1])[0]
-            variance = (by_person(influence, slope.person) ** 2).sum() * hazard[passed - 1] ** 2
-        if not 0 < variance < math.inf:
-            raise EstimationError("the source's risks overflow.", "Check its predictors' units.")
-        source = part.baseline.on_link(np.zeros(1), local.horizon)[0]
-        first = (math.log(hazard[passed - 1]) - source) ** 2 * hazard[passed - 1] ** 2 / variance
-    second = ratio_statistic(slope.loglik - held, slope, slice(1))
-    third = _beyond_slope(part, slope, full)
+    held = _offset_fit(lp, local).loglik if local.time is None else slope.likelihood(np.ones(1))[0]
+    second = ratio_statistic(slope.loglik - held, slope, slice(1)) / stacking.noise
+    third = _beyond_slope(part, local, slope, full)
     return np.array([[first, second, third], [1, 1, len(part.coefficients) - 1]])
+
+
+def _beyond_source(part: RiskModel, lp: Floats, local: Training) -> float:
+    """Chi-squared for a new baseline."""
+    if local.time is None:
+        fit = _offset_fit(part.baseline.on_link(lp, local.horizon), local)
+        return ratio_statistic(fit.loglik - fit.likelihood(np.zeros(1))[0], fit, slice(1))
+    # The partial likelihood has no baseline in it, so this is a Wald test at the horizon.
+    likelihood, person = local.likelihood(lp), local.cohort.person
+    times, hazard = likelihood.baseline(np.ones(1))
+    if not (passed := int(times.searchsorted(local.horizon or 0, side="right"))):
+        raise EstimationError("there are no events by the horizon.")
+    variance = (np.diff(hazard, prepend=0) ** 2 / likelihood.deaths)[:passed].sum()
+    if local.weights is not None or person is not None:
+        influence = likelihood.on_hazard(np.ones(1), times[passed - 1])[0]
+        variance = (by_person(influence, person) ** 2).sum() * hazard[passed - 1] ** 2
+    if not 0 < variance < math.inf:
+        raise EstimationError("the source's risks overflow.", "Check its predictors' units.")
+    source = part.baseline.on_link(np.zeros(1), local.horizon)[0]
+    return float((math.log(hazard[passed - 1]) - source) ** 2 * hazard[passed - 1] ** 2 / variance)
 
 
 def score_on(model: Model, local: Training, link: Link) -> Floats:

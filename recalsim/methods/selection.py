@@ -82,9 +82,6 @@ class Selected:
     """For each term whose powers are to be chosen, what makes it positive."""
     fixed: Terms | None
     """The terms, if they have no knots or powers to learn. Every resample then shares them."""
-    copies: int = 1
-    inflation: float = 1.0
-    """If imputations are stacked: how many, and what the gaps multiply a variance by."""
 
     estimated = 2
 
@@ -126,17 +123,16 @@ class Selected:
     def _shrunk(self, training: Training, terms: Terms, search: Search, *, shown: bool) -> Built:
         candidates, selection = search.candidates, self.selection
         if selection.method == "uniform":
-            parameters, penalty = uniformly_shrunk(candidates, self.copies * self.inflation)
-            path = None
+            noise = training.stacking(candidates.centred.columns.T).noise
+            (parameters, penalty), path = uniformly_shrunk(candidates, noise), None
         else:
             free = np.isin(candidates.everything, search.columns(self.kept))
             kind = Lasso if selection.method == "lasso" else Ridge
             fitter = kind(candidates, free)
-            # Held-out people were imputed to agree with the rest, noise and all.
-            fitter.unseen = 2 * self.copies * (self.inflation - 1 / self.inflation)
+            fitter.unseen = training.stacking(candidates.centred.columns.T).unseen
             parameters, penalty, path = training.tuned(fitter, selection.penalty, shown=shown)
         chosen = frozenset(i for i, span in enumerate(search.terms) if parameters[span].any())
-        if selection.method == "uniform" and self.fixed:  # imputations must agree on the terms
+        if selection.method == "uniform" and self.fixed:  # a factor of 0 drops no term
             chosen = search.everything
         columns = search.columns(chosen)
         fit = candidates.at(columns, np.append(parameters[columns], parameters[len(terms.names) :]))

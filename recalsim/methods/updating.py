@@ -39,6 +39,11 @@ class Updating:
     at_horizon: bool = False
     """Whether it needs no censoring at the horizon: later events leave the risk there alone."""
 
+    @property
+    def tunes(self) -> bool:
+        """Whether it weighs the evidence for each change, which it must do over all imputations."""
+        return self.same_causes
+
 
 _TABLED = ("by", "match", "rate_error", "rates_from", "means_from")
 UPDATES = {
@@ -125,6 +130,11 @@ class Update:
     @property
     def choices(self) -> tuple[str, ...]:
         return self.how.choices
+
+    @property
+    def by_term(self) -> bool:
+        """Whether it may learn a coefficient for each term."""
+        return self.how.needs_parts or "add" in self.options or self.how not in UPDATES.values()
 
     def check(self, like: Model, kind: str, *, competing: bool | None = None) -> "Update":
         """`competing` says whether the source has such a cause, if `like` does not show it."""

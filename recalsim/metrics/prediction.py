@@ -90,7 +90,10 @@ class Prediction:
     unused: float = 0.0
     """The share of the other folds' people from whom a fold's model did not learn."""
     anchor: "Prediction | None" = None
-    """A model that was fitted once, of which each fold's is an update."""
+    """A model that was fitted once, of which each fold's is an update.
+
+    If its gaps were filled fold by fold, its own anchor has everyone's imputation.
+    """
     subgroup: bool = False
     """Whether these are only some of the people whom `estimated` is about."""
     flexible: bool = False

@@ -1,6 +1,7 @@
 """From a cohort's columns to a model's columns: dummies, splines, powers and their products."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from itertools import product
@@ -212,6 +213,17 @@ class Terms:
             used = {name: column[~incomplete] for name, column in used.items()}
         levels = {name: c.levels for name, c in used.items() if isinstance(c, Factor)}
         return cls.of([Block(e.text, _parts(e, used)) for e in parsed], levels)
+
+    @classmethod
+    def usable(cls, expressions: Iterable[Expression], columns: Columns) -> "Terms":
+        """Of several models, each once. A study itself says what is wrong with one left out."""
+        blocks, levels = {}, dict[str, tuple[str, ...]]()
+        for expression in expressions:
+            with suppress(InputError, EstimationError):
+                one = cls.learn([expression], columns)
+                if np.isfinite(one.matrix(columns)).all():
+                    blocks[one.blocks[0].parts], levels = one.blocks[0], levels | dict(one.levels)
+        return cls.of(blocks.values(), levels)
 
     @classmethod
     def of(cls, blocks: Iterable[Block], levels: Mapping[str, tuple[str, ...]]) -> "Terms":

@@ -223,6 +223,9 @@ class Screened(Population):
         )
         prepared = load_cohort(settings, self.needs, seed=seed, checked=False)
         (first, *rest), truth = prepared.steps, cohort.truth and cohort.truth.take(prepared.rows)
+        rules = (rule.keep or rule.exclude for rule in settings.eligibility)
+        if any(rule and {"time", "event"} & set(rule.names) for rule in rules):
+            truth = None  # the risks were those of everyone, whatever came of them
         known = partial(replace, truth=truth, censoring=self.censoring or cohort.censoring)
         return replace(
             prepared,

@@ -82,7 +82,8 @@ class Parametric(Population):
         else:
             predictors, pilot, notes = Copula.of(population), None, []
         reference = predictors.reference()
-        true_terms = {e.text: e for e in (*(terms if pilot else ()), *stated)}
+        fitted = {block.text for block in Terms.usable(terms if pilot else (), reference).blocks}
+        true_terms = {e.text: e for e in (*(t for t in terms if t.text in fitted), *stated)}
         with under("effects"):
             learnt = Terms.learn(true_terms.values(), reference)
         truth = Solver(population, population.stated_at or horizon or 1.0, learnt, reference, pilot)

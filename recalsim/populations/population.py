@@ -1,6 +1,7 @@
 """What every source of synthetic people can do."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
@@ -87,6 +88,13 @@ class Population:
     def anew(self, rng: np.random.Generator) -> "Population":
         """With whatever a replicate draws once for all its people; itself if there is nothing."""
         return self
+
+    def followed(self) -> "Population":
+        """For true values: with nobody lost, if loss depends on risk and so could bias them."""
+        losses = {part.outcome.loss for part in self.parts}
+        if len(losses) < 2 and not any(loss and loss.power for loss in losses):
+            return self
+        return self.altered(lambda p: replace(p, outcome=replace(p.outcome, loss=None)))  # type: ignore[arg-type]
 
     def altered(self, change: Callable[["Parametric"], "Parametric"]) -> "Population":
         """With each of `parts` changed."""

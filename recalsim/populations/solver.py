@@ -12,6 +12,7 @@ from recalsim.cohorts.cohort import COMPETING, EVENT, Cohort
 from recalsim.errors import InputError, under
 from recalsim.expressions import Expression
 from recalsim.fitting import fit_logistic, linear_predictor
+from recalsim.fitting.design import independent
 from recalsim.fitting.weibull import fit_weibull
 from recalsim.models import Terms
 from recalsim.models.terms import ByTerm, by_column, units
@@ -69,14 +70,17 @@ class Solver:
         pilot = self.pilot
         if pilot is None:
             return np.zeros(len(self.means)), Hazard(1.0)
+        used, logs = independent(self.x), np.zeros(len(self.means))  # models' terms may overlap
+        x, names = self.x[:, used], [self.terms.names[j] for j in used]
         with under("like"):
             if pilot.time is None or self.population.binary:
                 if pilot.time is not None:
                     raise InputError('the file has follow-up, so "event_rate" does not suit it.')
-                logistic = fit_logistic(self.x, pilot.event, names=self.terms.names)
-                return logistic.coefficients, Hazard(1.0)
-            fit = fit_weibull(self.x, pilot.time, pilot.event_as(cause), names=self.terms.names)
-        return fit.coefficients, Hazard((self.horizon / fit.scale) ** fit.shape, fit.shape)
+                logs[used] = fit_logistic(x, pilot.event, names=names).coefficients
+                return logs, Hazard(1.0)
+            fit = fit_weibull(x, pilot.time, pilot.event_as(cause), names=names)
+        logs[used] = fit.coefficients
+        return logs, Hazard((self.horizon / fit.scale) ** fit.shape, fit.shape)
 
     def _event(self) -> Hazard:
         population = self.population
@@ -95,14 +99,17 @@ class Solver:
         return replace(hazard, late_row=1, change_at=change_at)
 
     def _competing(self) -> Hazard | None:
-        if stated := self.population.competing:
-            with under("competing", "hazard_ratios"):
-                row = self._logs(stated.hazard_ratios, np.zeros(len(self.means)))
-            hazard = Hazard(-math.log(stated.baseline_survival), stated.weibull_shape)
-        elif self.pilot and (self.pilot.event == COMPETING).any():
+        stated, row, hazard = self.population.competing, np.zeros(len(self.means)), Hazard(1.0)
+        if self.pilot and (self.pilot.event == COMPETING).any():
             row, hazard = self._fitted(COMPETING)
-        else:
+        elif not stated:
             return None
+        if stated:
+            with under("competing", "hazard_ratios"):
+                row = self._logs(stated.hazard_ratios, row)
+            given = "weibull_shape" in stated.model_fields_set
+            shape = stated.weibull_shape if given else hazard.shape
+            hazard = Hazard(-math.log(stated.baseline_survival), shape)
         self.rows.append(row)
         return replace(hazard, row=len(self.rows) - 1)
 

@@ -99,7 +99,7 @@ class _Draw(Generic[S]):
             cause = "a model that uses the site cannot be scored in new sites."
             raise InputError(cause, 'Leave out "redraw".', key=("draws",))
         methods = {name: Fixed(model) for name, model in found.models.items()}
-        people = self.population.imputed(rng, self.size)
+        people = self.population.followed().imputed(rng, self.size)
         new = evaluate(found.fill(people, rng) if found.fill else people, methods, scoring)
         # A test in so many people would say nothing of the study.
         kept = (row for row in new.rows() if not row["measure"].endswith(_TESTS))

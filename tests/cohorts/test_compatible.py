@@ -7,17 +7,18 @@ from every_study import cohort
 from scipy.special import expit
 
 import recalsim
-from recalsim.cohorts.compatible import bent, independent
+from recalsim.cohorts.compatible import bent
 from recalsim.expressions import Expression
+from recalsim.fitting.design import independent
 
 TERMS = ["g", "m", "m^2", "m * g"]
 EFFECTS = [0.3, 0.2, 0.25, 0.5]
 
 
-def coefficients(frame, terms, **keys):
-    target = cohort(frame, missing={"method": "chained", "imputations": 5}, **keys)
+def coefficients(frame, terms, selection="none", **keys):
+    target = cohort(frame, missing={"method": "chained", "imputations": 5}) | keys
     scenario = {"study": "development", "cohort": target, "terms": terms, "validation": []}
-    scenario |= {"horizon": 1} if "time" in frame else {}
+    scenario |= {"selection": selection} | ({"horizon": 1} if "time" in frame else {})
     return recalsim.run(scenario, report=False, workers=1).tables["coefficients"]
 
 
@@ -62,3 +63,24 @@ def test_only_a_bent_column_is_drawn_again(terms, expected):
 def test_constant_and_repeated_columns_are_passed_over():
     a, b = np.random.default_rng(0).normal(size=(2, 50))
     assert independent(np.column_stack([0 * a + 0.1, a, 2 * a + 1, b, a - b])).tolist() == [1, 3]
+
+
+def test_a_rare_level_with_no_event_does_not_flatten_a_product():
+    rng, n = np.random.default_rng(3), 20_000
+    m, g = rng.normal(size=(2, n))
+    frame = pd.DataFrame({"m": m, "g": g} | outcome(rng, 0.5 * m * g, "censored"))
+    frame["rare"] = 1 * frame.index.isin(frame.index[frame.event == 0][:8])
+    frame["m"] = frame.m.mask(rng.random(n) < 0.5)
+    table = coefficients(frame, ["m * g", "rare"], selection={"method": "ridge", "penalty": 1e-4})
+    assert table["coefficient"][0] == pytest.approx(0.5, abs=0.06)
+
+
+def test_copies_of_a_row_do_not_narrow_an_imputed_coefficients_limits():
+    rng, n = np.random.default_rng(4), 2000
+    frame = pd.DataFrame({"m": rng.normal(size=n)} | outcome(rng, np.zeros(n), "binary"))
+    frame = frame.assign(m=frame.m.mask(rng.random(n) < 0.5), pid=range(n))
+    many = {"missing": {"method": "chained", "imputations": 100}, "id": "pid", "repeats": "keep"}
+    once, copied = (
+        coefficients(f, ["m"], **many)["se"][0] for f in (frame, pd.concat([frame] * 4))
+    )
+    assert copied == pytest.approx(once, rel=0.15)

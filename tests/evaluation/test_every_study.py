@@ -267,3 +267,23 @@ def test_a_paired_difference_is_pooled_over_sites(study):
     expected = random_effects(each["estimate"], each["se"]).mean.estimate
     assert own["estimate"]["pooled over site"] == pytest.approx(expected)
     assert result.tables["sites"].query("measure == 'delta_auc'")["reference"].notna().item()
+
+
+def test_a_markers_gain_at_a_new_site_allows_for_optimism():
+    found = run("marker", sites="site", measures=["auc"]).results.set_index("subgroup")
+    pooled = found.loc["pooled over site"].set_index("measure")["estimate"]
+    assert pooled["delta_auc_new_site_adjusted"] == approx(pooled["delta_auc_adjusted"])
+    assert pooled["delta_auc_adjusted"] < pooled["delta_auc"]
+
+
+def test_weights_that_hardly_vary_leave_a_panels_adjusted_gain_alone():
+    frame, rng = people(n=400), np.random.default_rng(0)
+    names = [f"m{j}" for j in range(20)]
+    frame[names] = rng.normal(size=(400, 20)) + 0.3 * frame[["event"]].to_numpy()
+    frame["w"] = rng.uniform(0.99, 1.01, 400)
+    each = (
+        run("marker", target=cohort(frame, **keys), markers=names, measures=["auc"])
+        for keys in ({}, {"weights": "w"})
+    )
+    plain, weighted = (rows(one, "delta_auc_adjusted")["estimate"].item() for one in each)
+    assert weighted == approx(plain, rel=0.05)

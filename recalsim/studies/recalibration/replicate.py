@@ -123,7 +123,8 @@ class Draw:
         assert isinstance(source, Population)
         if (name := f"{batch.target} truth {batch.truth_n}") not in self.samples:
             stream = [self.seed, list(self.sources).index(batch.target), batch.truth_n or 0, 1]
-            self.samples[name] = source.imputed(np.random.default_rng(stream), batch.truth_n)
+            rng = np.random.default_rng(stream)
+            self.samples[name] = source.followed().imputed(rng, batch.truth_n)
         scoring = replace(
             scoring,
             measures={key: scoring.measures[key] for key in scoring.errors},

@@ -9,6 +9,7 @@ import pandas as pd
 
 from recalsim.errors import under
 from recalsim.evaluation import fit_to_all
+from recalsim.exhibits.models import with_derivations
 from recalsim.methods.method import Method
 from recalsim.methods.parts import part_name, parts_of
 from recalsim.models import Model, Rescaled, RiskModel, Stratified, describe_inputs
@@ -44,7 +45,8 @@ def models(view: View, draw: Draw) -> dict[Task, Model]:
             model, source = _learnt(task.method, task, draw), route.like.description
         inputs, columns = route.like.described_inputs, view.plan.columns(route.target)
         if route.fitted and isinstance(route.like, RiskModel):
-            inputs = describe_inputs(route.like.terms, columns)
+            settings = view.reference.scenario.cohorts[route.source]
+            inputs = with_derivations(describe_inputs(route.like.terms, columns), settings)
         inputs = narrowed(model, {**inputs_after(model, route.like, columns), **inputs})
         title = f"{task.name}, from {route.source} to {route.target}"
         about = source.adapted(title, f"{words[task.name]}. {view.held}", inputs)

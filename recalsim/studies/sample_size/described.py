@@ -6,14 +6,16 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Annotated, Any, Self, cast
 
+import numpy as np
 from pydantic import AfterValidator, Field, model_validator
 
 from recalsim.cohorts import CohortFile, PredictorFile, load_cohort
-from recalsim.cohorts.needs import expression_needs, merge_needs, model_needs
-from recalsim.columns.frames import AS_HELD, to_frame
+from recalsim.cohorts.needs import expression_needs, merge_needs, model_needs, terms_of
+from recalsim.columns.frames import AS_HELD
 from recalsim.documents.settings import Section, one_of, shorthand
 from recalsim.errors import InputError, suggest, under
 from recalsim.expressions import Expression
+from recalsim.fitting.design import independent
 from recalsim.methods.nested import Marked, NestedTerms
 from recalsim.metrics.estimate import Z
 from recalsim.models import Model, ModelSource, Terms
@@ -90,19 +92,22 @@ class Described(Design):
     def imported(self) -> Model | None:
         return None
 
-    def _varying_inputs(self) -> list[str]:
-        """The imported model's. Pilot data cannot show the effect of one that everybody shares."""
+    def _imported_terms(self) -> list[Expression]:
+        """Pilot data cannot show the effect of an input that everybody shares."""
         model, pilot = self.imported, self._pilot
         if model is None or not isinstance(pilot, CohortFile) or EVERY_COLUMN in model.inputs:
-            return [name for name in model.inputs if name != EVERY_COLUMN] if model else []
+            inputs = model.inputs if model else ()
+            return [Expression.column(name) for name in inputs if name != EVERY_COLUMN]
         with under("cohort", "like"):
-            people = to_frame(load_cohort(pilot, model_needs(model)).cohort.columns)
-        return [name for name in model.inputs if people[name].nunique() > 1]
+            people = load_cohort(pilot, needs := model_needs(model)).cohort
+        terms = Terms.usable(terms_of(needs), people.columns)
+        used = np.isin(range(len(terms.names)), independent(people.matrix(terms)))
+        return [Expression.parse(b.text) for b in terms.blocks if used[b.columns].all()]
 
     @cached_property
     def _world(self) -> World:
         model, added = self.imported, self._added
-        stated = self.terms or [Expression.column(name) for name in self._varying_inputs()]
+        stated = self.terms or self._imported_terms()
         known = stated + added
         needs = merge_needs(model_needs(model) if model else (), expression_needs(known))
         with under("cohort"):

@@ -15,6 +15,7 @@ from recalsim.fitting import linear_predictor
 from recalsim.fitting.outcome import fit_outcome
 from recalsim.methods.method import Training
 from recalsim.metrics.binormal import NormalModel, auc_from_effect
+from recalsim.populations.composite import Strata
 from recalsim.populations.hazards import TimedOutcome
 from recalsim.report.numbers import number, percent
 from recalsim.studies.sample_size import formulas, wording
@@ -208,6 +209,7 @@ def trial(world: World, share: float, scale: float, rng: np.random.Generator, n:
     steady = len(parts := population.parts) == 1 and not (
         isinstance(outcome := parts[0].outcome, TimedOutcome) and outcome.event.late_row
     )
+    steady &= not isinstance(getattr(population, "population", population), Strata)
     fit = Training(population.draw(rng, n), world.horizon).fitted(world.terms).fit
     fresh = population.draw(rng, max(n, round(_SCORED_EVENTS / share)) * (2 if steady else 10))
     slope = _slope(linear_predictor(fresh.matrix(world.terms), fit.coefficients), fresh)

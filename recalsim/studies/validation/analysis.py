@@ -87,8 +87,10 @@ class Analysis:
             return merge_needs(self.needs(entry.update, learns), own, every)
         return model_needs(entry.model) if isinstance(entry, ModelSource) else {}
 
-    def all_needs(self, names: list[str], *, grouped: bool) -> dict[str, Need]:
+    def all_needs(self, key: str) -> dict[str, Need]:
+        """Of the cohort, or of the derivation."""
         scenario, needs, bands = self.scenario, dict[str, Need](), self.scenario.age_bands
+        names = list(scenario.models) if (grouped := key == "cohort") else self.learners
         for name in sorted(names, key=lambda name: not isinstance(scenario.models[name], Derived)):
             with under("models", name):
                 needs = merge_needs(needs, self.needs(name, not grouped))
@@ -98,20 +100,23 @@ class Analysis:
             )
         return needs
 
-    def _load(self, key: str, names: list[str], *, grouped: bool) -> PreparedCohort:
-        scenario, needs = self.scenario, self.all_needs(names, grouped=grouped)
+    @cached_property
+    def learners(self) -> list[str]:
+        return [n for n, e in self.scenario.models.items() if isinstance(e, Derived | Updated)]
+
+    def _load(self, key: str) -> PreparedCohort:
+        scenario, needs = self.scenario, self.all_needs(key)
         how = scenario.horizon, scenario.seed, random_stream(scenario.seed, key), self.terms
         given = {n: e.model for n, e in scenario.models.items() if isinstance(e, ModelSource)}
         return load_people(getattr(scenario, key), (key,), needs, *how, models=given)
 
     @cached_property
     def derivation(self) -> PreparedCohort | None:
-        learning = [n for n, e in self.scenario.models.items() if isinstance(e, Derived | Updated)]
-        return self._load("derivation", learning, grouped=False) if learning else None
+        return self._load("derivation") if self.learners else None
 
     @cached_property
     def people(self) -> PreparedCohort:
-        return self._load("cohort", list(self.scenario.models), grouped=True)
+        return self._load("cohort")
 
     @property
     def outcome(self) -> Outcome:

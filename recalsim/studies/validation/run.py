@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from recalsim.cohorts import Cohort, CohortFile, expression_needs
+from recalsim.cohorts import Cohort, CohortFile
 from recalsim.errors import under
 from recalsim.evaluation import Labels
 from recalsim.exhibits import measures, subgroups
@@ -130,11 +130,11 @@ def _described_by(analysis: Analysis) -> str | None:
 
 
 def generate(scenario: Validation) -> dict[str, Cohort]:
-    cohorts, terms = {}, Analysis(scenario).terms
+    cohorts, work = {}, Analysis(scenario)
     for key in ("cohort", "derivation"):
         if not isinstance(source := getattr(scenario, key), CohortFile | None):
             with under(key):
-                population = unscreened(source, expression_needs(terms), scenario.horizon, terms)
+                population = unscreened(source, work.all_needs(key), scenario.horizon, work.terms)
                 rng = random_stream(scenario.seed, key)
                 cohorts[key] = population.anew(rng).sample(rng)
     return cohorts
@@ -149,7 +149,7 @@ def _once(scenario: Validation) -> Once:
 
 def _source(scenario: Validation) -> Source:
     work = Analysis(scenario)
-    return Source(scenario.cohort, work.all_needs(list(scenario.models), grouped=True), work.terms)
+    return Source(scenario.cohort, work.all_needs("cohort"), work.terms)
 
 
 STUDY = with_draws(Study([Validation], run, check, generate=generate, offer=OFFER), _once, _source)

@@ -8,7 +8,8 @@ from statsmodels.duration.hazard_regression import PHReg
 
 import recalsim
 from recalsim.api.loading import load
-from recalsim.fitting.rubin import pooled_fit, variance_inflation
+from recalsim.fitting.rubin import pooled_fit
+from recalsim.methods.stacking import Stacking, stacked
 from recalsim.studies.development.score import SCORE, Development, Plan
 
 
@@ -119,8 +120,9 @@ def noise(seed, n=400, p=8):
 def test_the_gaps_inflate_a_variance_by_one_over_the_share_that_is_recorded():
     frame = noise(0, n=5000)
     work = developed(frame, 20, terms=list(frame)[:-1], horizon=None)
-    each = [work.plan.method.steps.search(one)[1].candidates for one in work.trainings]
-    assert variance_inflation(each) == pytest.approx(1 + 1.05 * 0.4 / 0.6, abs=0.15)
+    people = stacked([one.cohort for one in work.trainings])
+    x = np.column_stack([people.columns[name] for name in list(frame)[:-1]])
+    assert Stacking.of(people, x, 1) == pytest.approx((20, 1 + 1.05 * 0.4 / 0.6), abs=0.1)
 
 
 @pytest.mark.parametrize("method", ["uniform", "lasso"])

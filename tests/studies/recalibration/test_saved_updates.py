@@ -1,6 +1,7 @@
 """What an update may learn, and what its saved model says of its inputs."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from every_study import cohort, people, rows, run
 
@@ -181,3 +182,12 @@ def test_a_model_of_a_column_that_was_derived_in_place_stops_a_file_that_is_not(
     for target in cohort(frame, **logged), cohort(people(), confirm=["z"]):
         ratio = rows(moved(source, target, "SCM"), "oe_ratio")["estimate"].item()
         assert ratio == pytest.approx(1, abs=0.05)
+
+
+def test_the_closed_test_corrects_the_level_of_a_stratum_with_a_handful_of_events():
+    frame = people(n=1500, seed=3, rate=0.08).assign(group=lambda f: 1 * (f.index < 400))
+    frame.loc[frame.index[(frame.event == 1) & (frame.time < 5) & frame.group][6:], "event"] = 0
+    target = cohort(pd.concat([frame] * 2), id="row", repeats="keep")
+    target["data"] = target["data"].assign(row=target["data"].index)
+    closed, level = (saved({v: {"by": ["group"]}}, target=target) for v in ("CLOSED", "BASELINE"))
+    assert np.allclose(closed.predict(frame[:400], 5), level.predict(frame[:400], 5))

@@ -331,3 +331,8 @@ def test_mean_risk_is_met_unless_the_statistics_are_of_other_people():
     assert oe.filter(like="VOLUNTEERS").max() < 0.92
     # The register's risk is 10% for 8%.
     assert oe["LOCAL_BOTH"] == approx(0.8 * oe["LOCAL_VOLUNTEERS"], rel=0.03)
+
+
+def test_annual_rates_refuse_a_horizon_in_months():
+    with pytest.raises(InputError, match="horizon in years"):
+        run(COUNTRY, top={"time_unit": "months"})
