@@ -45,7 +45,7 @@ class Cause:
     @classmethod
     def of(cls, cohort: Cohort, had: Flags, x: Floats, rng: Generator) -> "Cause":
         used = independent(x)
-        fit = fit_outcome(x[:, used], cohort.time, had, weights=cohort.weights)
+        fit = fit_outcome(x.T[used].T, cohort.time, had, weights=cohort.weights)
         fit = fit.of_people(cohort.person)
         spread = fit.robust_covariance if fit.weighted else fit.parameter_covariance
         drawn = rng.multivariate_normal(fit.parameters, spread, method="eigh", check_valid="ignore")

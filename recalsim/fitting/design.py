@@ -84,9 +84,9 @@ def _centre(columns: Floats, ones: bool) -> tuple[Floats, Floats, Floats]:
 
 def independent(x: Floats) -> Ints:
     """The columns that add to the span of an intercept and those before them."""
-    centred = x - x.mean(axis=0)
+    centred = x - (means := x.mean(axis=0))
     rest = centred.T @ centred
-    floor, kept = 1e-9 * rest.diagonal() + 1e-20 * (x**2).sum(axis=0), []
+    floor, kept = 1e-9 * rest.diagonal() + 1e-20 * len(x) * means**2, []
     for j in range(len(rest)):
         if rest[j, j] > floor[j]:
             kept.append(j)

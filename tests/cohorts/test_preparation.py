@@ -232,7 +232,7 @@ def test_a_check_fits_no_equation_for_the_gaps(imputations, monkeypatch):
     frame = every_study.people().assign(z=lambda frame: frame.z.mask(frame.index % 3 == 0))
     gapped = every_study.cohort(frame, missing={"method": "chained", "imputations": imputations})
     scenario = every_study.scenario("validation", target=gapped)
-    monkeypatch.setattr("recalsim.cohorts.imputation._canonical", lambda *_: 1 / 0)
+    monkeypatch.setattr("recalsim.cohorts.donors._canonical", lambda *_: 1 / 0)
     recalsim.check(scenario)
     with pytest.raises(ZeroDivisionError):
         recalsim.run(scenario)

@@ -1,0 +1,228 @@
+"""The working state of chained equations: every column, with its gaps as last filled."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.random import Generator
+
+from recalsim.arrays import Column, Factor, Flags, Floats, Ints, floats, ints, is_missing
+from recalsim.cohorts.censored import Censored, Forms, beyond_limits, in_form
+from recalsim.cohorts.cohort import EVENT, Cohort
+from recalsim.cohorts.compatible import Cause, bent, causes, redrawn
+from recalsim.cohorts.donors import DONORS, Donors, Shares, resampled
+from recalsim.errors import EstimationError, InputError
+from recalsim.expressions import Expression
+from recalsim.fitting.design import combine
+from recalsim.fitting.tobit import Tobit
+from recalsim.models import Terms
+
+FEW_VALUES = 10
+MAX_WIDTH = 500
+_FEWEST_REPEATS = 30
+_SETTLED = 0.05  # of a linear imputation's error
+
+
+@dataclass(frozen=True, eq=False)
+class _Censored:
+    """For a column with bounds. Unless it is `proper`, each gap takes its expected value."""
+
+    fit: Tobit
+    donors: Floats
+    forms: Forms
+    proper: bool
+
+
+Equation = Donors | Shares | _Censored
+
+
+@dataclass(frozen=True, eq=False)
+class Chain:
+    """An intercept, then each column's values or dummies, kept up to date as gaps are filled."""
+
+    matrix: Floats
+    """Columns by people."""
+    places: Mapping[str, slice]
+    levels: Mapping[str, int]
+    values: Mapping[str, Floats]
+    gaps: dict[str, Flags]
+    censored: dict[str, Censored] = field(default_factory=dict)
+    sampling: Floats | None = None
+    """Weights for the regressions."""
+    outcome_given: Callable[[Floats], tuple[Floats, ...]] | None = None
+    """The last columns again, given the other predictors. That costs a fit, so it is done once."""
+    person: Ints | None = None
+    step: float = 0.0
+    """Which of several fills this is, from 0 to 1."""
+
+    @classmethod
+    def of(cls, cohort: Cohort, names: tuple[str, ...], extra: tuple[Floats, ...] = ()) -> Self:
+        columns = {name: cohort.columns[name] for name in names}
+        levels = {n: len(c.levels) for n, c in columns.items() if isinstance(c, Factor)}
+        ends = np.cumsum([1, *(max(levels.get(name, 2) - 1, 1) for name in names)]).tolist()
+        if ends[-1] - 1 > MAX_WIDTH:  # the first is the intercept
+            cause = f"chained equations take at most {MAX_WIDTH} columns and levels together."
+            raise InputError(cause, "Merge levels, or use complete cases.")
+        places = {name: slice(ends[i], ends[i + 1]) for i, name in enumerate(names)}
+        values = {
+            n: np.array(c.codes if isinstance(c, Factor) else c, float) for n, c in columns.items()
+        }
+        gaps = {name: is_missing(column) for name, column in columns.items()}
+        chain = cls(np.ones((ends[-1] + len(extra), len(cohort))), places, levels, values, gaps)
+        for name in names:
+            chain.matrix[places[name]] = chain._encode(name, values[name])
+        for index, term in enumerate(extra):
+            chain.matrix[ends[-1] + index] = term
+        for name, beyond in beyond_limits(cohort, names).items():
+            chain.censored[name], gaps[name] = Censored.of(cohort, name), gaps[name] | beyond
+        return chain
+
+    @cached_property
+    def continuous(self) -> set[str]:
+        """The columns of numbers in which one between two others would make sense."""
+        numbers = self.values.keys() - self.levels.keys()
+        return {n for n in numbers if len(np.unique(self.values[n][~self.gaps[n]])) > FEW_VALUES}
+
+    @cached_property
+    def _rows(self) -> dict[str, Ints]:
+        return {name: np.flatnonzero(gaps) for name, gaps in self.gaps.items()}
+
+    @cached_property
+    def _lenders(self) -> dict[str, Ints]:
+        """Of each column that is plainly the same in a person's rows: whose value a gap takes."""
+        if self.person is None:
+            return {}
+        whose, found = np.unique(self.person, return_inverse=True)[1], {}
+        for name, gaps in self.gaps.items():
+            order = gaps.argsort(kind="stable")  # a recorded row, if the person has one
+            lender = order[np.unique(whose[order], return_index=True)[1]][whose]
+            others = ~gaps & (lender != np.arange(len(gaps)))
+            same = (self.values[name] == self.values[name][lender])[others]
+            if len(same) >= _FEWEST_REPEATS and same.all() and name not in self.censored:
+                found[name] = lender[gaps]
+        return found
+
+    def in_gaps(self, name: str, weights: Floats) -> Floats:
+        return combine(self.matrix.take(self._rows[name], axis=1), weights, 0.0)
+
+    def put(self, name: str, filled: Floats) -> None:
+        self.values[name][self._rows[name]] = filled
+        if name in self._lenders:
+            filled = self.values[name][self._rows[name]] = self.values[name][self._lenders[name]]
+        self.matrix[self.places[name], self._rows[name]] = self._encode(name, filled)
+
+    def fill(self, name: str, equation: Equation, rng: Generator) -> None:
+        if isinstance(equation, Donors):
+            filled = equation.drawing(self.in_gaps(name, equation.weights), rng)()
+        elif isinstance(equation, Shares):
+            filled = equation.fill(self.in_gaps(name, equation.weights), self.step, rng)
+        else:
+            column, others = self.censored[name], self.others(name, equation.forms)
+            if equation.proper:
+                filled = column.draw(equation.fit, others, self.values[name], equation.forms, rng)
+            else:
+                filled = column.within(equation.fit, others)
+        self.put(name, filled)
+
+    def cycle(
+        self, rng: Generator, cycles: int, forms: Forms, *, proper: bool
+    ) -> dict[str, Equation]:
+        gapped = [name for name, gaps in self.gaps.items() if gaps.any()]
+        for name in gapped:
+            observed = self.values[name][~self.gaps[name]]
+            if len(observed) < DONORS:
+                cause = f'"{name}" has fewer than {DONORS} values, too few to impute from.'
+                raise EstimationError(cause, 'Leave it out, or give it a value under "assume".')
+            self.put(name, rng.choice(observed, self.gaps[name].sum()))
+        equations: dict[str, Equation] = {}
+        for left in reversed(range(cycles if len(gapped) > 1 else min(cycles, 1))):
+            for name in gapped:
+                if self.outcome_given and not left and name not in self.censored:
+                    terms = self.outcome_given(self.others(name, forms))
+                    self.matrix[-len(terms) :] = terms
+                equations[name] = self._equation(name, rng, forms, proper)
+                self.fill(name, equations[name], rng)
+        if not proper:  # new people may lack what nobody here does
+            equations |= {
+                n: self._equation(n, rng, forms, proper) for n in self.gaps if n not in equations
+            }
+        return equations
+
+    def agree(self, expressions: Sequence[Expression], cohort: Cohort, rng: Generator) -> None:
+        """With the terms. Each round leaves the missing share of the last one's error."""
+        gapped = (n for n, gaps in self.gaps.items() if gaps.any() and n not in self.censored)
+        if not (names := [name for name in gapped if bent(name, expressions)]):
+            return
+        terms = Terms.usable(expressions, self.completed(cohort).columns)
+        own = np.array([bool({*b.inputs} & {*names}) for b in terms.blocks for _ in b.names], bool)
+        share = min(max(self.gaps[name].mean() for name in names), 0.8)
+        blind = replace(self, matrix=self.matrix[: max(p.stop for p in self.places.values())])
+        for _ in range(math.ceil(math.log(_SETTLED) / math.log(share))):
+            fits = list(causes(cohort, terms.matrix(self.completed(cohort).columns), own, rng))
+            if any(fit.had @ (cohort.event == EVENT) for fit in fits):
+                for name in filter(terms.inputs.__contains__, names):
+                    blind._redraw(name, terms, fits, cohort, rng)
+
+    def _redraw(
+        self, name: str, terms: Terms, fits: Sequence[Cause], cohort: Cohort, rng: Generator
+    ) -> None:
+        """Donors are everyone, as now imputed, since the outcome may have decided who has a gap."""
+        n, rows, weights = len(cohort), self._rows[name], cohort.weights
+        seen = resampled(np.arange(n), self.person, weights, rng)
+        equation = replace(self._matched(name, seen), nearest=round(2 * n**0.5))
+        blocks = [j for j, block in enumerate(terms.blocks) if name in block.inputs]
+        own, filled = terms.select(blocks), self.completed(cohort).columns
+        columns = {other: filled[other][rows] for other in own.inputs}
+
+        def shaped(values: Floats) -> Floats:
+            return own.matrix(columns | {name: _like(filled[name], values)})
+
+        places = np.r_[tuple(terms.blocks[j].columns for j in blocks)]
+        steps = equation.drawing(self.in_gaps(name, equation.weights), rng), shaped
+        self.put(name, redrawn(self.values[name][rows], rows, *steps, places, fits, rng))
+
+    def completed(self, cohort: Cohort) -> Cohort:
+        columns: dict[str, Column] = dict(cohort.columns)
+        for name, values in self.values.items():
+            if self.gaps[name].any():
+                columns[name] = _like(columns[name], values)
+        return replace(cohort, columns=columns)
+
+    def _encode(self, name: str, values: Floats) -> Floats:
+        if name not in self.levels:
+            return values[None]
+        return floats(values == np.arange(1, max(self.levels[name], 2))[:, None])
+
+    def others(self, name: str, forms: Forms) -> Floats:
+        """The intercept and the other predictors, as the study's terms have them."""
+        each = (
+            in_form(forms, other, self.values[other]) if other in forms else self.matrix[place].T
+            for other, place in self.places.items()
+            if other != name
+        )
+        return np.hstack([self.matrix[:1].T, *each])
+
+    def _equation(
+        self, name: str, rng: Generator, forms: Forms, proper: bool
+    ) -> Donors | _Censored:
+        if name not in self.censored:
+            return self._fit(name, rng, proper)
+        fit = self.censored[name].regression(self.others(name, forms), rng if proper else None)
+        return _Censored(fit, self.values[name][~self.gaps[name]], forms, proper)
+
+    def _fit(self, name: str, rng: Generator, proper: bool) -> Donors:
+        seen = np.flatnonzero(~self.gaps[name])
+        if proper:  # drawing the weights would send many gaps to the few most extreme donors
+            seen = resampled(seen, self.person, None, rng)
+        return self._matched(name, seen, predicts=not proper and name in self.continuous)
+
+    def _matched(self, name: str, seen: Ints, *, predicts: bool = False) -> Donors:
+        own = self.places[name], self.values[name]
+        return Donors.of(self.matrix, *own, seen, self.sampling, predicts=predicts)
+
+
+def _like(column: Column, values: Floats) -> Column:
+    return Factor(ints(values), column.levels) if isinstance(column, Factor) else values
