@@ -7,6 +7,7 @@ all together would put a useless score below 0.5, and charge a new baseline with
 import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -27,10 +28,14 @@ def across_folds(measure: Measure, prediction: Prediction, options: Options) -> 
     """
     score, folds, anchor = measure.score, prediction.folds, prediction.anchor
     assert score is not None
-    if folds is None or measure.folds == "pooled":
+    # A fold's own imputation is noisier than everyone's. An update has levelled its risks to it.
+    noisier = _imputed_apart(prediction) and measure.section != "calibration"
+    if folds is None or (measure.folds == "pooled" and not noisier):
         return score(prediction, options)
 
     def within(one: Prediction) -> Scores:
+        if measure.folds == "pooled":
+            return score(one, options)
         if measure.folds == "centred":
             return score(_centred(one, folds), options)
         return fold_means(lambda part: score(part, options), [one], folds, measure.outputs)
@@ -44,8 +49,26 @@ def across_folds(measure: Measure, prediction: Prediction, options: Options) -> 
         if math.isclose(value.estimate, theirs[name].estimate, rel_tol=1e-7)
         else _held(value.moved(whole[name].estimate - theirs[name].estimate), measure.outputs[name])
         for name, value in own.items()
+        if measure.outputs[name].role == "estimate"
     }
-    return _squared(moved)
+    return _squared(own | moved)
+
+
+def _imputed_apart(prediction: Prediction) -> bool:
+    return bool(prediction.anchor and prediction.anchor.anchor)
+
+
+def alike(new: Prediction, old: Prediction) -> tuple[Prediction, Prediction]:
+    """If only one had its folds imputed apart, the other's scores move as the anchor's did."""
+    if _imputed_apart(new) == _imputed_apart(old):
+        return new, old
+    apart, other = (new, old) if _imputed_apart(new) else (old, new)
+    assert apart.anchor
+    assert apart.anchor.anchor
+    link = other.link + (apart.anchor.link - apart.anchor.anchor.link)
+    risk = risk_from(link_for(other.outcome.time), link)
+    moved = replace(other, ranking=Ranking(other.outcome, risk), risk=risk, lp=None)
+    return (new, moved) if apart is new else (moved, old)
 
 
 def _squared(scores: Scores) -> Scores:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
@@ -215,15 +214,17 @@ class LeaveSitesOut(KFold):
 
 
 def _imputed_apart(data: Imputed, imputer: Chained, training: Training, folds: Ints) -> Cohort:
-    """This imputation again, with each fold's gaps filled from its own people if it has enough."""
+    """This imputation again, each fold from its own people or, if too few, blind to outcome."""
     cohort = training.cohort
     rng = random_stream(training.seed, "apart", data.completed.index(cohort) + 1)
     columns = {name: deepcopy(cohort.columns[name]) for name in imputer.names}
     for rows in (folds == fold for fold in np.unique(folds)):
-        with suppress(EstimationError):
-            filled = imputer.draw(data.recorded.take(rows), rng).columns
-            for name, column in columns.items():
-                values_of(column)[rows] = values_of(filled[name])
+        try:
+            filled = imputer.draw(people := data.recorded.take(rows), rng)
+        except EstimationError:
+            filled = refilled(data, data.recorded, people, rng)[1]
+        for name, column in columns.items():
+            values_of(column)[rows] = values_of(filled.columns[name])
     return cohort.with_columns(columns)
 
 

@@ -15,7 +15,7 @@ from recalsim.cohorts import Cohort
 from recalsim.columns.disclosure import SMALLEST
 from recalsim.errors import EstimationError, InputError
 from recalsim.evaluation.evaluation import ALL, EVERY, Evaluation, Labels
-from recalsim.evaluation.folds import across_folds, allow_for_training, fold_means
+from recalsim.evaluation.folds import across_folds, alike, allow_for_training, fold_means
 from recalsim.evaluation.groups import cell_rows, group_rows
 from recalsim.evaluation.pooling import SITE_PARTS, pool_scores, pooled_label
 from recalsim.evaluation.predictions import conditioned
@@ -158,7 +158,9 @@ class Scoring:
             new, old = predictions.get(name), predictions.get(reference)
             if new and old and _complete(new) is new and _complete(old) is old:
                 both = found.of(name, subgroup), found.of(reference, subgroup)
-                found.add(Labels(name, reference, subgroup), *self._of_pair(new, old, *both))
+                found.add(
+                    Labels(name, reference, subgroup), *self._of_pair(*alike(new, old), *both)
+                )
         if self.options.intervals and any(one.refits is not None for one in predictions.values()):
             measures = {k: m for k, m in self.measures.items() if m.compare or m.folds != "pooled"}
             points = Scoring(

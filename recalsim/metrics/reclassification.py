@@ -121,7 +121,8 @@ def moves(new: Prediction, old: Prediction, cuts: tuple[float, ...] | None = Non
 def _signs(after: Floats, before: Floats) -> Floats:
     signs = np.empty(len(after))
     for i in range(len(after)):
-        signs[i] = 1.0 * (after[i] > before[i]) - (after[i] < before[i])
+        change, rounding = after[i] - before[i], 1e-13 * before[i]
+        signs[i] = 1.0 * (change > rounding) - (change < -rounding)
     return signs
 
 

@@ -10,7 +10,7 @@ from scipy.special import ndtr, ndtri
 from recalsim.arrays import Column, Columns, Floats, is_missing, with_gaps
 from recalsim.cohorts.cohort import Cohort, Truth
 from recalsim.cohorts.loading import load_cohort, load_predictors
-from recalsim.cohorts.needs import Needs, expression_needs, merge_needs
+from recalsim.cohorts.needs import Need, Needs, expression_needs, merge_needs, terms_of
 from recalsim.cohorts.settings import CohortFile
 from recalsim.errors import InputError, under
 from recalsim.expressions import Expression
@@ -74,6 +74,7 @@ class Parametric(Population):
                 stated.append(Expression.parse(text))
         predictors: Copula | Resampler
         if population.like:
+            terms = [*terms, *_further_terms(population, merge_needs(needs), terms)]
             wanted = merge_needs(needs, [name for e in (*stated, *terms) for name in e.names])
             learnt_from = expression_needs(terms).keys() - expression_needs(stated).keys()
             with under("like"):
@@ -190,6 +191,23 @@ class _TrueRisks(PlainRisks):
 
     def risk(self, columns: Columns, horizon: float | None = None) -> Floats:
         return self.population.outcome.risk(self.population.linear_predictors(columns))
+
+
+def _further_terms(
+    population: Synthetic, needs: Mapping[str, Need], terms: Sequence[Expression]
+) -> list[Expression]:
+    """For the columns in use that would have no effect, as neither `terms` nor a ratio has them."""
+    rated = {n for n, p in population.predictors.items() if p.hazard_ratio or p.odds_ratio}
+    rated |= {name for text in population.effects for name in Expression.parse(text).names}
+    used, found = {name for term in terms for name in term.names}, []
+    for term in terms_of({name: need for name, need in needs.items() if need.required}):
+        if term.name and needs[term.name].kind == "risk":
+            risk = f"min(max({term}, 1e-6), 0.999999)"
+            link = f"log({risk} / (1 - {risk}))" if population.binary else f"log(-log(1 - {risk}))"
+            term = Expression.parse(link)
+        if not used.issuperset(term.names) and rated.isdisjoint(term.names):
+            found.append(term)
+    return found
 
 
 def _resampler(

@@ -9,7 +9,7 @@ import numpy as np
 
 from recalsim.arrays import Columns, Floats
 from recalsim.cohorts.cohort import COMPETING, EVENT, Cohort
-from recalsim.errors import InputError, under
+from recalsim.errors import EstimationError, InputError, under
 from recalsim.expressions import Expression
 from recalsim.fitting import fit_logistic, linear_predictor
 from recalsim.fitting.design import independent
@@ -21,6 +21,7 @@ from recalsim.populations.predictors import shares
 from recalsim.populations.settings import Predictor, Synthetic
 
 _FEW = 512
+_EVENTS_A_COLUMN = 5  # below which a stated competing cause takes nothing from a pilot
 
 
 def linear_predictors(x: Floats, coefficients: Floats, means: Floats) -> Floats:
@@ -100,11 +101,15 @@ class Solver:
 
     def _competing(self) -> Hazard | None:
         stated, row, hazard = self.population.competing, np.zeros(len(self.means)), Hazard(1.0)
-        if self.pilot and (self.pilot.event == COMPETING).any():
+        events = np.count_nonzero(self.pilot.event == COMPETING) if self.pilot else 0
+        if not stated:
+            if not events:
+                return None
             row, hazard = self._fitted(COMPETING)
-        elif not stated:
-            return None
-        if stated:
+        else:
+            if events >= _EVENTS_A_COLUMN * (len(row) + 1):
+                with suppress(EstimationError):
+                    row, hazard = self._fitted(COMPETING)
             with under("competing", "hazard_ratios"):
                 row = self._logs(stated.hazard_ratios, row)
             given = "weibull_shape" in stated.model_fields_set

@@ -18,7 +18,7 @@ from pydantic_core import to_jsonable_python
 
 from recalsim import doubts
 from recalsim.cohorts import Cohort, CohortFile, Need, PreparedCohort, load_cohort
-from recalsim.cohorts.needs import for_users, merge_needs, models_of, terms_of
+from recalsim.cohorts.needs import for_users, merge_needs, models_of
 from recalsim.cohorts.settings import IMPUTATIONS
 from recalsim.columns.frames import level_key
 from recalsim.documents.settings import MAX_ROWS, Data, People, Section, one_of
@@ -193,7 +193,9 @@ def unscreened(
         made.add(settings.by)
     asked, needs = needs, {name: need for name, need in needs.items() if name not in made}
     if any(isinstance(stated.like, CohortFile) for stated in described(settings)):
-        terms = _true_terms(terms, asked, rules)
+        for name in (name for name in rules.derive if name in asked and asked[name].required):
+            cause = "outcomes are simulated before this is derived, so it would have no effect."
+            raise InputError(cause, 'Move it under "like".', key=("derive", name))
     if any(stated.like for stated in described(settings)):
         read = [*rules.derive.values(), *(one.keep or one.exclude for one in rules.eligibility)]
         names = (name for one in read if one for name in one.names)
@@ -215,19 +217,6 @@ def unscreened(
             strata[level] = of(stratum)
     notes = [f"{level}: {note}" for level, one in strata.items() for note in one.notes]
     return Strata(settings.by, strata, notes)
-
-
-def _true_terms(
-    terms: Sequence[Expression], needs: Mapping[str, Need], rules: Any
-) -> list[Expression]:
-    """Of a model that is fitted to a pilot: a column that `terms` lack would have no effect."""
-    required = {name: need for name, need in needs.items() if need.required}
-    for name in required.keys() & rules.derive.keys():
-        cause = "outcomes are simulated before this is derived, so it would have no effect."
-        raise InputError(cause, 'Move it under "like".', key=("derive", name))
-    used = {name for term in terms for name in term.names}
-    more = [term for term in terms_of(required) if not used >= set(term.names)]
-    return [*terms, *more]
 
 
 def _rules(settings: Generated) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from every_study import cohort, people, rows, run
 
 import recalsim
 from recalsim import InputError
+from recalsim.fitting import fit_cox
 
 PILOT = people(n=5000).assign(z=lambda f: np.exp(f.z))
 MODEL = "{form: cox, horizon: 5, baseline_survival: 0.78, lp_mean: 0, terms: {x: 0.7, log(z): 0.4}}"
@@ -32,6 +33,26 @@ def test_the_terms_of_a_given_model_have_their_effects_in_the_pilot(given):
     result = recalsim.run(scenario, workers=1)
     assert estimate(result, "calibration_slope") == pytest.approx(1, abs=0.1)
     assert (recalsim.generate(scenario, "cohort")["event"] == 1).sum() == estimate(result, "events")
+
+
+def test_a_stated_ratio_takes_the_place_of_a_models_term(given):
+    target = {"like": cohort(PILOT), "n": 20_000, "predictors": {"z": {"hazard_ratio": 1}}}
+    drawn = recalsim.generate(validation(target, given), "cohort")
+    fit = fit_cox(np.c_[drawn.x, np.log(drawn.z)], drawn.time, drawn.event)
+    assert fit.coefficients == pytest.approx([0.7, 0], abs=0.08)
+
+
+def test_a_column_of_true_risks_stays_calibrated():
+    frame = PILOT.assign(r=-np.expm1(-0.25 * np.exp(0.7 * PILOT.x) * PILOT.z**0.4))
+    scenario = validation({"like": cohort(frame), "n": 20_000}, {"risk": "r"}, measures=["slope"])
+    assert estimate(recalsim.run(scenario), "calibration_slope") == pytest.approx(1, abs=0.1)
+
+
+def test_a_stated_competing_cause_needs_no_events_in_the_pilot():
+    frame = PILOT.assign(event=PILOT.event.where(PILOT.index > 0, 2))
+    target = {"like": cohort(frame), "competing": {"baseline_survival": 0.7}}
+    model = run("development", "competing", target, validation=[]).models["model"]
+    assert model.competing.baseline.survival(5) == pytest.approx(0.7, abs=0.03)
 
 
 def test_a_plan_finds_no_miscalibration_in_a_model_that_suits_its_pilot(given):

@@ -108,8 +108,8 @@ class Described(Design):
     def _world(self) -> World:
         model, added = self.imported, self._added
         stated = self.terms or self._imported_terms()
-        known = stated + added
-        needs = merge_needs(model_needs(model) if model else (), expression_needs(known))
+        known = (self.terms or []) + added
+        needs = merge_needs(model_needs(model) if model else (), expression_needs(stated + added))
         with under("cohort"):
             drawn = unscreened(self.cohort, needs, self.horizon, known)
         made = [*getattr(self.cohort, "derive", ()), *getattr(self.cohort, "assume", ())]
