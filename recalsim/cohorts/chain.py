@@ -12,7 +12,7 @@ from numpy.random import Generator
 from recalsim.arrays import Column, Factor, Flags, Floats, Ints, floats, ints, is_missing
 from recalsim.cohorts.censored import Censored, Forms, beyond_limits, in_form
 from recalsim.cohorts.cohort import EVENT, Cohort
-from recalsim.cohorts.compatible import Cause, bent, causes, redrawn
+from recalsim.cohorts.compatible import Apart, Cause, bent, causes, redrawn
 from recalsim.cohorts.donors import DONORS, Donors, Shares, resampled
 from recalsim.errors import EstimationError, InputError
 from recalsim.expressions import Expression
@@ -151,17 +151,28 @@ class Chain:
             }
         return equations
 
-    def agree(self, expressions: Sequence[Expression], cohort: Cohort, rng: Generator) -> None:
+    def agree(
+        self,
+        expressions: Sequence[Expression],
+        cohort: Cohort,
+        rng: Generator,
+        folds: Ints | None = None,
+    ) -> None:
         """With the terms. Each round leaves the missing share of the last one's error."""
         gapped = (n for n, gaps in self.gaps.items() if gaps.any() and n not in self.censored)
-        if not (names := [name for name in gapped if bent(name, expressions)]):
+        if not (names := [n for n in gapped if folds is not None or bent(n, expressions)]):
             return
         terms = Terms.usable(expressions, self.completed(cohort).columns)
-        own = np.array([bool({*b.inputs} & {*names}) for b in terms.blocks for _ in b.names], bool)
+        inputs = [{*block.inputs} & {*names} for block in terms.blocks for _ in block.names]
+        own, apart = np.array(list(map(bool, inputs)), bool), None
+        if folds is not None:
+            lacking = [sum((self.gaps[name] for name in each), 0 * folds) for each in inputs]
+            apart = Apart(folds, np.equal(lacking, 0))
         share = min(max(self.gaps[name].mean() for name in names), 0.8)
         blind = replace(self, matrix=self.matrix[: max(p.stop for p in self.places.values())])
         for _ in range(math.ceil(math.log(_SETTLED) / math.log(share))):
-            fits = list(causes(cohort, terms.matrix(self.completed(cohort).columns), own, rng))
+            x = terms.matrix(self.completed(cohort).columns)
+            fits = list(causes(cohort, x, own, rng, apart))
             if any(fit.had @ (cohort.event == EVENT) for fit in fits):
                 for name in filter(terms.inputs.__contains__, names):
                     blind._redraw(name, terms, fits, cohort, rng)

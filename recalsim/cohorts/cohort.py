@@ -1,7 +1,7 @@
 """The people of one cohort, whether generated or read."""
 
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar, cast
 
@@ -59,8 +59,8 @@ class Cohort:
     """The columns again, with other draws in their gaps. `take` leaves them behind."""
     origin: Ints | None = None
     """Equal in the copies that a resample has made of one person."""
-    imputed: float = 0.0
-    """If this is one of several imputations: the mean odds that a predictor's value is a draw."""
+    imputed: Mapping[str, float] = field(default_factory=dict)
+    """If this is one of several imputations: the share of each predictor that is drawn."""
 
     def __len__(self) -> int:
         return len(self.event)

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.random import Generator
 
-from recalsim.arrays import Flags, Floats, Rows, floats
+from recalsim.arrays import Flags, Floats, Ints, Rows, floats
 from recalsim.cohorts.cohort import CENSORED, Cohort
 from recalsim.errors import EstimationError
 from recalsim.expressions import Expression
@@ -34,24 +34,51 @@ def bent(name: str, terms: Sequence[Expression]) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
+class Apart:
+    """Folds, each to be imputed with the effects that its own recorded values show."""
+
+    folds: Ints
+    recorded: Flags
+    """Columns by people."""
+
+    def deviations(self, influence: Floats, used: Ints) -> Floats:
+        """Of each fold's pseudo-values, which owe nothing to the other folds, from the estimates.
+
+        A fit to one fold alone would be too noisy, or fail.
+        """
+        found = np.zeros((self.folds.max() + 1, len(self.recorded)))
+        for column, each in zip(used, influence, strict=False):
+            if 0 < (share := self.recorded[column].mean()) < 1:
+                sums = np.bincount(self.folds, each * self.recorded[column])
+                found[:, column] = (sums - sums.mean()) * len(sums) / share
+        return found[self.folds]
+
+
+@dataclass(frozen=True, eq=False)
 class Cause:
     """A draw from the fit of one cause. `due` is each person's baseline hazard, unless binary."""
 
     effects: Floats
+    """People by columns."""
     lp: Floats
     had: Flags
     due: Floats | None
 
     @classmethod
-    def of(cls, cohort: Cohort, had: Flags, x: Floats, rng: Generator) -> "Cause":
+    def of(
+        cls, cohort: Cohort, had: Flags, x: Floats, rng: Generator, apart: Apart | None
+    ) -> "Cause":
         used = independent(x)
         fit = fit_outcome(x.T[used].T, cohort.time, had, weights=cohort.weights)
         fit = fit.of_people(cohort.person)
         spread = fit.robust_covariance if fit.weighted else fit.parameter_covariance
         drawn = rng.multivariate_normal(fit.parameters, spread, method="eigh", check_valid="ignore")
-        effects = np.zeros(x.shape[1])
-        effects[used] = drawn[: len(used)]
-        lp = x @ effects - fit.means @ effects[used]
+        shared = np.zeros(x.shape[1])
+        shared[used] = drawn[: len(used)]
+        lp, effects = x @ shared - fit.means @ shared[used], np.broadcast_to(shared, x.shape)
+        if apart:
+            own = apart.deviations(fit.influence, used)
+            lp, effects = lp + ((x - x.mean(axis=0)) * own).sum(axis=1), effects + own
         if cohort.time is None or not isinstance(fit, CoxFit):
             return cls(effects, lp + drawn[-1], had, None)
         baseline = CoxBaseline(*replace(fit, coefficients=drawn).baseline)
@@ -65,13 +92,15 @@ class Cause:
         return floats(self.had[rows] * lp - lost)
 
 
-def causes(cohort: Cohort, x: Floats, own: Flags, rng: Generator) -> Iterator[Cause]:
+def causes(
+    cohort: Cohort, x: Floats, own: Flags, rng: Generator, apart: Apart | None = None
+) -> Iterator[Cause]:
     """On every column; or without levels that have no event; or on `own`; or left out."""
     for had in (cohort.event == code for code in np.setdiff1d(cohort.event, [CENSORED])):
         varied = np.ptp(x[had], axis=0) > 0
         for used in (True, varied, varied & own):
             with suppress(EstimationError):
-                yield Cause.of(cohort, had, x * used, rng)
+                yield Cause.of(cohort, had, x * used, rng, apart)
                 break
 
 
@@ -88,11 +117,11 @@ def redrawn(
 
     `shaped` gives the columns that depend on the value, which have these `places` in the design.
     """
-    first = shaped(held)
+    first, effects = shaped(held), [fit.effects[:, places][rows] for fit in fits]
 
     def shifts(values: Floats) -> list[Floats]:
         change = shaped(values) - first
-        return [change @ fit.effects[places] for fit in fits]
+        return [np.einsum("ij,ij->i", change, each) for each in effects]
 
     present = sum(fit.loglik(rows, np.zeros(1)) for fit in fits)
     for _ in range(_PROPOSALS):

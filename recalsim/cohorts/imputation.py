@@ -15,8 +15,8 @@ from typing import Protocol
 import numpy as np
 from numpy.random import Generator
 
-from recalsim.arrays import Floats, floats, is_missing
-from recalsim.cohorts.censored import Forms
+from recalsim.arrays import Floats, Ints, floats, is_missing
+from recalsim.cohorts.censored import Forms, beyond_limits
 from recalsim.cohorts.chain import Chain, Equation
 from recalsim.cohorts.cohort import CENSORED, Cohort
 from recalsim.cohorts.donors import Donors, Shares
@@ -70,9 +70,19 @@ class Chained:
         chain.cycle(rng, self.cycles, self.forms, proper=True)
         if self.cycles:
             chain.agree(self.terms, cohort, rng)
-        shares = floats([chain.gaps[n].mean() for n in self.names if n not in chain.censored])
-        odds = float((shares / (1 - shares)).sum()) / max(len(self.names), 1)
-        return replace(chain.completed(cohort), imputed=odds)
+        shares = {n: float(chain.gaps[n].mean()) for n in self.names if n not in chain.censored}
+        return replace(chain.completed(cohort), imputed=shares)
+
+    def apart(self, recorded: Cohort, drawn: Cohort, folds: Ints, rng: Generator) -> Cohort:
+        """An imputation again, with no fold's gaps showing effects that the others' outcomes do."""
+        if self.first:
+            return drawn
+        gaps = {name: is_missing(recorded.columns[name]) for name in self.names}
+        limited = beyond_limits(recorded, self.names)
+        gaps = {name: own & (name not in limited) for name, own in gaps.items()}
+        chain = replace(Chain.of(drawn, self.names), gaps=gaps, censored={}, person=drawn.person)
+        chain.agree(self.terms, drawn, rng, folds)
+        return chain.completed(drawn)
 
 
 @dataclass(frozen=True, eq=False)

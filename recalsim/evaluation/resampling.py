@@ -2,13 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import numpy as np
 
-from recalsim.arrays import Floats, Ints, values_of
+from recalsim.arrays import Floats, Ints
 from recalsim.cohorts import Cohort, Imputed
 from recalsim.cohorts.imputation import Chained
 from recalsim.errors import EstimationError, InputError, UserCodeError, as_failure
@@ -113,7 +112,8 @@ class KFold:
             return self._predict(methods, data, training, predict)
         rest = {name: method for name, method in methods.items() if name not in apart}
         (found,) = self._predict(rest, data, training, predict)
-        cohort = _imputed_apart(data, data.imputer, training, self.labels(training, 0))
+        rng = random_stream(training.seed, "apart", data.completed.index(training.cohort) + 1)
+        cohort = data.imputer.apart(data.recorded, training.cohort, self.labels(training, 0), rng)
         how = Imputed.whole(cohort), training.on(cohort), Predictor(cohort, training.horizon)
         (own,) = self._predict(apart, *how)
         for prediction in own.predictions.values():
@@ -211,21 +211,6 @@ class LeaveSitesOut(KFold):
         for prediction in (p for one in found for p in one.predictions.values()):
             prediction.refits = None  # a site judges one model; pooling allows for their spread
         return found
-
-
-def _imputed_apart(data: Imputed, imputer: Chained, training: Training, folds: Ints) -> Cohort:
-    """This imputation again, each fold from its own people or, if too few, blind to outcome."""
-    cohort = training.cohort
-    rng = random_stream(training.seed, "apart", data.completed.index(cohort) + 1)
-    columns = {name: deepcopy(cohort.columns[name]) for name in imputer.names}
-    for rows in (folds == fold for fold in np.unique(folds)):
-        try:
-            filled = imputer.draw(people := data.recorded.take(rows), rng)
-        except EstimationError:
-            filled = refilled(data, data.recorded, people, rng)[1]
-        for name, column in columns.items():
-            values_of(column)[rows] = values_of(filled.columns[name])
-    return cohort.with_columns(columns)
 
 
 def _in_turn(job: Job, fold: int, repeats: int) -> Iterator[Any]:

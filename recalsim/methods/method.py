@@ -119,8 +119,8 @@ class Training:
         people = len(np.unique(self.cohort.together[self.event == 1]))
         return people < max(FEWEST_EVENTS, COMPETING_EVENTS * columns * (self.cause != EVENT))
 
-    def stacking(self, x: Floats) -> Stacking:
-        return Stacking.of(self.cohort, x, self.cause)
+    def stacking(self, terms: Terms, x: Floats) -> Stacking:
+        return Stacking.of(self.cohort, terms.inputs, x, self.cause)
 
     def fitted(self, terms: Terms, form: Form | None = None) -> Fitted:
         """Unless said, a Cox or logistic fit. The cohort remembers it."""
@@ -164,7 +164,7 @@ class Training:
         """A competing cause that is too rare for the terms has the same hazard in everyone."""
         if self.cause != COMPETING or self.time is None:
             return self.fitted(terms).model
-        copies = self.stacking(np.empty(0)).copies
+        copies = self.stacking(terms, np.empty(0)).copies
         if self.events >= COMPETING_EVENTS * len(terms.names) * copies:
             with suppress(EstimationError):
                 return self.fitted(terms).model

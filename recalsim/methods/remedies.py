@@ -16,7 +16,7 @@ from recalsim.errors import EstimationError, InputError
 from recalsim.fitting import Fit, fit_cox, fit_logistic
 from recalsim.fitting.candidates import Candidates
 from recalsim.fitting.inference import ratio_statistic
-from recalsim.fitting.links import Link, link_of, relinked
+from recalsim.fitting.links import Link, link_of, relinked, risk_from
 from recalsim.fitting.ridge import Ridge, shrinkage_factor
 from recalsim.fitting.splines import spline_basis, spline_knots
 from recalsim.methods.method import Chosen, Training
@@ -30,7 +30,7 @@ from recalsim.methods.parts import (
     require_parts,
 )
 from recalsim.metrics.estimate import LEVEL
-from recalsim.metrics.prediction import CLIP
+from recalsim.metrics.prediction import off_bounds
 from recalsim.metrics.regression import fit_at_horizon
 from recalsim.models.baselines import LogisticBaseline
 from recalsim.models.composite import Rescaled
@@ -106,7 +106,7 @@ def ridge(model: Model, local: Training, penalty: str | float = "best") -> Model
             names = [name for name, used in zip(part.terms.names, varies, strict=True) if used]
             candidates = Candidates.of(people.fitted(Terms(())).fit, x[:, varies], names)
             fitter = Ridge(candidates, target=coefficients[varies])
-            fitter.unseen = people.stacking(x[:, varies]).unseen
+            fitter.unseen = people.stacking(part.terms, x[:, varies]).unseen
             coefficients[varies] = people.tuned(fitter, penalty)[0][: len(names)]
         return rebased(part, people, coefficients)
 
@@ -192,14 +192,17 @@ def _offset_fit(lp: Floats, local: Training) -> Fit:
 def _beyond_slope(part: RiskModel, local: Training, slope: Fit, full: Fit) -> float:
     """Chi-squared for all that the refit changes but the scale of the coefficients."""
     others = np.linalg.svd(part.coefficients[None])[2][1:] if full.weighted else slice(0)
-    noise = local.stacking(local.cohort.matrix(part.terms)).noise
+    noise = local.stacking(part.terms, local.cohort.matrix(part.terms)).noise
     return ratio_statistic(full.loglik - slope.loglik, full, others) / noise
 
 
 def _gains(part: RiskModel, local: Training) -> Floats:
     """Chi-squared, then its df, for each step up: the baseline, the slope, the other terms."""
     lp = local.linear_predictor(part)
-    first = _beyond_source(part, lp, local) / (stacking := local.stacking(lp[:, None])).copies
+    first = (
+        _beyond_source(part, lp, local)
+        / (stacking := local.stacking(part.terms, lp[:, None])).copies
+    )
     if not _has_slope(part, local):
         return np.array([[first, 0, 0], [1, 0, 0]])
     slope, full = _slope_fit(part, local), local.fitted(part.terms).fit
@@ -231,8 +234,9 @@ def _beyond_source(part: RiskModel, lp: Floats, local: Training) -> float:
 
 def score_on(model: Model, local: Training, link: Link) -> Floats:
     score = relinked(model.score(local.columns, local.horizon), model.link, link)
-    # A risk of exactly 0 or 1 is infinite on the link.
-    return np.where(np.isinf(score), score.clip(*link_of(link, np.array([CLIP, 1 - CLIP]))), score)
+    if not (certain := np.isinf(score)).any():
+        return score
+    return np.where(certain, link_of(link, off_bounds(risk_from(link, score))), score)
 
 
 def _rescale(model: Model, local: Training, *, slope: bool = True, knots: int = 0) -> Rescaled:

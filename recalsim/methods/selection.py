@@ -123,13 +123,13 @@ class Selected:
     def _shrunk(self, training: Training, terms: Terms, search: Search, *, shown: bool) -> Built:
         candidates, selection = search.candidates, self.selection
         if selection.method == "uniform":
-            noise = training.stacking(candidates.centred.columns.T).noise
+            noise = training.stacking(terms, candidates.centred.columns.T).noise
             (parameters, penalty), path = uniformly_shrunk(candidates, noise), None
         else:
             free = np.isin(candidates.everything, search.columns(self.kept))
             kind = Lasso if selection.method == "lasso" else Ridge
             fitter = kind(candidates, free)
-            fitter.unseen = training.stacking(candidates.centred.columns.T).unseen
+            fitter.unseen = training.stacking(terms, candidates.centred.columns.T).unseen
             parameters, penalty, path = training.tuned(fitter, selection.penalty, shown=shown)
         chosen = frozenset(i for i, span in enumerate(search.terms) if parameters[span].any())
         if selection.method == "uniform" and self.fixed:  # a factor of 0 drops no term

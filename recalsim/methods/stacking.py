@@ -35,10 +35,12 @@ class Stacking(NamedTuple):
     inflation: float = 1.0
 
     @classmethod
-    def of(cls, cohort: Cohort, x: Floats, cause: int) -> "Stacking":
-        """From the spread of `x` within a row's copies, beside that between rows."""
+    def of(cls, cohort: Cohort, inputs: Sequence[str], x: Floats, cause: int) -> "Stacking":
+        """From the spread of `x`, made of `inputs`, within a row's copies and between rows."""
         if _ROW not in cohort.columns:
-            return cls(1.0, 1 + 2 * cohort.imputed)  # the gaps' own noise, and this draw's
+            shares = floats([cohort.imputed.get(name, 0.0) for name in inputs] or [0.0])
+            # The gaps' own noise, and this draw's.
+            return cls(1.0, 1 + 2 * float(np.mean(shares / (1 - shares))))
         _, starts, row = np.unique(cohort.columns[_ROW], return_index=True, return_inverse=True)  # type: ignore[call-overload]
         sizes, had = np.bincount(row), cohort.event == cause
         if (copies := len(row) / len(sizes)) == 1 or not x.size:

@@ -18,6 +18,15 @@ from recalsim.metrics.outcome import Outcome
 F = TypeVar("F", bound=Callable[..., Any])
 
 CLIP = 1e-12  # how near to 0 or 1 a risk may come on its way through a link function
+_COARSEST = 0.01  # to which risks are taken to have been rounded
+
+
+def off_bounds(risk: Floats) -> Floats:
+    """A risk of 0 or 1 was rounded, so it stands for the middle of half a step."""
+    if risk.min(initial=0.5) >= CLIP and risk.max(initial=0.5) <= 1 - CLIP:
+        return risk
+    low, high = (np.min(gap, where=gap > 0, initial=_COARSEST) / 4 for gap in (risk, 1 - risk))
+    return floats(np.select([risk == 0, risk == 1], [low, 1 - high], risk).clip(CLIP, 1 - CLIP))
 
 
 def remembered(function: F) -> F:
@@ -138,7 +147,7 @@ class Prediction:
         """The log odds of the risks for a binary outcome, and otherwise log(-log(1 - risk))."""
         if self.bare:
             return self.ranking.score
-        risk = self.risk.clip(CLIP, 1 - CLIP)
+        risk = off_bounds(self.risk)
         return floats(np.log(risk / (1 - risk) if self.outcome.time is None else -np.log1p(-risk)))
 
     @property

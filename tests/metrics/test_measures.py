@@ -376,3 +376,12 @@ def test_a_curve_shared_with_another_baseline_is_the_model_s_own():
     assert found.band().upper == approx(own.band().upper)
     for name, value in vars(own.distances()).items():
         assert astuple(getattr(found.distances(), name)) == approx(astuple(value), nan_ok=True)
+
+
+def test_risks_in_whole_percents_keep_their_slope():
+    rng = np.random.default_rng(1)
+    risk = 1 / (1 + np.exp(-rng.normal(-3.5, 1.2, 50_000)))
+    event = rng.random(len(risk)) < risk
+    assert (risk.round(2) == 0).mean() > 0.05
+    exact, rounded = (metrics.calibration_slope(None, event, r) for r in (risk, risk.round(2)))
+    assert rounded.estimate == approx(exact.estimate, abs=0.03)

@@ -134,7 +134,7 @@ def assumptions(analysis: Analysis) -> Iterator[str]:
         if prediction.clipped:
             yield (
                 f"{name}: {prediction.clipped:,} risks are 0 or 1, or nearly. They are kept, and "
-                "moved just inside that range only where a logarithm is needed."
+                "taken to have been rounded where a logarithm is needed."
             )
         if wrong := prediction.refuted:
             doubt(

@@ -122,7 +122,7 @@ def test_the_gaps_inflate_a_variance_by_one_over_the_share_that_is_recorded():
     work = developed(frame, 20, terms=list(frame)[:-1], horizon=None)
     people = stacked([one.cohort for one in work.trainings])
     x = np.column_stack([people.columns[name] for name in list(frame)[:-1]])
-    assert Stacking.of(people, x, 1) == pytest.approx((20, 1 + 1.05 * 0.4 / 0.6), abs=0.1)
+    assert Stacking.of(people, (), x, 1) == pytest.approx((20, 1 + 1.05 * 0.4 / 0.6), abs=0.1)
 
 
 @pytest.mark.parametrize("method", ["uniform", "lasso"])
