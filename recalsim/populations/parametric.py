@@ -26,6 +26,9 @@ from recalsim.populations.settings import Predictor, Synthetic
 from recalsim.populations.solver import Solver, linear_predictors
 
 _WEIGHTED = "The pilot's people are drawn, and fitted, in proportion to their weights."
+_BESIDE_RISKS = (
+    "A stated ratio adds to any effect that its predictor has through a column of risks."
+)
 
 
 class Drawable(Protocol):
@@ -68,10 +71,8 @@ class Parametric(Population):
             raise InputError(
                 "a cohort with follow-up needs a horizon.", 'Add "horizon" at the top.'
             )
-        stated = [Expression.column(name) for name in population.predictors]
-        for text in population.effects:
-            with under("effects", text):
-                stated.append(Expression.parse(text))
+        columns = [Expression.column(name) for name in population.predictors]
+        stated = [*columns, *_added_terms(population)]
         predictors: Copula | Resampler
         if population.like:
             terms = [*terms, *_further_terms(population, merge_needs(needs), terms)]
@@ -87,7 +88,15 @@ class Parametric(Population):
         true_terms = {e.text: e for e in (*(t for t in terms if t.text in fitted), *stated)}
         with under("effects"):
             learnt = Terms.learn(true_terms.values(), reference)
-        truth = Solver(population, population.stated_at or horizon or 1.0, learnt, reference, pilot)
+        added = {term.text for term in stated if not term.name} - fitted
+        at = population.stated_at or horizon or 1.0
+        truth = Solver(population, at, learnt, reference, pilot, added)
+        if (
+            pilot
+            and _rated(population)
+            and any(n.kind == "risk" for n in merge_needs(needs).values())
+        ):
+            notes.append(_BESIDE_RISKS)
         if isinstance(outcome := truth.outcome(), TimedOutcome) and horizon:
             if horizon > outcome.follow_up:
                 cause = f"follow-up ends at {outcome.follow_up:g}, before the horizon."
@@ -106,7 +115,7 @@ class Parametric(Population):
             outcome,
             tuple(name for name in reference if name not in spec or spec[name].measured),
             {name: p for name, p in spec.items() if p.measured and (p.misrecorded or p.missing)},
-            tuple(notes),
+            (*notes, *truth.notes),
             population.missing_correlation,
         )
 
@@ -197,17 +206,33 @@ def _further_terms(
     population: Synthetic, needs: Mapping[str, Need], terms: Sequence[Expression]
 ) -> list[Expression]:
     """For the columns in use that would have no effect, as neither `terms` nor a ratio has them."""
-    rated = {n for n, p in population.predictors.items() if p.hazard_ratio or p.odds_ratio}
-    rated |= {name for text in population.effects for name in Expression.parse(text).names}
-    used, found = {name for term in terms for name in term.names}, []
-    for term in terms_of({name: need for name, need in needs.items() if need.required}):
+    required, rated = {n: need for n, need in needs.items() if need.required}, _rated(population)
+    used = {name for term in terms for name in term.names}
+    found = [t for t in terms_of(required) if not used >= {*t.names} and rated.isdisjoint(t.names)]
+    used |= {*rated, *(name for term in found for name in term.names)}
+    found += (Expression.column(name) for name in required if name not in used)
+    for place, term in enumerate(found):
         if term.name and needs[term.name].kind == "risk":
-            risk = f"min(max({term}, 1e-6), 0.999999)"
+            risk = f"ifelse({term} == 0, 0.001, ifelse({term} == 1, 0.999, {term}))"  # as rounded
             link = f"log({risk} / (1 - {risk}))" if population.binary else f"log(-log(1 - {risk}))"
-            term = Expression.parse(link)
-        if not used.issuperset(term.names) and rated.isdisjoint(term.names):
-            found.append(term)
+            found[place] = Expression.parse(link)
     return found
+
+
+def _rated(population: Synthetic) -> set[str]:
+    return {n for n, p in population.predictors.items() if p.hazard_ratio or p.odds_ratio}
+
+
+def _added_terms(population: Synthetic) -> list[Expression]:
+    """Those with a stated effect, beside the predictors."""
+    places: list[tuple[str, ...]] = [("effects", text) for text in population.effects]
+    if population.like and population.competing:
+        places += [("competing", "hazard_ratios", t) for t in population.competing.hazard_ratios]
+    added = []
+    for key in places:
+        with under(*key):
+            added.append(Expression.parse(key[-1]))
+    return added
 
 
 def _resampler(

@@ -1,15 +1,15 @@
 """The true coefficients and hazards of a synthetic population."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
-from recalsim.arrays import Columns, Floats
+from recalsim.arrays import Columns, Flags, Floats
 from recalsim.cohorts.cohort import COMPETING, EVENT, Cohort
-from recalsim.errors import EstimationError, InputError, under
+from recalsim.errors import EstimationError, InputError, quoted, under
 from recalsim.expressions import Expression
 from recalsim.fitting import fit_logistic, linear_predictor
 from recalsim.fitting.design import independent
@@ -21,7 +21,7 @@ from recalsim.populations.predictors import shares
 from recalsim.populations.settings import Predictor, Synthetic
 
 _FEW = 512
-_EVENTS_A_COLUMN = 5  # below which a stated competing cause takes nothing from a pilot
+_EVENTS_A_COLUMN = 5  # below which a pilot is a poor guide to the competing cause's effects
 
 
 def linear_predictors(x: Floats, coefficients: Floats, means: Floats) -> Floats:
@@ -38,9 +38,13 @@ class Solver:
         terms: Terms,
         reference: Columns,
         pilot: Cohort | None,
+        added: Collection[str] = (),
     ) -> None:
+        """The `added` terms are left out of the pilot's fit, since their effects are stated."""
         self.population, self.horizon, self.terms, self.pilot = population, horizon, terms, pilot
         self.x = terms.matrix(reference)
+        self.fitted = np.array([b.text not in added for b in terms.blocks for _ in b.names], bool)
+        self.notes: list[str] = []
         self.n = population.n or len(self.x)
         stated = by_column(terms, dict(_stated_means(population.predictors)))
         self.means = np.where(np.isnan(stated), self.x.mean(axis=0), stated)
@@ -68,10 +72,27 @@ class Solver:
         return otherwise
 
     def _fitted(self, cause: int) -> tuple[Floats, Hazard]:
-        pilot = self.pilot
-        if pilot is None:
+        """If need be, without columns in which its events are all alike; a rare cause, any."""
+        if self.pilot is None:
             return np.zeros(len(self.means)), Hazard(1.0)
-        used, logs = independent(self.x), np.zeros(len(self.means))  # models' terms may overlap
+        with suppress(EstimationError):
+            return self._fit(self.pilot, cause, self.fitted)
+        events = self.x[self.pilot.event == cause]
+        kept = self.fitted & (events != events[:1]).any(axis=0)
+        if cause == COMPETING and len(events) < _EVENTS_A_COLUMN * (len(kept) + 1):
+            kept[:] = False
+        what = "competing events" if cause == COMPETING else "events"
+        try:
+            found = self._fit(self.pilot, cause, kept)
+        except EstimationError as error:
+            error.cause = f"for the {what}, {error.cause}"
+            raise
+        lacking = quoted(np.array(self.terms.names)[self.fitted & ~kept].tolist())
+        self.notes.append(f"The file has too few {what} to show an effect of {lacking} on them.")
+        return found
+
+    def _fit(self, pilot: Cohort, cause: int, kept: Flags) -> tuple[Floats, Hazard]:
+        used, logs = independent(self.x * kept), np.zeros(len(kept))  # models' terms may overlap
         x, names = self.x[:, used], [self.terms.names[j] for j in used]
         with under("like"):
             if pilot.time is None or self.population.binary:
@@ -110,6 +131,8 @@ class Solver:
             if events >= _EVENTS_A_COLUMN * (len(row) + 1):
                 with suppress(EstimationError):
                     row, hazard = self._fitted(COMPETING)
+            for block in self.terms.blocks:  # as for the event, a ratio replaces its column's terms
+                row[block.columns] *= stated.hazard_ratios.keys().isdisjoint(block.inputs)
             with under("competing", "hazard_ratios"):
                 row = self._logs(stated.hazard_ratios, row)
             given = "weibull_shape" in stated.model_fields_set

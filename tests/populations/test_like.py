@@ -95,3 +95,35 @@ def test_a_rule_on_follow_up_leaves_no_oracle():
     target = {"synthetic": LEAVING, "eligibility": ["time > 1"]}
     result = run("recalibration", target=target, terms=["x"], replicates=2, measures=["oe"])
     assert set(result.results["model"]) == {"SCM", "SLOPE"}
+
+
+def drawn_effects(model, frame=PILOT, **stated):
+    drawn = recalsim.generate(
+        validation({"like": cohort(frame), "n": 20_000} | stated, model), "cohort"
+    )
+    return fit_cox(np.c_[drawn.x, np.log(drawn.z)], drawn.time, drawn.event == 1).coefficients
+
+
+@pytest.mark.parametrize("term", ["x * z", "(x - 1)^2"])
+def test_an_added_term_of_no_effect_changes_nothing(given, term):
+    assert drawn_effects(given, effects={term: 1}) == pytest.approx(drawn_effects(given))
+
+
+def test_a_stated_ratio_leaves_the_effect_of_a_column_that_it_multiplied(tmp_path):
+    (path := tmp_path / "m.yaml").write_text(MODEL.replace("x: 0.7, log(z)", "x * log(z)"))
+    found = drawn_effects({"file": str(path)}, predictors={"z": {"hazard_ratio": 1}})
+    assert found == pytest.approx([0.7, 0], abs=0.08)
+
+
+def test_a_models_term_with_no_events_in_the_pilot_has_no_effect(tmp_path):
+    (path := tmp_path / "m.yaml").write_text(MODEL.replace("x: 0.7", "x: 0.7, x < -2.8: 0.1"))
+    frame = PILOT.assign(event=PILOT.event.where(PILOT.x >= -2.8, 0))
+    assert drawn_effects({"file": str(path)}, frame) == pytest.approx([0.7, 0.4], abs=0.08)
+
+
+def test_a_competing_ratio_may_name_a_column_that_the_model_transforms(given):
+    competing = {"baseline_survival": 0.7, "hazard_ratios": {"z": 1.1}}
+    target = {"like": cohort(PILOT), "n": 20_000, "competing": competing}
+    drawn = recalsim.generate(validation(target, given), "cohort")
+    fit = fit_cox(drawn[["z"]], drawn.time, drawn.event == 2)
+    assert fit.coefficients == pytest.approx([np.log(1.1)], abs=0.015)
