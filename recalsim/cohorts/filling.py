@@ -11,7 +11,7 @@ from recalsim.cohorts.cohort import Cohort
 from recalsim.cohorts.columns import Source
 from recalsim.cohorts.imputation import Chained, Imputer
 from recalsim.cohorts.limits import forms_of
-from recalsim.cohorts.needs import Need, terms_of
+from recalsim.cohorts.needs import Need, gaps_in, terms_of
 from recalsim.cohorts.reference_table import ReferenceTable
 from recalsim.cohorts.settings import IMPUTATIONS, CohortFile, PredictorFile
 from recalsim.columns.levels import as_factor
@@ -40,6 +40,11 @@ class Filling:
     def _recorded(self) -> list[str]:
         return [name for name in self.required if name not in self.settings.assume]
 
+    def _imputable(self, cohort: Cohort) -> list[str]:
+        """Not a column whose terms give all of its gaps a meaning."""
+        gaps, columns = gaps_in(cohort.columns, self.needs), cohort.columns
+        return [n for n in self._recorded if n in gaps or not is_missing(columns[n]).any()]
+
     def imputer(self, cohort: Cohort) -> Imputer | None:
         missing, recorded = self.settings.missing, self._recorded
         if missing.table is not None:
@@ -50,7 +55,7 @@ class Filling:
         if missing.method != "chained":
             return None
         # A model's predicted risk cannot be imputed as if it were a measurement.
-        names = tuple(name for name in recorded if self.needs[name].kind != "risk")
+        names = tuple(name for name in self._imputable(cohort) if self.needs[name].kind != "risk")
         return Chained(names, terms=terms_of({name: self.needs[name] for name in names}))
 
     def _reference_table(self, data: Data, predictors: Sequence[str]) -> ReferenceTable:
@@ -72,11 +77,11 @@ class Filling:
             return imputer
         if not isinstance(imputer, Chained):
             table = imputer if isinstance(imputer, ReferenceTable) else None
-            imputer = Chained(tuple(self._recorded), first=table)
+            imputer = Chained(tuple(self._imputable(cohort)), first=table)
         return replace(imputer, forms=forms_of(self.needs, cohort.columns))
 
     def impute(self, cohort: Cohort, imputer: Imputer | None) -> tuple[Cohort, ...]:
-        gaps, beyond = gaps_in(cohort, self.required), beyond_limits(cohort, self.required)
+        gaps, beyond = gaps_in(cohort.columns, self.needs), beyond_limits(cohort, self.required)
         if imputer is None or not (gaps or beyond):
             return (cohort,)
         missing, rng = self.settings.missing, np.random.default_rng([self.seed, 1])
@@ -109,10 +114,6 @@ class Filling:
             streams = counted(rng.spawn(times), "Imputations")
             return tuple(imputer.draw(cohort, each) for each in streams)
         return (imputer.learn(cohort, rng).apply(cohort, rng),)
-
-
-def gaps_in(cohort: Cohort, names: Sequence[str]) -> dict[str, Flags]:
-    return {name: gap for name in names if (gap := is_missing(cohort.columns[name])).any()}
 
 
 def counts_text(gaps: Mapping[str, Flags]) -> str:

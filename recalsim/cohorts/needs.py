@@ -4,8 +4,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal
 
+from recalsim.arrays import Columns, Flags
 from recalsim.errors import InputError
-from recalsim.expressions import Expression, walk
+from recalsim.expressions import Expression, gaps_for, walk
 from recalsim.models.model import EVERY_COLUMN, RiskModel
 
 if TYPE_CHECKING:
@@ -42,6 +43,8 @@ class Need:
     """It names groups, so it is a category if numbers would merge two, as 1.1 and 1.10."""
     divides: bool = False
     """Results are given for its groups."""
+    only_terms: bool = field(default=False, repr=False, compare=False)
+    """Nothing but its `terms` needs it, so a gap matters only if it leaves one without a value."""
 
 
 Needs = Mapping[str, Need] | Iterable[str]
@@ -61,7 +64,8 @@ def _needs_of(expression: Expression) -> dict[str, Need]:
     reckoning = (n for n in walk(expression.root) if n.op not in ("*", "factor", "missing"))
     coded = {arg.value for node in reckoning for arg in node.args if arg.op == "name"}
     coded -= set(expression.text_names)
-    return {name: Need(codes=name in coded, terms=(expression,)) for name in expression.names}
+    need = Need(terms=(expression,), only_terms=True)
+    return {name: replace(need, codes=name in coded) for name in expression.names}
 
 
 def model_needs(model: "Model", *, shares: bool = False) -> dict[str, Need]:
@@ -74,7 +78,10 @@ def model_needs(model: "Model", *, shares: bool = False) -> dict[str, Need]:
         elif about.numeric:
             needs[name] = Need("binary" if about.binary else "number", about.unit, shares=shares)
     terms = {name: tuple(e for e in model.expressions if name in e.names) for name in needs}
-    return {name: replace(need, models=(model,), terms=terms[name]) for name, need in needs.items()}
+    return {
+        n: replace(need, models=(model,), terms=terms[n], only_terms=model.writable)
+        for n, need in needs.items()
+    }
 
 
 def terms_of(needs: Mapping[str, Need]) -> tuple[Expression, ...]:
@@ -87,6 +94,13 @@ def terms_of(needs: Mapping[str, Need]) -> tuple[Expression, ...]:
             terms += (Expression.parse(block.explicit) for block in part.terms.blocks)
     used = {name for term in terms for name in term.names}
     return (*dict.fromkeys(terms), *(Expression.column(n) for n in needs if n not in used))
+
+
+def gaps_in(columns: Columns, needs: Mapping[str, Need]) -> dict[str, Flags]:
+    """Who lacks a value that is required, in each column where anybody does."""
+    terms = {name: need.terms * need.only_terms for name, need in needs.items() if need.required}
+    each = {name: gaps_for(name, own, columns) for name, own in terms.items() if name in columns}
+    return {name: gaps for name, gaps in each.items() if gaps.any()}
 
 
 def models_of(needs: Mapping[str, Need], names: Mapping[str, "Model"]) -> dict[str, "Model"]:
@@ -133,4 +147,5 @@ def _both(name: str, first: Need, second: Need) -> Need:
         first.scanned or second.scanned,
         first.labels and second.labels,
         first.divides or second.divides,
+        all(need.only_terms for need in (first, second) if need.required),
     )

@@ -16,10 +16,10 @@ from recalsim.cohorts.cohort import Cohort
 from recalsim.cohorts.column_names import other_columns, predictor_names, setting_names
 from recalsim.cohorts.columns import Source
 from recalsim.cohorts.eligibility import Frame, kept_by
-from recalsim.cohorts.filling import Filling, counts_text, gaps_in
+from recalsim.cohorts.filling import Filling, counts_text
 from recalsim.cohorts.imputation import Chained
 from recalsim.cohorts.limits import SUBSTITUTES, Limits
-from recalsim.cohorts.needs import Need, for_users, models_of
+from recalsim.cohorts.needs import Need, for_users, gaps_in, models_of
 from recalsim.cohorts.outcome_columns import UNKNOWN, read_event, read_time
 from recalsim.cohorts.prepared import Predictors, PreparedCohort, Step
 from recalsim.cohorts.reference_table import ReferenceTable
@@ -253,7 +253,7 @@ class Preparation:
 
     def _complete_cases(self, cohort: Cohort, filled: Cohort, names: Sequence[str]) -> Cohort:
         """Those of `cohort` who have no gap in these columns of `filled`."""
-        gaps = gaps_in(filled, names)
+        gaps = gaps_in(filled.columns, {name: self.needs[name] for name in names})
         if not gaps:
             return cohort
         stays = np.ones(len(cohort), dtype=bool)

@@ -3,7 +3,7 @@
 It walks a tree of arithmetic on floats. It cannot call Python, and no power can hang it.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import pairwise
@@ -177,6 +177,23 @@ def walk(node: Node) -> Iterator[Node]:
     yield node
     for arg in node.args:
         yield from walk(arg)
+
+
+def gaps_for(name: str, terms: Iterable[Expression], columns: Columns) -> Flags:
+    """Who lacks a value that the terms need: `ifelse` and `missing` may do without it."""
+
+    def uses(node: Node) -> Iterator[Expression]:
+        if name in (one := Expression(node)).names:
+            guard = node.op in ("ifelse", "missing") and all(n in columns for n in one.names)
+            yield from [one] if guard or one.name else (e for arg in node.args for e in uses(arg))
+
+    gaps = is_missing(columns[name])
+    if not gaps.any():
+        return gaps
+    each = {use for term in terms for use in uses(term.root)}
+    if not each or any(use.name for use in each):
+        return gaps
+    return gaps & reduce(np.logical_or, (is_missing(use.evaluate(columns)) for use in each))
 
 
 def level_of(constant: Node) -> str:

@@ -9,11 +9,11 @@ from math import prod
 
 import numpy as np
 
-from recalsim.arrays import Columns, Factor, Floats, is_missing, row_count
+from recalsim.arrays import Columns, Factor, Floats, row_count
 from recalsim.columns.disclosure import refuse_identifiers
 from recalsim.columns.levels import as_numbers, held_levels, number_text, present, recode
 from recalsim.errors import EstimationError, InputError, quoted, suggest, under
-from recalsim.expressions import Expression, rising, walk
+from recalsim.expressions import Expression, gaps_for, rising, walk
 from recalsim.expressions.parser import FUNCTIONS, Node, level_text
 from recalsim.fitting.splines import spline_basis, spline_knots
 
@@ -206,7 +206,7 @@ class Terms:
         names = dict.fromkeys(name for expression in parsed for name in expression.names)
         used = {name: Expression.column(name).evaluate(columns) for name in names}
         tested = {n.args[0].value for e in parsed for n in walk(e.root) if n.op == "missing"}
-        gaps = [is_missing(column) for name, column in used.items() if name not in tested]
+        gaps = [gaps_for(name, parsed, used) for name in used if name not in tested]
         if gaps and (incomplete := reduce(np.logical_or, gaps)).any():
             if incomplete.all():
                 raise EstimationError(f"nobody has a value for all of {quoted(names)}.")

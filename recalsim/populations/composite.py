@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from recalsim.arrays import Column, Columns, Factor, floats, ints, is_missing
+from recalsim.arrays import Column, Columns, Factor, floats, ints
 from recalsim.cohorts import Cohort, CohortFile, Imputed, Need, PreparedCohort, load_cohort
 from recalsim.cohorts.cohort import Truth
+from recalsim.cohorts.needs import gaps_in
 from recalsim.cohorts.settings import IMPUTATIONS, EventCodes, FollowUp, Missing
 from recalsim.columns.frames import AS_HELD, natural_order, to_column, to_frame, typed_twin
 from recalsim.columns.levels import as_numbers, recode
@@ -181,8 +182,7 @@ class Screened(Population):
                 return self.prepare(drawn, int(rng.integers(2**63))).by_time
         cohort = self.population.draw(rng, n)
         cohort = replace(cohort, censoring=self.censoring or cohort.censoring)
-        needed = (n for n, need in self.needs.items() if need.required and n in cohort.columns)
-        gaps = np.any([is_missing(cohort.columns[name]) for name in needed], axis=0)
+        gaps = np.any(list(gaps_in(cohort.columns, self.needs).values()), axis=0)
         return Imputed.whole(cohort.take(~gaps) if gaps.any() else cohort)
 
     @cached_property
