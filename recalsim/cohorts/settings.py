@@ -90,6 +90,14 @@ class ColumnSettings(Section):
     def limited(self) -> bool:
         return self.lower_limit is not None or self.upper_limit is not None
 
+    @property
+    def shuffled(self) -> dict[str, str]:
+        """Each level's code, if the codes are the levels in another order and so pass for them."""
+        codes = {level: own[0] for level, own in self.levels.items() if len(own) == 1}
+        return (
+            codes if {*codes.values()} == {*self.levels} and [*codes] != [*codes.values()] else {}
+        )
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.to and not self.unit:

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from recalsim.arrays import Factor, Flags
+from recalsim.arrays import Factor, Flags, Floats
 from recalsim.cohorts import COMPETING, EVENT
 from recalsim.columns.disclosure import SMALLEST
 from recalsim.columns.levels import as_factor
 from recalsim.expressions import Expression
 from recalsim.methods.method import Training
 from recalsim.methods.parts import divided
-from recalsim.models import Competing, Model, RiskModel, Stratified
+from recalsim.models import Competing, CoxBaseline, Model, RiskModel, Stratified
 
 
 def people_at(training: Training, level: str) -> Flags:
@@ -29,17 +29,29 @@ def has_own(training: Training, rows: Flags, cause: int = EVENT) -> bool:
     return bool(events >= SMALLEST and time[rows][-1] >= horizon)
 
 
+def _levelled(model: RiskModel, lp: Floats, people: Training) -> CoxBaseline:
+    """By the ratio of events to those expected. A few are added to each, to steady it."""
+    baseline = model.baseline
+    assert isinstance(baseline, CoxBaseline)
+    assert people.time is not None
+    each = [people.event == 1, baseline.steps_at(people.time) * np.exp(lp)]
+    observed, expected = np.average(each, axis=1, weights=people.weights) * len(lp) + SMALLEST
+    return replace(baseline, cumulative_hazard=baseline.cumulative_hazard * observed / expected)
+
+
 def with_baselines(shared: Model, training: Training, levels: tuple[str, ...]) -> Stratified:
-    """A site that is new, or has too little follow-up for its own, keeps the baseline of all."""
+    """A site with too few events or too little follow-up has that of all, at its own level."""
     cohort, name = training.cohort, training.strata
     assert name is not None
 
     def at(model: Model, rows: Flags, cause: int = EVENT) -> RiskModel:
         assert isinstance(model, RiskModel)
-        if not has_own(training, rows, cause):
+        if not rows.any():
             return model
         lp = model.linear_predictor(cohort.matrix(model.terms)[rows])
-        return replace(model, baseline=training.on(cohort.take(rows), cause).baseline(lp))
+        people = training.on(cohort.take(rows), cause)
+        own = has_own(training, rows, cause)
+        return replace(model, baseline=people.baseline(lp) if own else _levelled(model, lp, people))
 
     models = [
         Competing(at(shared.event, rows), at(shared.competing, rows, COMPETING))

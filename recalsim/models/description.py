@@ -49,6 +49,8 @@ class Input(Section):
     """Another input that it cannot be above, as age at diagnosis cannot be above age."""
     derived: str | None = None
     """The formula that made it from a column of its own name, such as log(crp) for crp."""
+    recoded: dict[str, str] | None = None
+    """Each level's code in the file that it was fitted to, if those were the levels reordered."""
     span: tuple[float, float] | None = None
     """The values that charts and points tables cover. By default, the range."""
     reference: float | str | None = None

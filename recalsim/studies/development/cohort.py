@@ -118,6 +118,15 @@ class People:
         which = words.of_outcome() + words.by(outcome.horizon)
         return f"{outcome.n:,} {people} ({outcome.events:,} events{which})"
 
+    @property
+    def left_out(self) -> int:
+        return len(self.prepared.eligible) - len(self.prepared.incomplete)
+
+    @property
+    def size_and_loss(self) -> str:
+        more = f"; {self.left_out:,} more were left out for missing values" * bool(self.left_out)
+        return f"{self.size[:-1]}{more})"
+
     def describe(self, report: Report, title: str) -> None:
         if self.synthetic:
             report.assumptions.append(

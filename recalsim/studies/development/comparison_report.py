@@ -203,7 +203,8 @@ def _treated_layout(table: pd.DataFrame) -> pd.DataFrame:
 def _findings(contest: Contest) -> Iterator[str]:
     plan, scores = contest.plan, contest.measured
     methods = listing(contest.scenario.methods, 12)
-    yield f"Cross-validated on the same {plan.folds} folds of {plan.people.size}: {methods}."
+    people = plan.people.size_and_loss
+    yield f"Cross-validated on the same {plan.folds} folds of {people}: {methods}."
     if ranked := [entry for entry in contest.finalists if "auc" in scores[entry]]:
         best, *rest = sorted(ranked, key=lambda entry: -scores[entry]["auc"].estimate)
         gaps = [

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple
+from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -35,6 +36,7 @@ from recalsim.studies.development.selection import HEADINGS
 from recalsim.words import terms as worded
 
 _MOST_INTERACTING = 12
+_MOST_PRODUCTS = 30  # that are tried one by one
 _EXACT = "Exact score tests in an unpenalised Cox"
 _TIMES = 80
 _FEWEST_EVENTS = 3  # behind a point of a curve, which would otherwise show one person's event
@@ -108,9 +110,13 @@ def _add_interactions(report: Report, work: Development) -> None:
         report.exhibits.append(Table("interactions", title, table, note, appendix=True))
         products = (f"{row['term']} * {row['with']}" for row in rows if row["holm_p"] < LEVEL)
         found = listing(worded(products))
-        tested = f"{len(rows)} interactions" if rows[1:] else "one interaction"
+        count = int(table["p"].notna().sum())
+        tested = "one interaction" if count == 1 else f"{count} interactions"
         verdict = f"these stand out: {found}. None was added." if found else "none stands out."
-        report.findings.append(f"Of {tested} tested, {verdict}")
+        lacking = (f"{row['term']} * {row['with']}" for row in rows[count:])
+        thin = f"Too few people or events allow no test of {listing(worded(lacking))}."
+        said = [f"Of {tested} tested, {verdict}"] * bool(count) + [thin] * (count < len(rows))
+        report.findings.append(" ".join(said))
 
 
 def _pooled(tests: Sequence[ChiSquared]) -> Row:
@@ -177,13 +183,20 @@ def _interactions(work: Development, terms: Terms) -> list[Row]:
         for first, second in combinations(terms.blocks, 2)
         if not any({*first.inputs, *second.inputs} <= {*block.inputs} for block in terms.blocks)
     ]
-    empty, each = work.empty, []
+    empty, each, kept = work.empty, list[list[ChiSquared]](), dict[int, list[int]]()
     for training in work.trainings:
         base = Candidates.of(empty, x := terms.matrix(training.columns), terms.names)
         without, centred, tests = base.fit(base.everything), base.centred.columns, []
-        for first, second in pairs:
+        for pair, (first, second) in enumerate(pairs):
             products = [a * b for a in centred[first.columns] for b in centred[second.columns]]
-            tests.append(_added(empty, x, np.column_stack(products), without))
+            added = partial(_added, empty, x, without, np.column_stack(products))
+            test = added(kept.setdefault(pair, list(range(len(products)))))
+            if np.isnan(test.statistic) and not each and len(products) <= _MOST_PRODUCTS:
+                kept[pair] = []  # one cell with no events should not hide the others' interaction
+                for column in range(len(products)):
+                    if not np.isnan((tried := added([*kept[pair], column])).statistic):
+                        test, kept[pair] = tried, [*kept[pair], column]
+            tests.append(test)
         each.append(tests)
     rows = [
         {"term": first.text, "with": second.text, **_pooled(tests)}
@@ -195,10 +208,12 @@ def _interactions(work: Development, terms: Terms) -> list[Row]:
     return [row | {"holm_p": adjusted} for row, adjusted in zip(rows, holm, strict=True)]
 
 
-def _added(empty: Regression, x: Floats, products: Floats, without: Regression) -> ChiSquared:
-    df = products.shape[1]
+def _added(
+    empty: Regression, x: Floats, without: Regression, products: Floats, used: list[int]
+) -> ChiSquared:
+    df = len(used)
     try:
-        candidates = Candidates.of(empty, np.hstack([products, x]))
+        candidates = Candidates.of(empty, np.hstack([products[:, used], x]))
         fit = candidates.fit(candidates.everything, np.append(np.zeros(df), without.parameters))
     except EstimationError:
         return ChiSquared(np.nan, df, np.nan)

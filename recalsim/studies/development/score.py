@@ -76,11 +76,11 @@ class Plan:
         )
         imputer, count = self.data.imputer, len(self.imputations)
         chained = imputer if isinstance(imputer, Chained) and count > 1 else None
-        self.method = Procedure(steps, self._strata(), chained, count)
+        self.method = Procedure(steps, self._strata(terms), chained, count)
         sites = self.scoring.divide(self.data.recorded.columns)[1]
         self.sites = LeaveSitesOut.of(sites) if sites and "sites" in scenario.validation else None
 
-    def _strata(self) -> str | None:
+    def _strata(self, terms: Terms) -> str | None:
         if name := self.scenario.strata:
             with under("strata"):
                 require_outcome(FORMS["cox"], self.data.recorded.kind)
@@ -90,6 +90,14 @@ class Plan:
                 if len(levels.levels) > MAX_STRATA:
                     cause = f"{len(levels.levels):,} baselines are over the limit of {MAX_STRATA}."
                     raise InputError(cause, "Group the levels.")
+            first = np.unique(levels.codes, return_index=True, return_inverse=True)[1:]
+            x = self.data.completed[0].matrix(terms)
+            for position, block in enumerate(terms.blocks):
+                if (x[:, block.columns] == x[first[0], block.columns][first[1]]).all(axis=0).any():
+                    cause = (
+                        f'"{block.text}" does not vary within any {name}, so the baselines hide it.'
+                    )
+                    raise InputError(cause, 'Leave out this or "strata".', key=("terms", position))
         return name
 
     def suited(self, people: People, data: Imputed | None = None) -> Imputed:
@@ -186,9 +194,21 @@ class Development:
     def named(self, subset: Subset) -> list[str]:
         return [self.built.terms.blocks[place].text for place in sorted(subset)]
 
-    def in_test(self, model: Model) -> Model:
-        assert self.plan.test is not None
-        return self.plan.method.by_site(model, self.trainings, self.plan.test.data.completed[0])
+    @cached_property
+    def test(self) -> People | None:
+        """Nobody is left out of it for a gap in a candidate that was dropped."""
+        test, kept = self.plan.test, [self.scenario.terms[j] for j in sorted(self.built.chosen)]
+        if (
+            test
+            and not test.synthetic
+            and test.left_out
+            and 0 < len(kept) < len(self.scenario.terms)
+        ):
+            return People(self.scenario.model_copy(update={"terms": kept}), "test")
+        return test
+
+    def in_test(self, model: Model, test: People) -> Model:
+        return self.plan.method.by_site(model, self.trainings, test.data.completed[0])
 
     @cached_property
     def model(self) -> Model:
@@ -220,7 +240,7 @@ class Development:
 
     @cached_property
     def tested(self) -> Evaluation | None:
-        if (test := self.plan.test) is None:
+        if (test := self.test) is None:
             return None
         with under("test"):
             self.shared.assess(test.data.completed[0].columns, self.scenario.horizon)
@@ -228,7 +248,9 @@ class Development:
             known = {k: m for k, m in measures if test.prepared.cohort.truth or not m.needs}
             scoring = replace(self.plan.scoring, measures=known)
             return evaluate(
-                self.plan.suited(test), {SCORE: Fixed(self.in_test(self.built.model))}, scoring
+                self.plan.suited(test),
+                {SCORE: Fixed(self.in_test(self.built.model, test))},
+                scoring,
             )
 
     @cached_property

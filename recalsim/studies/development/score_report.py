@@ -20,6 +20,7 @@ from recalsim.exhibits.measures import (
     shown,
     side_by_side,
 )
+from recalsim.exhibits.outliers import slope_without_outliers
 from recalsim.exhibits.package import add_package
 from recalsim.exhibits.shape import Shape, add_shapes
 from recalsim.methods.method import COMPETING_EVENTS
@@ -78,10 +79,10 @@ def score_output(work: Development, reported: bool) -> Output:
     _add_methods(report, work)
     sites.add_methods(report, work)
     add_censoring(report, {"the score": work.apparent.predictions[SCORE]})
-    add_participants(report, work.plan.people, work.plan.test)
+    add_participants(report, work.plan.people, work.test)
     work.plan.people.describe(report, "cohort")
-    if work.plan.test:
-        work.plan.test.describe(report, "test cohort")
+    if work.test:
+        work.test.describe(report, "test cohort")
     models = {"model": work.model} | ({"new_site": work.shared} if scenario.strata else {})
     output, numbers = Output(results, report, models=models), dict(work.checks)
     if work.built.chosen:
@@ -132,6 +133,8 @@ def _evaluation_figures(work: Development) -> Exhibits:
         terms: sizes.predictions[terms]
         for terms in list(best)[:1]
         if best[terms].terms != work.built.chosen
+        and work.test is work.plan.test
+        and terms in sizes.predictions
     }
     alone = {terms: f"{heading(terms)} alone" for terms in simplest}
     both = replace(found, predictions={**found.predictions, **simplest})
@@ -169,17 +172,18 @@ def _findings(work: Development, found: Mapping[str, Scores]) -> Iterator[str]:
             yield "The score is not shown to be better than chance."
     if work.built.chosen and (slopes := in_new_people("calibration_slope")):
         yield f"The calibration slope to expect in new people is {slopes}."
-    if test := work.plan.test:
+    if test := work.test:
         values = "; ".join(
             f"{in_a_sentence(name).removeprefix('the ')} {value('test', name, limits=True)}"
             for name in (ranking, "oe_ratio", "calibration_slope")
             if name in found["test"]
         )
-        said = f"In the test cohort of {test.size}: {values or 'see the table'}."
+        said = f"In the test cohort of {test.size_and_loss}: {values or 'see the table'}."
         if (ratio := found["test"].get("oe_ratio")) and not ratio.lower <= 1 <= ratio.upper:
             way = "over" if ratio.estimate < 1 else "under"
             said += f" The score {way}states risk there, and needs recalibrating."
-        yield said
+        risks = work.tested.predictions.get(SCORE) if work.tested else None
+        yield " ".join([said, *slope_without_outliers(risks, work.plan.scoring)])
     if work.held_out and (causes := work.held_out.lost_folds.get(SCORE)):
         yield failed_folds(causes, work.folds * work.scenario.repeats)
 
@@ -213,8 +217,8 @@ def _add_methods(report: Report, work: Development) -> None:
             f"takes the event's terms if it has {COMPETING_EVENTS} events for each column and they "
             "can be fitted. Selection and hazard ratios are for the event's own hazard."
         )
-    if test := work.plan.test:
-        notes = work.shared.outside(test.data.completed[0].columns)[1]
+    if work.test:
+        notes = work.shared.outside(work.test.data.completed[0].columns)[1]
         report.assumptions += [f"In the test cohort: {note}" for note in notes]
     each = {
         "the cohort": work.apparent,

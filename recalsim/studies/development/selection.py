@@ -13,7 +13,7 @@ from scipy.special import stdtr
 from recalsim import words
 from recalsim.arrays import Floats
 from recalsim.cohorts import COMPETING
-from recalsim.errors import EstimationError
+from recalsim.errors import EstimationError, InputError
 from recalsim.evaluation import Evaluation, Scoring, evaluate
 from recalsim.evaluation.bootstrap import chosen_shares
 from recalsim.evaluation.evaluation import Row
@@ -70,7 +70,7 @@ def add_selection(report: Report, work: Development) -> None:
     built, selection = work.built, work.scenario.selection
     chosen = worded(work.named(built.chosen))
     dropped = worded(work.named(built.search.everything - built.chosen))
-    fitted = f"A {_model(work)} was fitted to {work.plan.people.size}"
+    fitted = f"A {_model(work)} was fitted to {work.plan.people.size_and_loss}"
     if not selection.drops:
         shrunk = ""
         if selection.method == "ridge":
@@ -256,11 +256,12 @@ def best_by_size(work: Development) -> tuple[dict[str, Trial], Evaluation]:
             trials = plan.method.search(work.trainings, built.terms).all_subsets()
     by_size = {len(trial.terms): trial for trial in reversed(trials) if trial.terms}
     best = {" + ".join(work.named(trial.terms)): trial for _, trial in sorted(by_size.items())}
-    methods = {
-        name: Fixed(work.in_test(plan.method.model(work.trainings, built.terms, terms)))
-        for name, (terms, *_) in best.items()
-    }
-    test = plan.suited(plan.test)
+    test, methods = plan.suited(plan.test), {}
+    for name, (terms, *_) in best.items():
+        model = plan.method.model(work.trainings, built.terms, terms)
+        with suppress(InputError):  # a level of a dropped term that only the test cohort has
+            model.score(test.completed[0].columns, work.scenario.horizon)
+            methods[name] = Fixed(work.in_test(model, plan.test))
     key = "auc" if test.recorded.time is None else "concordance"
     scoring = Scoring(work.scenario.horizon, {key: MEASURES[key]}, plan.scoring.options)
     return best, evaluate(test, methods, scoring)

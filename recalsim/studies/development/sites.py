@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from recalsim import words
+from recalsim.cohorts import Cohort
 from recalsim.columns.disclosure import SMALLEST
 from recalsim.columns.levels import as_factor
 from recalsim.evaluation.evaluation import EVERY, Labels
@@ -21,12 +22,22 @@ def pooled(work: Development) -> Scores:
     return found.of(SCORE, pooled_label(found.sites)) if found and found.sites else {}
 
 
+def _without_own(work: Development, cohort: Cohort, name: str) -> list[str]:
+    training, levels = work.trainings[0], as_factor(cohort.columns[name], name).levels
+    return [level for level in levels if not has_own(training, people_at(training, level))]
+
+
+def _exceptions(work: Development, name: str) -> str:
+    joint = listing(_without_own(work, work.cohort, name))
+    return f" (for {joint}, that of all together at its own level)" * bool(joint)
+
+
 def findings(work: Development) -> Iterator[str]:
     if name := work.scenario.strata:
         yield (
-            f"Each {words.column(name)} has its own baseline hazard, and model.yaml refuses any "
-            "other. For a new one, models/new_site.yaml has the same coefficients and the baseline "
-            "of all together: recalibrate it there."
+            f"Each {words.column(name)} has its own baseline hazard{_exceptions(work, name)}, and "
+            "model.yaml refuses any other. For a new one, models/new_site.yaml has the same "
+            "coefficients and the baseline of all together: recalibrate it there."
         )
     if not ((found := work.left_out) and found.sites):
         return
@@ -64,11 +75,10 @@ def add_methods(report: Report, work: Development) -> None:
             "with Hartung and Knapp’s limits)."
         )
     if name := work.scenario.strata:
-        training, test = work.trainings[0], work.plan.test
-        each = [training.cohort, *(test.data.completed[:1] if test else ())]
-        levels = dict.fromkeys(k for one in each for k in as_factor(one.columns[name], name).levels)
-        if joint := [k for k in levels if not has_own(training, people_at(training, k))]:
+        each = [work.cohort, *(work.test.data.completed[:1] if work.test else ())]
+        if joint := list(dict.fromkeys(k for one in each for k in _without_own(work, one, name))):
             report.assumptions.append(
-                f"The baseline of all together stands in for {name} {listing(joint)}: one of its "
-                f"own needs {SMALLEST} events in the cohort, and follow-up to the horizon."
+                f"The baseline of all together stands in for {name} {listing(joint)}, raised or "
+                f"lowered to suit any events there: one of its own needs {SMALLEST} events in the "
+                "cohort, and follow-up to the horizon."
             )

@@ -17,6 +17,7 @@ from recalsim.exhibits.measures import (
     short,
     shown,
 )
+from recalsim.exhibits.outliers import slope_without_outliers
 from recalsim.metrics import Estimate
 from recalsim.metrics.estimate import LEVEL
 from recalsim.metrics.quantities import Scores
@@ -36,7 +37,8 @@ def findings(analysis: Analysis) -> Iterator[str]:
         yield from map(Lead, [*_shares(analysis, reference, others), *_side_by_side(analysis)])
     for model in models:
         found = analysis.found.of(model)
-        parts = [*_calibration(found), *_discrimination(found)]
+        rest = slope_without_outliers(analysis.found.predictions.get(model), analysis.scoring)
+        parts = [*_calibration(found), *rest, *_discrimination(found)]
         more = [*_test(found), *_high_risk(found, analysis)]
         if model in analysis.scenario.indices:
             parts, more = [*_discrimination(found), *_index(found, analysis)], []
@@ -56,11 +58,11 @@ def findings(analysis: Analysis) -> Iterator[str]:
     if failures := analysis.found.failures:
         (labels, measure), cause = next(iter(failures.items()))
         where = "" if labels.subgroup == ALL else f" in “{words.term(labels.subgroup)}”"
-        rest = (
+        others_failed = (
             f" The table of failures lists {len(failures) - 1:,} more." if len(failures) > 1 else ""
         )
         what = measure.replace("_", " ")
-        yield f"There is no estimate of {what} for {labels.model}{where}: {cause}{rest}"
+        yield f"There is no estimate of {what} for {labels.model}{where}: {cause}{others_failed}"
 
 
 def _cohort(analysis: Analysis) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 import every_study
 import numpy as np
+import pandas as pd
 import pytest
 import reference
 
@@ -72,11 +73,13 @@ def test_saved_site_baselines_give_the_risks_of_survfit_and_refuse_a_new_site(tm
     assert risks.mean() == pytest.approx(model.predict(DEATHS, 10).mean(), abs=0.005)
 
 
-def test_a_new_site_in_the_test_cohort_and_a_tiny_one_get_the_baseline_of_all():
+def test_a_new_site_in_the_test_cohort_and_a_tiny_one_rest_on_the_baseline_of_all():
     people, test = DEATHS.assign(site=DEATHS.site.where(DEATHS.id > 6, 7)), DEATHS.assign(site=9)
     result = develop(people, strata="site", test=every_study.cohort(test))
     own, shared = (result.models[name].predict(people, 10) for name in ("model", "new_site"))
-    assert list(np.isclose(own, shared, atol=1e-9)) == list(people.site == 7)
+    ratios = (np.log1p(-own) / np.log1p(-shared))[people.site == 7]
+    assert list(ratios) == pytest.approx([ratios.mean()] * len(ratios))
+    assert 0.7 < ratios.mean() < 1.4
     expected = every_study.rows(result, "mean_expected", evaluation="test")["estimate"].item()
     assert expected == pytest.approx(shared.mean())
     assert any("site 7 and 9" in note for note in result.report.assumptions)
@@ -111,3 +114,18 @@ def test_a_site_left_out_is_scored_by_a_model_of_the_others(strata):
 def test_what_cannot_work_is_refused(keys, words):
     with pytest.raises(InputError, match=words):
         develop(DEATHS, **keys)
+
+
+def test_a_site_that_stops_short_of_the_horizon_keeps_its_own_level():
+    low = every_study.people(n=3000, rate=0.02).assign(site=9)
+    short = low.assign(event=low.event * (low.time < 9), time=low.time.clip(upper=9))
+    people = pd.concat([every_study.people(n=3000, seed=2, rate=0.06), short])
+    result = develop(people, terms=["x", "z"], strata="site")
+    true = -np.expm1(-0.2 * np.exp(0.7 * low.x + 0.4 * low.z)).mean()
+    assert result.models["model"].predict(low, 10).mean() == pytest.approx(true, rel=0.1)
+    assert any("(for 9, that of all together" in line for line in result.findings)
+
+
+def test_a_term_that_is_the_same_within_each_stratum_is_named():
+    with pytest.raises(InputError, match='"urban" does not vary within any site'):
+        develop(DEATHS.assign(urban=DEATHS.site // 2), terms=["age", "urban"], strata="site")

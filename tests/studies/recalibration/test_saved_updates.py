@@ -191,3 +191,16 @@ def test_the_closed_test_corrects_the_level_of_a_stratum_with_a_handful_of_event
     target["data"] = target["data"].assign(row=target["data"].index)
     closed, level = (saved({v: {"by": ["group"]}}, target=target) for v in ("CLOSED", "BASELINE"))
     assert np.allclose(closed.predict(frame[:400], 5), level.predict(frame[:400], 5))
+
+
+def test_a_model_of_reversed_codes_stops_a_file_that_keeps_them(tmp_path):
+    flipped = {"columns": {"site": {"levels": {0: 2, 1: 1, 2: 0}}}}
+    keys = {"terms": ["x", "factor(site)"], "validation": []}
+    developed = run("development", target=cohort(people(), **flipped), **keys)
+    developed.models["model"].save(path := tmp_path / "model.yaml")
+    scenario = {"study": "validation", "horizon": 5, "models": {"m": {"file": str(path)}}}
+    with pytest.raises(InputError, match=r"levels: \{0: 2, 1: 1, 2: 0\}"):
+        recalsim.run(scenario | {"cohort": cohort(people())})
+    result = recalsim.run(scenario | {"cohort": cohort(people(), **flipped)})
+    ours, theirs = (rows(one, "auc")["estimate"].item() for one in (result, developed))
+    assert ours == pytest.approx(theirs)
