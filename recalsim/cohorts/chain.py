@@ -59,8 +59,16 @@ class Chain:
     """Which of several fills this is, from 0 to 1."""
 
     @classmethod
-    def of(cls, cohort: Cohort, names: tuple[str, ...], extra: tuple[Floats, ...] = ()) -> Self:
-        columns = {name: cohort.columns[name] for name in names}
+    def of(
+        cls,
+        cohort: Cohort,
+        own: Sequence[str],
+        given: Sequence[Expression],
+        extra: tuple[Floats, ...] = (),
+    ) -> Self:
+        columns = {name: cohort.columns[name] for name in own}
+        columns |= {term.text: term.evaluate(cohort.columns) for term in given}
+        names = tuple(columns)
         levels = {n: len(c.levels) for n, c in columns.items() if isinstance(c, Factor)}
         ends = np.cumsum([1, *(max(levels.get(name, 2) - 1, 1) for name in names)]).tolist()
         if ends[-1] - 1 > MAX_WIDTH:  # the first is the intercept
@@ -76,7 +84,7 @@ class Chain:
             chain.matrix[places[name]] = chain._encode(name, values[name])
         for index, term in enumerate(extra):
             chain.matrix[ends[-1] + index] = term
-        for name, beyond in beyond_limits(cohort, names).items():
+        for name, beyond in beyond_limits(cohort, own).items():
             chain.censored[name], gaps[name] = Censored.of(cohort, name), gaps[name] | beyond
         return chain
 

@@ -18,6 +18,7 @@ from recalsim.columns.levels import as_factor
 from recalsim.documents.settings import Data
 from recalsim.doubts import current
 from recalsim.errors import InputError, quoted
+from recalsim.expressions import Expression, uses_of
 from recalsim.progress import counted
 from recalsim.words import term
 
@@ -40,10 +41,17 @@ class Filling:
     def _recorded(self) -> list[str]:
         return [name for name in self.required if name not in self.settings.assume]
 
-    def _imputable(self, cohort: Cohort) -> list[str]:
-        """Not a column whose terms give all of its gaps a meaning."""
-        gaps, columns = gaps_in(cohort.columns, self.needs), cohort.columns
-        return [n for n in self._recorded if n in gaps or not is_missing(columns[n]).any()]
+    def _chained(self, cohort: Cohort, names: Sequence[str]) -> Chained:
+        """A column whose terms give all of its blanks a meaning takes part as those terms."""
+        columns, imputed, given = cohort.columns, [], list[Expression]()
+        for name in names:
+            uses = uses_of(name, self.needs[name].terms * self.needs[name].only_terms, columns)
+            blank = is_missing(columns[name]).any()
+            if blank and not any(is_missing(use.evaluate(columns)).any() for use in uses):
+                given += uses
+            else:
+                imputed.append(name)
+        return Chained(tuple(imputed), given=tuple(dict.fromkeys(given)))
 
     def imputer(self, cohort: Cohort) -> Imputer | None:
         missing, recorded = self.settings.missing, self._recorded
@@ -55,8 +63,8 @@ class Filling:
         if missing.method != "chained":
             return None
         # A model's predicted risk cannot be imputed as if it were a measurement.
-        names = tuple(name for name in self._imputable(cohort) if self.needs[name].kind != "risk")
-        return Chained(names, terms=terms_of({name: self.needs[name] for name in names}))
+        needs = {name: self.needs[name] for name in recorded if self.needs[name].kind != "risk"}
+        return replace(self._chained(cohort, list(needs)), terms=terms_of(needs))
 
     def _reference_table(self, data: Data, predictors: Sequence[str]) -> ReferenceTable:
         by = self.settings.missing.by
@@ -77,7 +85,7 @@ class Filling:
             return imputer
         if not isinstance(imputer, Chained):
             table = imputer if isinstance(imputer, ReferenceTable) else None
-            imputer = Chained(tuple(self._imputable(cohort)), first=table)
+            imputer = replace(self._chained(cohort, self._recorded), first=table)
         return replace(imputer, forms=forms_of(self.needs, cohort.columns))
 
     def impute(self, cohort: Cohort, imputer: Imputer | None) -> tuple[Cohort, ...]:

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.random import Generator
 
 from recalsim.arrays import Floats, Ints, floats, is_missing
-from recalsim.cohorts.censored import Forms, beyond_limits
+from recalsim.cohorts.censored import Forms
 from recalsim.cohorts.chain import Chain, Equation
 from recalsim.cohorts.cohort import CENSORED, Cohort
 from recalsim.cohorts.donors import Donors, Shares
@@ -49,21 +49,24 @@ class Chained:
     """How often `learn`'s equations fill the gaps that they fill at random."""
     terms: tuple[Expression, ...] = ()
     """Of the study and its models."""
+    given: tuple[Expression, ...] = ()
+    """Further predictors, with no gaps."""
 
     def learn(self, cohort: Cohort, rng: Generator) -> "Equations":
         """Equations that never see the outcome, and so may be applied to new people."""
         cohort = self.first.apply(cohort, rng) if self.first else cohort
-        chain = replace(Chain.of(cohort, self.names), sampling=cohort.weights)
+        chain = replace(Chain.of(cohort, self.names, self.given), sampling=cohort.weights)
         equations = chain.cycle(rng, self.cycles, self.forms, proper=False)
+        equations = {name: one for name, one in equations.items() if name in self.names}
         if self.fills > 1:
             matched = ((name, one) for name, one in equations.items() if isinstance(one, Donors))
             equations |= {name: Shares.of(one) for name, one in matched if one.scores is not None}
-        return Equations(self.names, equations, self.first, self.fills)
+        return Equations(self.names, self.given, equations, self.first, self.fills)
 
     def draw(self, cohort: Cohort, rng: Generator) -> Cohort:
         """One of several imputations. It uses the outcome, as Rubin's rules require."""
         cohort = self.first.apply(cohort, rng) if self.first else cohort
-        chain = Chain.of(cohort, self.names, _outcome_terms(cohort))
+        chain = Chain.of(cohort, self.names, self.given, _outcome_terms(cohort))
         chain = replace(chain, person=cohort.person)
         if cohort.time is not None:
             chain = replace(chain, outcome_given=partial(_outcome_terms, cohort))
@@ -77,10 +80,9 @@ class Chained:
         """An imputation again, with no fold's gaps showing effects that the others' outcomes do."""
         if self.first:
             return drawn
-        gaps = {name: is_missing(recorded.columns[name]) for name in self.names}
-        limited = beyond_limits(recorded, self.names)
-        gaps = {name: own & (name not in limited) for name, own in gaps.items()}
-        chain = replace(Chain.of(drawn, self.names), gaps=gaps, censored={}, person=drawn.person)
+        chain = Chain.of(drawn, self.names, self.given)
+        gaps = chain.gaps | {name: is_missing(recorded.columns[name]) for name in self.names}
+        chain = replace(chain, gaps=gaps, censored={}, person=drawn.person)
         chain.agree(self.terms, drawn, rng, folds)
         return chain.completed(drawn)
 
@@ -88,6 +90,7 @@ class Chained:
 @dataclass(frozen=True, eq=False)
 class Equations:
     names: tuple[str, ...]
+    given: tuple[Expression, ...]
     equations: Mapping[str, Equation]
     first: Fill | None = None
     fills: int = 1
@@ -102,7 +105,7 @@ class Equations:
 
     def _once(self, cohort: Cohort, rng: Generator, step: float = 0.0) -> Cohort:
         cohort = self.first.apply(cohort, rng) if self.first else cohort
-        chain = replace(Chain.of(cohort, self.names), step=step)
+        chain = replace(Chain.of(cohort, self.names, self.given), step=step)
         gapped = [name for name in self.names if chain.gaps[name].any()]
         for name in gapped:
             chain.put(name, rng.choice(self.equations[name].donors, chain.gaps[name].sum()))

@@ -43,8 +43,13 @@ class Need:
     """It names groups, so it is a category if numbers would merge two, as 1.1 and 1.10."""
     divides: bool = False
     """Results are given for its groups."""
+    as_given: bool = False
+    """It is a score to be judged, so a value such as ">=5" is 5 and is not imputed."""
     only_terms: bool = field(default=False, repr=False, compare=False)
     """Nothing but its `terms` needs it, so a gap matters only if it leaves one without a value."""
+
+    def gaps(self, name: str, columns: Columns) -> Flags:
+        return gaps_for(name, self.terms * self.only_terms, columns)
 
 
 Needs = Mapping[str, Need] | Iterable[str]
@@ -98,8 +103,7 @@ def terms_of(needs: Mapping[str, Need]) -> tuple[Expression, ...]:
 
 def gaps_in(columns: Columns, needs: Mapping[str, Need]) -> dict[str, Flags]:
     """Who lacks a value that is required, in each column where anybody does."""
-    terms = {name: need.terms * need.only_terms for name, need in needs.items() if need.required}
-    each = {name: gaps_for(name, own, columns) for name, own in terms.items() if name in columns}
+    each = {n: need.gaps(n, columns) for n, need in needs.items() if need.required and n in columns}
     return {name: gaps for name, gaps in each.items() if gaps.any()}
 
 
@@ -147,5 +151,6 @@ def _both(name: str, first: Need, second: Need) -> Need:
         first.scanned or second.scanned,
         first.labels and second.labels,
         first.divides or second.divides,
+        first.as_given or second.as_given,
         all(need.only_terms for need in (first, second) if need.required),
     )

@@ -1,7 +1,7 @@
 """Evidence that people were sampled, or sampled otherwise than the scenario says."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -68,9 +68,10 @@ class Unsampled:
     off: bool
     """The people are generated, or their design is stated."""
 
-    def check(self, cohort: Cohort, unfilled: Sequence[str]) -> None:
+    def check(self, cohort: Cohort, needs: Mapping[str, Need], unfilled: Sequence[str]) -> None:
         for name in () if self.off else dict.fromkeys([*(self.markers or ()), *unfilled]):
-            self._check_gaps(name, is_missing(cohort.columns[name]), cohort.event == EVENT)
+            gaps = needs.get(name, Need()).gaps(name, cohort.columns)
+            self._check_gaps(name, gaps, cohort.event == EVENT)
         for name in () if self.off or self.settings.weights else self.source.table.header:
             self._check_unused(name.strip(), cohort)
 

@@ -216,11 +216,13 @@ def check_scope(
                 cause = f'"{column}" was derived as {stated.derived} when {name} was fitted.'
                 remedy = f"To do the same, add \"derive: {{{column}: '{stated.derived}'}}\"."
                 source.suspect(column, cause, remedy)
-            if stated.recoded and source.has(column) and not _recoded(source, column):
+            if stated.recoded and source.has(column) and not source.is_derived(column):
+                if (own := source.given(column).shuffled) == stated.recoded:
+                    continue
                 levels = ", ".join(f"{level}: {code}" for level, code in stated.recoded.items())
                 cause = f'the codes of "{column}" were changed when {name} was fitted.'
                 remedy = f'To do the same, add "columns: {{{column}: {{levels: {{{levels}}}}}}}".'
-                source.suspect(column, cause, remedy)
+                source.suspect(column, cause, remedy, stop=not own)
         try:
             notes = model.outside(columns)[1] if columns.keys() >= set(model.inputs) else []
         except InputError:
@@ -228,10 +230,6 @@ def check_scope(
             raise
         for note in notes:
             source.doubt(f"for {name}, {note}")
-
-
-def _recoded(source: Source, name: str) -> bool:
-    return source.is_derived(name) or bool(source.given(name).shuffled)
 
 
 def check_direction(source: Source, name: str, score: Floats, cases: Flags, event: str) -> None:

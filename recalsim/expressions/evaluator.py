@@ -179,21 +179,24 @@ def walk(node: Node) -> Iterator[Node]:
         yield from walk(arg)
 
 
-def gaps_for(name: str, terms: Iterable[Expression], columns: Columns) -> Flags:
-    """Who lacks a value that the terms need: `ifelse` and `missing` may do without it."""
+def uses_of(name: str, terms: Iterable[Expression], columns: Columns) -> list[Expression]:
+    """The outermost `ifelse` or `missing` around each use of a column, or else the column."""
 
     def uses(node: Node) -> Iterator[Expression]:
         if name in (one := Expression(node)).names:
             guard = node.op in ("ifelse", "missing") and all(n in columns for n in one.names)
             yield from [one] if guard or one.name else (e for arg in node.args for e in uses(arg))
 
-    gaps = is_missing(columns[name])
-    if not gaps.any():
+    found = (use for term in terms for use in uses(term.root))
+    return list(dict.fromkeys(found)) or [Expression.column(name)]
+
+
+def gaps_for(name: str, terms: Iterable[Expression], columns: Columns) -> Flags:
+    """Who lacks a value that the terms need: `ifelse` and `missing` may do without it."""
+    if not (gaps := is_missing(columns[name])).any():
         return gaps
-    each = {use for term in terms for use in uses(term.root)}
-    if not each or any(use.name for use in each):
-        return gaps
-    return gaps & reduce(np.logical_or, (is_missing(use.evaluate(columns)) for use in each))
+    each = (is_missing(use.evaluate(columns)) for use in uses_of(name, terms, columns))
+    return gaps & reduce(np.logical_or, each)
 
 
 def level_of(constant: Node) -> str:

@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from recalsim.arrays import Column, Columns, Floats, is_missing, with_gaps
+from recalsim.arrays import Column, Columns, Floats, with_gaps
 from recalsim.cohorts.cohort import Cohort, Truth
 from recalsim.cohorts.loading import load_cohort, load_predictors
 from recalsim.cohorts.needs import Need, Needs, expression_needs, merge_needs, terms_of
@@ -76,7 +76,7 @@ class Parametric(Population):
         predictors: Copula | Resampler
         if population.like:
             terms = [*terms, *_further_terms(population, merge_needs(needs), terms)]
-            wanted = merge_needs(needs, [name for e in (*stated, *terms) for name in e.names])
+            wanted = merge_needs(needs, expression_needs([*stated, *terms]))
             learnt_from = expression_needs(terms).keys() - expression_needs(stated).keys()
             with under("like"):
                 predictors, pilot, notes = _resampler(population, wanted, horizon, learnt_from)
@@ -236,7 +236,7 @@ def _added_terms(population: Synthetic) -> list[Expression]:
 
 
 def _resampler(
-    population: Synthetic, needs: Needs, horizon: float | None, learnt: Collection[str]
+    population: Synthetic, needs: Mapping[str, Need], horizon: float | None, learnt: Collection[str]
 ) -> tuple[Resampler, Cohort | None, list[str]]:
     assert population.like is not None
     if not needs:
@@ -248,7 +248,7 @@ def _resampler(
         notes = [*prepared.notes, *[_WEIGHTED] * prepared.weighted]
         return Resampler(people.columns, size, worth(prepared.incomplete)), people, notes
     read = load_predictors(population.like, needs)
-    whole = ~np.logical_or.reduce([is_missing(column) for column in read.columns.values()])
+    whole = ~np.logical_or.reduce([need.gaps(name, read.columns) for name, need in needs.items()])
     if not whole.any():
         raise InputError("nobody in the file has a value for every predictor.")
     notes = [] if whole.all() else [f"{(~whole).sum():,} incomplete rows are not resampled."]

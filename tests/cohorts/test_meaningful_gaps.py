@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from every_study import cohort, people, rows, run
+from every_study import cohort, people, rows, run, scenario
 
 import recalsim
 
@@ -36,8 +36,8 @@ def test_any_other_use_of_the_column_needs_it():
 
 def test_a_validation_scores_all_whom_predict_does():
     model = developed(TERMS[0]).models["model"]
-    scenario = {"study": "validation", "horizon": 5, "cohort": cohort(MEN_ONLY)}
-    result = recalsim.run(scenario | {"models": {"m": model}}, workers=1)
+    keys = {"study": "validation", "horizon": 5, "cohort": cohort(MEN_ONLY)}
+    result = recalsim.run(keys | {"models": {"m": model}}, workers=1)
     assert rows(result, "n").estimate.item() == model.predict(MEN_ONLY, 5).count() == 900
 
 
@@ -46,3 +46,28 @@ def test_other_studies_keep_everyone(study):
     both = {"target": cohort(MEN_ONLY), "source": cohort(MEN_ONLY[::-1][:800])}
     result = run(study, **both, terms=["x", TERMS[0]])
     assert 900 in set(rows(result, "n").estimate)
+
+
+def test_the_term_helps_to_impute_other_columns():
+    frame = MEN_ONLY.assign(x=(MEN_ONLY.x + MEN_ONLY.years.fillna(0)).where(MEN_ONLY.index % 2 > 0))
+    missing = {"method": "chained", "imputations": 3}
+    derived = developed("made", frame, derive={"made": TERMS[0]}, missing=missing).models["model"]
+    own = developed(TERMS[0], frame, missing=missing).models["model"]
+    assert own.coefficients == pytest.approx(derived.coefficients, abs=0.05)
+
+
+def test_a_cohort_like_the_file_has_everyone():
+    like = {"like": cohort(MEN_ONLY)}
+    drawn = recalsim.generate(scenario("development", target=like, terms=["x", TERMS[0]]), "cohort")
+    assert (len(drawn), set(drawn.sex)) == (900, {"f", "m"})
+
+
+def test_blanks_that_go_with_the_outcome_are_no_sign_of_sampling():
+    ill = MEN_ONLY.z + 2 * MEN_ONLY.event > 1
+    frame = MEN_ONLY.assign(sex=np.where(ill, "m", "f"), years=np.exp(MEN_ONLY.z).where(ill))
+    assert not developed(TERMS[0], frame).doubts
+
+
+def test_risk_profiles_span_the_recorded_values():
+    result = run("comparison", target=cohort(MEN_ONLY), terms=["x", TERMS[0]])
+    assert result.tables["risk_profiles"][["x", "risk"]].notna().all(axis=None)

@@ -8,7 +8,7 @@ from itertools import combinations, pairwise
 
 import numpy as np
 
-from recalsim.arrays import Column, Columns, Factor, Floats, floats, ints
+from recalsim.arrays import Column, Columns, Factor, Floats, floats, ints, is_missing
 from recalsim.cohorts import expression_needs
 from recalsim.columns.disclosure import inner_range
 from recalsim.errors import EstimationError, InputError, under
@@ -215,13 +215,15 @@ def _few(column: Floats) -> bool:
 
 def _typical(column: Column) -> Column:
     """One person's value: the mean, or else the commonest of a few."""
+    column = column[~is_missing(column)]
     if isinstance(column, Factor):
-        return Factor(ints([np.bincount(column.codes[column.codes >= 0]).argmax()]), column.levels)
+        return Factor(ints([np.bincount(column.codes).argmax()]), column.levels)
     values, counts = np.unique(column, return_counts=True)
-    return floats([values[counts.argmax()] if _few(column) else np.nanmean(column)])
+    return floats([values[counts.argmax()] if _few(column) else column.mean()])
 
 
 def _span(column: Column) -> Column:
+    column = column[~is_missing(column)]
     if isinstance(column, Factor):
         return Factor(np.unique(column.codes), column.levels)
     if _few(column):

@@ -1,8 +1,8 @@
 """Checks on the chosen terms: proportional hazards, and interactions."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import astuple
-from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -18,6 +18,7 @@ from recalsim.exhibits.measures import p_text
 from recalsim.exhibits.shape import MOST_SHAPES
 from recalsim.fitting import baseline_hazard
 from recalsim.fitting.candidates import Candidates, Regression
+from recalsim.fitting.design import independent
 from recalsim.fitting.inference import (
     ChiSquared,
     TimeScale,
@@ -36,7 +37,6 @@ from recalsim.studies.development.selection import HEADINGS
 from recalsim.words import terms as worded
 
 _MOST_INTERACTING = 12
-_MOST_PRODUCTS = 30  # that are tried one by one
 _EXACT = "Exact score tests in an unpenalised Cox"
 _TIMES = 80
 _FEWEST_EVENTS = 3  # behind a point of a curve, which would otherwise show one person's event
@@ -183,20 +183,13 @@ def _interactions(work: Development, terms: Terms) -> list[Row]:
         for first, second in combinations(terms.blocks, 2)
         if not any({*first.inputs, *second.inputs} <= {*block.inputs} for block in terms.blocks)
     ]
-    empty, each, kept = work.empty, list[list[ChiSquared]](), dict[int, list[int]]()
+    empty, each = work.empty, []
     for training in work.trainings:
         base = Candidates.of(empty, x := terms.matrix(training.columns), terms.names)
         without, centred, tests = base.fit(base.everything), base.centred.columns, []
-        for pair, (first, second) in enumerate(pairs):
+        for first, second in pairs:
             products = [a * b for a in centred[first.columns] for b in centred[second.columns]]
-            added = partial(_added, empty, x, without, np.column_stack(products))
-            test = added(kept.setdefault(pair, list(range(len(products)))))
-            if np.isnan(test.statistic) and not each and len(products) <= _MOST_PRODUCTS:
-                kept[pair] = []  # one cell with no events should not hide the others' interaction
-                for column in range(len(products)):
-                    if not np.isnan((tried := added([*kept[pair], column])).statistic):
-                        test, kept[pair] = tried, [*kept[pair], column]
-            tests.append(test)
+            tests.append(_added(empty, x, np.column_stack(products), without))
         each.append(tests)
     rows = [
         {"term": first.text, "with": second.text, **_pooled(tests)}
@@ -208,13 +201,14 @@ def _interactions(work: Development, terms: Terms) -> list[Row]:
     return [row | {"holm_p": adjusted} for row, adjusted in zip(rows, holm, strict=True)]
 
 
-def _added(
-    empty: Regression, x: Floats, without: Regression, products: Floats, used: list[int]
-) -> ChiSquared:
-    df = len(used)
-    try:
-        candidates = Candidates.of(empty, np.hstack([products[:, used], x]))
-        fit = candidates.fit(candidates.everything, np.append(np.zeros(df), without.parameters))
-    except EstimationError:
-        return ChiSquared(np.nan, df, np.nan)
-    return chi_squared(nested_statistic(without, fit, slice(df)), df)
+def _added(empty: Regression, x: Floats, products: Floats, without: Regression) -> ChiSquared:
+    """A cell with nobody in it has no column. One with no events has a finite likelihood."""
+    own = independent(np.hstack([x, products]))[x.shape[1] :] - x.shape[1]
+    df, start = len(own), np.append(np.zeros(len(own)), without.parameters)
+    with suppress(EstimationError):
+        if df:
+            both = Candidates.of(empty, np.hstack([products[:, own], x]))
+            # A sandwich would see no variance in such a cell.
+            fit = (both.fit if without.weighted else both.limit)(both.everything, start)
+            return chi_squared(nested_statistic(without, fit, slice(df)), df)
+    return ChiSquared(np.nan, df, np.nan)

@@ -90,14 +90,12 @@ class Plan:
                 if len(levels.levels) > MAX_STRATA:
                     cause = f"{len(levels.levels):,} baselines are over the limit of {MAX_STRATA}."
                     raise InputError(cause, "Group the levels.")
-            first = np.unique(levels.codes, return_index=True, return_inverse=True)[1:]
+            _, first, site = np.unique(levels.codes, return_index=True, return_inverse=True)
             x = self.data.completed[0].matrix(terms)
-            for position, block in enumerate(terms.blocks):
-                if (x[:, block.columns] == x[first[0], block.columns][first[1]]).all(axis=0).any():
-                    cause = (
-                        f'"{block.text}" does not vary within any {name}, so the baselines hide it.'
-                    )
-                    raise InputError(cause, 'Leave out this or "strata".', key=("terms", position))
+            for column in np.flatnonzero((x == x[first][site]).all(axis=0)):
+                cause = f'"{terms.names[column]}" does not vary within any {name}.'
+                remedy = 'The baselines hide its effect. Merge it, or leave out it or "strata".'
+                raise InputError(cause, remedy, key=("terms",))
         return name
 
     def suited(self, people: People, data: Imputed | None = None) -> Imputed:

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from every_study import cohort, people, rows, run
+from statsmodels.formula.api import logit
 
 
 def develop(frame, terms, **keys):
@@ -19,13 +20,12 @@ def test_a_cell_with_no_events_does_not_hide_an_interaction():
     frame.loc[:39, "site"] = 3
     frame.loc[(frame.sex == "m") & (frame.site == 3), "event"] = 0
     result = develop(frame, ["sex", "factor(site)"])
-    assert result.tables["interactions"].df.item() == 2
+    assert result.tables["interactions"].df.item() == 3
     assert said(result, "these stand out: sex * factor(site)")
 
 
 def test_an_interaction_that_cannot_be_tested_is_named_and_not_counted():
-    frame = people().assign(rare=lambda f: 1 * (f.index < 40))
-    frame.loc[(frame.sex == "m") & (frame.rare == 1), "event"] = 0
+    frame = people().assign(rare=lambda f: 1 * ((f.index < 80) & (f.sex == "f")))
     result = develop(frame, ["x", "sex", "rare"])
     assert said(result, "Of 2 interactions tested")
     assert said(result, "no test of sex * rare")
@@ -57,3 +57,15 @@ def test_a_slope_that_rests_on_one_wild_value_says_so(study):
     assert not said(found(frame), "rests on")
     frame.loc[frame.time.idxmax(), "x"] = 30
     assert said(found(frame), "the slope rests on one person")
+
+
+def test_a_cell_with_no_events_gives_the_likelihood_ratio_in_the_limit():
+    frame = people("binary").assign(high=lambda f: 1 * (f.z > 0))
+    frame.loc[(frame.sex == "m") & (frame.high == 1), "event"] = 0
+    keys = {"kind": "binary", "target": cohort(frame), "validation": []}
+    ours = run("development", terms=["sex", "high"], **keys).tables["interactions"].chi2.item()
+    share = frame.groupby(["sex", "high"]).event.transform("mean")
+    saturated = np.log(np.where(frame.event, share, 1 - share)).sum()
+    assert ours == pytest.approx(
+        2 * (saturated - logit("event ~ sex + high", frame).fit().llf), abs=0.02
+    )

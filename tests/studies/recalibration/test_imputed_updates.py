@@ -26,9 +26,10 @@ def updated(tmp_path, target, terms, *variants, measures=("auc",), folds=3):
     return recalsim.run(scenario, workers=1, report=False)
 
 
-def test_imputed_noise_gains_nothing_in_cross_validation(tmp_path):
-    extend = {"EXTEND": {"add": NOISE}}
-    each = (updated(tmp_path, gapped(seed), {"x": 0.5}, extend) for seed in range(10))
+@pytest.mark.parametrize("columns", [{}, {name: {"lower_limit": -2} for name in NOISE}])
+def test_imputed_noise_gains_nothing_in_cross_validation(tmp_path, columns):
+    extend, limits = {"EXTEND": {"add": NOISE}}, {"columns": columns}
+    each = (updated(tmp_path, gapped(seed) | limits, {"x": 0.5}, extend) for seed in range(10))
     assert np.mean([rows(result, "delta_auc")["estimate"].item() for result in each]) < -0.005
 
 
