@@ -114,3 +114,9 @@ def by_person(influence: Floats, person: Ints | None) -> Floats:
         return influence
     codes = person - person.min()
     return floats(np.apply_along_axis(lambda row: np.bincount(codes, row), -1, influence))
+
+
+def as_written(risk: Floats, precision: float = 1e-15) -> Floats:
+    """1 - 0.9 falls just short of 0.1, and would be below a threshold of 10%."""
+    near = risk.round(4)
+    return np.where((np.abs(risk - near) <= precision) & (near > 0) & (near < 1), near, risk)

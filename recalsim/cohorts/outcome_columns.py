@@ -19,7 +19,18 @@ from recalsim.io.cells import Cells
 UNKNOWN = -1
 MAX_TIME = 10**12
 MAX_YEARS = 150
+_LEAP, _PILE = 0.005, 20  # of a horizon, by which years of 52 weeks fall short; and how many do
 TIE_TOLERANCE = 1e-11  # as a share of a long follow-up, the 90th percentile
+
+
+def to_the_horizon(source: Source, time: Floats, event: Ints, horizon: float) -> Floats:
+    """Follow-up that ends for most on day 1,825 reaches five years, which are 1,826.25 days."""
+    near = time >= horizon * (1 - _LEAP)
+    short = near & (time < horizon) & (event == CENSORED)
+    if 2 * (count := np.count_nonzero(short)) <= np.count_nonzero(near) or count < _PILE:
+        return time
+    source.note(f"{count:,} who were censored just short of the horizon are taken to reach it.")
+    return np.where(short, horizon, time)
 
 
 def read_time(source: Source, follow_up: FollowUp, *, checked: bool = True) -> Floats:

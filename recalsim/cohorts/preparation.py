@@ -20,7 +20,7 @@ from recalsim.cohorts.filling import Filling, counts_text
 from recalsim.cohorts.imputation import Chained
 from recalsim.cohorts.limits import SUBSTITUTES, Limits
 from recalsim.cohorts.needs import Need, for_users, gaps_in, models_of
-from recalsim.cohorts.outcome_columns import UNKNOWN, read_event, read_time
+from recalsim.cohorts.outcome_columns import UNKNOWN, read_event, read_time, to_the_horizon
 from recalsim.cohorts.prepared import Predictors, PreparedCohort, Step
 from recalsim.cohorts.reference_table import ReferenceTable
 from recalsim.cohorts.repeats import check_later_rows, people_of
@@ -122,7 +122,7 @@ class Preparation:
             filled = imputer.apply(sample) if isinstance(imputer, ReferenceTable) else sample
             imputed = imputer.names if isinstance(imputer, Chained) else ()
             unfilled = [name for name in self.required if name not in imputed]
-        self.unsampled.check(filled, unfilled)
+        self.unsampled.check(filled, self.needs, unfilled)
         with under("missing"):
             incomplete = self._complete_cases(sample, filled, unfilled)
             incomplete = standing_for_all(self.source, sample, incomplete)
@@ -185,6 +185,8 @@ class Preparation:
             self._remove("Outcome or follow-up missing", unknown)
             source.note(f"{_people(unknown.sum())} left out for a missing outcome or follow-up.")
             event, time = event[~unknown], among(time, ~unknown)
+        if time is not None and self.horizon and self.models is not None:
+            time = to_the_horizon(source, time, event, self.horizon)
         weights = None
         if name := self.settings.weights:
             with under("weights"):

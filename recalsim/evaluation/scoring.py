@@ -29,7 +29,7 @@ from recalsim.simulation.experiment import PARTS
 Predictions = Mapping[str, Prediction]
 Causes = dict[str, str]
 Each = Callable[..., Iterable[Any]]
-_ON_CONTROLS = ("auc", "brier", "idi", "nri", "threshold", "sensitivity")
+_ON_CONTROLS = ("auc", "brier", "idi", "nri", "threshold", "sensitivity", "intercept", "joint")
 _MOST_THREADS = 4  # each holds a subgroup's working arrays
 
 
@@ -278,7 +278,10 @@ def _suits(measure: Measure, prediction: Prediction) -> bool:
 
 
 def _require_followed(measure: str, prediction: Prediction) -> None:
-    if measure in _ON_CONTROLS and prediction.outcome.rests_on_a_handful:
+    if not (outcome := prediction.outcome).rests_on_a_handful:
+        return
+    by_cox = outcome.kind == "censored" and not (measure == "ici" and outcome.shared)
+    if measure in _ON_CONTROLS or (measure in ("slope", "ici") and not by_cox):
         raise EstimationError("only a handful of people are followed to the horizon.")
 
 

@@ -9,7 +9,7 @@ from recalsim.evaluation import Scoring
 from recalsim.exhibits.measures import label, short
 from recalsim.metrics import MEASURES, Options, Prediction
 from recalsim.report import Report, Table
-from recalsim.report.numbers import number
+from recalsim.report.numbers import number, percent
 
 _NOTICED = {"oe_ratio": 0.01, "auc": 0.005}  # a gap matters beyond this and one standard error
 _NOTE = (
@@ -29,6 +29,12 @@ def add_censoring(report: Report, predictions: Mapping[str, Prediction]) -> None
         "Loss to follow-up may depend on the predictions, so observed risk and censoring weights "
         "come from strata of them. Loss that depends on what no model knows is not corrected."
     )
+    if unreached := max(1 - len(o.reached) / o.n if o.reached is not None else 0 for o in outcomes):
+        report.findings.append(
+            f"Of the {percent(unreached, 0)} whose predictions make them likeliest to be lost, "
+            "almost none reach the horizon. Observed risk, and all that rests on it, may be off, "
+            "so an earlier horizon is safer. Regressions at the horizon leave these people out."
+        )
     worst = max(rows, key=lambda row: row["gap"])
     if matters := worst["gap"] > 1:
         report.findings.append(

@@ -68,7 +68,9 @@ def shown(name: str, value: Estimate, *, limits: bool = True) -> str:
     if about.role == "p":
         return p_value(value.estimate)
     if not about.percent:
-        return interval(value.estimate, lower, upper, about.decimals)
+        # An interval that leaves out 0 must not read as 0.
+        tiny = lower * upper > 0 and abs(value.estimate) < 10.0 ** -(about.decimals or 0)
+        return interval(value.estimate, lower, upper, None if tiny else about.decimals)
     decimals = (
         2 if 0 < abs(value.estimate) < 0.01 and about.role != "reject" else about.decimals or 0
     )

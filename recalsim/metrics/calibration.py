@@ -15,7 +15,7 @@ from recalsim.metrics.estimate import Estimate, log_wald, two_sided_p
 from recalsim.metrics.groups import GroupRow, Groups, guarded_variance
 from recalsim.metrics.incidence import CASE, EVENT_FREE
 from recalsim.metrics.outcome import Outcome
-from recalsim.metrics.prediction import Prediction, Ranking, remembered
+from recalsim.metrics.prediction import Prediction, Ranking, off_bounds, remembered
 
 _MERGE = "Ask for fewer groups, or let small ones merge with min_events."
 _FEW_VALUES = "the predictions take too few distinct values to form groups."
@@ -58,6 +58,8 @@ def gnd(prediction: Prediction, groups: int = 10, min_events: int = 5) -> GndTes
     if left <= lost_df:
         raise _too_few(formed)
     expected, lowest, highest = formed.mean_risks(prediction.risk, prediction.outcome)
+    if expected[0] <= 0 or expected[-1] >= 1:
+        expected = formed.mean_risks(off_bounds(prediction.risk), prediction.outcome)[0]
     plain, loglog, parts, axes = _statistics(formed.observed, formed.se, variance, expected)
     if not len(parts):
         raise EstimationError("some predictions are missing.", _MERGE)

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from recalsim.arrays import Floats, Rows, among, floats, ints
+from recalsim.arrays import Floats, Rows, among, as_written, floats, ints
 from recalsim.errors import InputError, quoted
 from recalsim.metrics.outcome import Outcome
 from recalsim.metrics.prediction import Prediction, Ranking
@@ -33,7 +33,8 @@ class SortedOutcome(NamedTuple):
     def prediction(self, risk: ArrayLike, name: str = "risk", estimated: int = 0) -> Prediction:
         if estimated not in (0, 1, 2):
             raise InputError(f"estimated must be 0, 1 or 2, not {estimated!r}.")
-        ranking = self.ranking(risk, name)
+        precision = 6e-8 if getattr(risk, "dtype", None) == np.float32 else 1e-15
+        ranking = self.ranking(as_written(numbers(risk, name), precision), name)
         check_risks(ranking.score, name, "If these are percentages, divide them by 100.")
         return Prediction(ranking, ranking.score, estimated=estimated)
 

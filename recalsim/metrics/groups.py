@@ -69,6 +69,11 @@ def form_groups(outcome: Outcome, score: Floats, count: int, min_events: int) ->
     else:
         ordered = np.sort(score)
     labels, merged_into, people, counts = _label(score, ordered, outcome.status, count, min_events)
+    if len(people) < count:  # the small top bands of a chart would share a group
+        values, held = np.unique(score, return_counts=True)
+        if len(people) < len(values) <= count and held.min() >= SMALLEST:
+            how = outcome.status, len(values), min_events
+            labels, merged_into, people, counts = _label(score, values, *how)
     final = labels if len(counts) == len(merged_into) else merged_into.take(labels)
     sizes = floats(np.bincount(labels, outcome.weights) if outcome.weighted else people)
     observed, se = outcome.risk_by(final, len(counts))

@@ -20,6 +20,7 @@ from recalsim.metrics.strata import (
     hazard_of_leaving,
     period_ends,
     through,
+    within_reach,
 )
 
 Kind = Literal["censored", "competing", "binary"]
@@ -111,6 +112,13 @@ class Outcome:
             return None
         labels = divide(np.zeros(self.n, np.int64), 1, self._unmerged, self.status)[0]
         return labels if labels.any() else None
+
+    @cached_property
+    def reached(self) -> Ints | None:
+        """The rows whose strata can be followed to the horizon, or None if that is all."""
+        if self.strata is None or (kept := within_reach(self._unmerged, self.status)).all():
+            return None
+        return np.flatnonzero(kept)
 
     @cached_property
     def _ends(self) -> list[int]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from recalsim.arrays import Floats, Ints, floats, ints, runs
+from recalsim.arrays import Flags, Floats, Ints, floats, ints, runs
 from recalsim.compiled import count_below, kernel
 from recalsim.errors import EstimationError
 from recalsim.metrics.incidence import CASE, EVENT_FREE, LOST, censoring_weights, with_censoring
@@ -16,6 +16,7 @@ from recalsim.metrics.incidence import CASE, EVENT_FREE, LOST, censoring_weights
 _PER_MILLE = np.array([10, 25, 50, *range(100, 1000, 100), 950, 975, 990])
 _LEAST_FOLLOWED = 5
 _HEAVY_LOSS, _PERIODS = 3, 4  # the lost for each person at the horizon; the periods from then on
+_OUT_OF_REACH = 30  # the lost for each person at the horizon, beyond which weights fail
 _SAME_RANKING = 0.9999  # a squared correlation, short of 1 since rounding makes and breaks ties
 
 
@@ -26,6 +27,17 @@ def form_strata(score: Floats, status: Ints) -> Ints:
     if ranks.sum() < n * len(ranks):  # a ranking and its reverse must give the same strata
         score, ordered = -score, -ordered[::-1]
     return count_below(ordered[(_PER_MILLE * n - 1) // 1000], score, False)
+
+
+def within_reach(strata: Ints, status: Ints) -> Flags:
+    """Everyone but the outer strata in which almost all are lost, far more than in the rest."""
+    lost, followed = (np.bincount(strata, status == kind) for kind in (LOST, EVENT_FREE))
+    ratio = max(_OUT_OF_REACH, 4 * lost.sum() / max(followed.sum(), 1))
+    kept = np.ones(len(lost), bool)
+    for way in (slice(None), slice(None, None, -1)):
+        beyond = lost[way].cumsum() > ratio * (followed[way].cumsum() + 1)
+        kept[way] &= ~np.logical_or.accumulate(beyond[::-1])[::-1]
+    return np.asarray(kept.take(strata))
 
 
 class Period(NamedTuple):

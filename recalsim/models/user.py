@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 import numpy as np
 
-from recalsim.arrays import Columns, Floats, floats, row_count, values_of
+from recalsim.arrays import Columns, Floats, as_written, floats, row_count, values_of
 from recalsim.columns.frames import to_frame, with_twins
 from recalsim.columns.levels import as_numbers
 from recalsim.documents.user_code import UserCode
@@ -33,7 +33,7 @@ class RiskColumn(PlainRisks):
         return (self.name,)
 
     def risk(self, columns: Columns, horizon: float | None = None) -> Floats:
-        return as_numbers(columns[self.name], self.name)
+        return as_written(as_numbers(columns[self.name], self.name))
 
 
 @dataclass(frozen=True, eq=False)

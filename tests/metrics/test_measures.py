@@ -88,7 +88,7 @@ def test_tied_risks_stay_together(seed):
     ]
     many = np.repeat(risk, 20)
     test = metrics.gnd_test(None, np.arange(200) % 4 == 0, many, groups=5)
-    assert (test.groups, test.df, test.loglog.df) == (3, 2, 3)
+    assert (test.groups, test.df, test.loglog.df) == (4, 3, 4)  # now each is common enough
 
 
 def four_groups(last):

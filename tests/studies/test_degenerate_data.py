@@ -49,12 +49,12 @@ def test_a_risk_of_0_or_1_has_exact_limits():
     assert (ratio.lower, ratio.upper) == pytest.approx((0.6306 / 0.8, 1.25), abs=1e-4)
 
 
-def test_a_certain_prediction_that_fails_is_doubted():
+def test_certain_predictions_that_fail_are_doubted():
     frame = people().assign(risk=lambda f: -np.expm1(-0.25 * np.exp(0.7 * f.x)))
     keys = {"models": {"own": {"risk": "risk"}}, "derivation": None, "measures": ["slope"]}
     assert run("validation", target=cohort(frame), **keys).doubts == []
-    frame.loc[frame.time.idxmax(), "risk"] = 1
-    assert "risk of 0 or 1 to 1 whose" in run("validation", target=cohort(frame), **keys).doubts[0]
+    frame.loc[frame.time.nlargest(3).index, "risk"] = 1
+    assert "risk of 0 or 1 to 3 whose" in run("validation", target=cohort(frame), **keys).doubts[0]
 
 
 def test_a_marker_study_goes_on_past_a_subgroup_with_no_events():

@@ -76,7 +76,7 @@ class Analysis:
             each = self.horizons or [self.scenario.horizon]  # so that all judge the same people
             return {entry.column(horizon): Need("risk") for horizon in each}
         if isinstance(entry, GivenIndex):
-            return {entry.index: Need("number")}
+            return {entry.index: Need("number", as_given=True)}
         if isinstance(entry, Derived):
             return merge_needs(
                 expression_needs(entry.fit), {entry.by: Need("category")} if entry.by else {}

@@ -27,6 +27,7 @@ from recalsim.studies.validation.analysis import Analysis
 
 _FEW_EVENTS = 100
 _FEW_AT_A_SITE = 30
+_WIDE_SLOPE = 0.5  # of its interval
 _MOST_MODELS = 3  # with more, the comparisons are left to the tables
 
 
@@ -98,9 +99,10 @@ def _excludes(value: Estimate, null: float) -> bool:
 
 def _calibration(found: Scores) -> Iterator[str]:
     if ratio := found.get("oe_ratio"):
+        expected = shown("mean_expected", found["mean_expected"], limits=False)
         yield (
-            f"O/E is {shown('oe_ratio', ratio)}, for a mean predicted risk of "
-            f"{percent(found['mean_expected'].estimate)}: {error_in_words('oe_ratio', ratio)}."
+            f"O/E is {shown('oe_ratio', ratio)}, for a mean predicted risk of {expected}: "
+            f"{error_in_words('oe_ratio', ratio)}."
         )
     if slope := found.get(name := "calibration_slope"):
         yield f"The calibration slope is {shown(name, slope)}: {error_in_words(name, slope)}."
@@ -152,6 +154,8 @@ def _case_mix(analysis: Analysis, model: str) -> Iterator[str]:
             "lost, since effects are weaker" if change < 0 else "gained, since effects are stronger"
         )
         yield f"{text}: {number(abs(change), 3)} is {how} here than in the model."
+    elif slope.upper - slope.lower > _WIDE_SLOPE:
+        yield f"{text}, which is too uncertain to show whether the model’s effects hold here."
     else:
         yield (
             f"{text}. That shows no fault in the model’s effects, and points to the case mix if C "

@@ -33,6 +33,8 @@ _BY_MEASURE = {
     "royston": "Royston and Sauerbrei’s D uses follow-up censored at the horizon.",
 }
 
+_BY_ROUNDING = 0.01  # of those with a risk of 0, who may yet have the event
+
 
 def methods(analysis: Analysis) -> Iterator[str]:
     measures = set(analysis.scoring.measures)
@@ -136,10 +138,10 @@ def assumptions(analysis: Analysis) -> Iterator[str]:
                 f"{name}: {prediction.clipped:,} risks are 0 or 1, or nearly. They are kept, and "
                 "taken to have been rounded where a logarithm is needed."
             )
-        if wrong := prediction.refuted:
+        if (wrong := prediction.refuted) > 1 + _BY_ROUNDING * prediction.clipped:
             doubt(
-                f"{name} gives a risk of 0 or 1 to {wrong:,} whose outcome was the opposite. That "
-                "alone can move its calibration slope and curve far. Check those risks."
+                f"{name} gives a risk of 0 or 1 to {wrong:,} whose outcome was the opposite, more "
+                "than rounding explains. Check whether it is a code for a missing risk."
             )
     yield "Intervals treat the models as fixed, and people as independent."
     unstated = scenario.threshold is None and scenario.risk_categories is None
