@@ -161,9 +161,12 @@ class Ledger:
         if self.leverage is not None:  # what heavy people take from their own residuals, as in HC3
             rows = [row / np.maximum(1 - self.leverage, 0.5) for row in rows]
         covariance = (self.sampling.covariance if self.sampling else gram)(rows, self.person)
+        unknown = np.isnan(covariance.diagonal())  # one measure's want must not spread to all
+        covariance = np.where(np.isnan(covariance), 0.0, covariance)
         both = np.array([[value.influence[: len(rows)] for value in values]] * 2)
         both[1, :, : self.parameters] = 0
-        whole, naive = np.abs(((both @ covariance) * both).sum(axis=2))
+        variances = np.abs(((both @ covariance) * both).sum(axis=2))
+        whole, naive = np.where(both[..., unknown].any(axis=2), np.nan, variances)
         if self.noises:
             own = both[0][:, list(self.noises)]
             noise = ((own @ gram(list(self.noises.values()))) * own).sum(axis=1)

@@ -4,11 +4,19 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from recalsim.arrays import Flags, Floats
 from recalsim.evaluation import Scoring
 from recalsim.exhibits.measures import shown
 from recalsim.metrics import Prediction
 
-_REACH = 1.0  # beyond the middle 98% of the scores, in widths of that
+_REACH = 1.0  # beyond the middle 98% of the values, in widths of that
+
+
+def usual(values: Floats) -> Flags:
+    low, high = np.quantile(values, [0.01, 0.99])
+    return np.asarray(
+        (np.abs(values - (low + high) / 2) <= (0.5 + _REACH) * (high - low)) | (low == high)
+    )
 
 
 def slope_without_outliers(prediction: Prediction | None, scoring: Scoring) -> Iterator[str]:
@@ -16,11 +24,9 @@ def slope_without_outliers(prediction: Prediction | None, scoring: Scoring) -> I
     if prediction is None or "slope" not in scoring.measures:
         return
     score = prediction.ranking.score if prediction.lp is not None else prediction.link
-    low, high = np.quantile(score, [0.01, 0.99])
-    usual = np.abs(score - (low + high) / 2) <= (0.5 + _REACH) * (high - low)
-    if usual.all() or not usual.any():
+    if len(rows := np.flatnonzero(usual(score))) == len(score):
         return
-    rows, name = np.flatnonzero(usual), "calibration_slope"
+    name = "calibration_slope"
     slope = Scoring(scoring.horizon, {"slope": scoring.measures["slope"]}, scoring.options)
     others = prediction.take(rows, prediction.outcome.take(rows))
     whole, rest = (slope.of_one(one)[0].get(name) for one in (prediction, others))

@@ -6,7 +6,7 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from recalsim.arrays import Floats, among, by_person, floats
+from recalsim.arrays import Floats, by_person, floats
 from recalsim.errors import EstimationError, InputError
 from recalsim.fitting import CoxFit, Fit, fit_cox, fit_logistic
 from recalsim.fitting.design import centre, combine, moments
@@ -102,8 +102,6 @@ def fit_at_horizon(
         weights = outcome.sampling_weights
         fit: Fit = fit_logistic(x, outcome.cases, offset=offset, weights=weights, names=names)
         return HorizonFit(outcome, fit.of_people(outcome.person))
-    if (rows := outcome.reached) is not None:  # the others would show only their cases
-        outcome, x, offset = outcome.take(rows), x[rows], among(offset, rows)
     centred, means, spans, _ = centre(x, outcome.n, names, weights=outcome.sampling_weights)
     likelihood = HorizonLikelihood(outcome, np.vstack([centred, np.ones(outcome.n)]), offset)
     lp = combine(centred, np.array(start, dtype=float), 0.0) + (0 if offset is None else offset)

@@ -9,7 +9,7 @@ from itertools import count
 import numpy as np
 from scipy.special import bdtr
 
-from recalsim.arrays import Columns, Floats, Ints, floats, ints
+from recalsim.arrays import Columns, Floats, Ints, floats, ints, is_binary
 from recalsim.cohorts import (
     Cohort,
     Imputed,
@@ -124,12 +124,22 @@ def _data(cell: Cell[DataScenario], prepared: PreparedCohort) -> Data:
     people, baseline, notes = with_baseline(scenario := cell.scenario, prepared)
     cohorts = people.completed
     terms = NestedTerms.learn(baseline, scenario.markers, cohorts[0].columns)
+    _require_events(cohorts[0], terms)
     risk = cohorts[0].outcome(scenario.horizon).risk.estimate
     scoring = scenario.nested_scoring(
         terms, prepared.kind, risk, weighted=cohorts[0].weights is not None, truth=False
     )
     scoring.subgroup_labels(people.recorded.columns)
     return Data(cell, prepared, people, scoring, notes)
+
+
+def _require_events(cohort: Cohort, terms: NestedTerms) -> None:
+    markers = zip(terms.terms.names, cohort.matrix(terms.terms).T, strict=True)
+    for name, x in list(markers)[len(terms.base.names) :]:
+        if is_binary(x).all() and x.any() and (had := x[cohort.event == 1]).size and not had.any():
+            cause = f'none of the {x.sum():,.0f} people with "{name}" had the event.'
+            remedy = "No gain can be estimated from a ratio of 0. Pool it with a like one."
+            raise InputError(cause, remedy, key=("markers",))
 
 
 def _check_keys(scenario: DataScenario) -> None:

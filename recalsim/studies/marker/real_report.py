@@ -6,6 +6,7 @@ from dataclasses import asdict
 from itertools import product
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from recalsim import words
@@ -29,6 +30,7 @@ from recalsim.studies.marker import publication, wording
 from recalsim.studies.marker.exhibits import risk_exhibits, shared_exhibits
 from recalsim.studies.marker.ratios import pooled, ratio_row, ratio_text, with_intervals
 from recalsim.studies.marker.real import Analysed, Data, score_horizon
+from recalsim.studies.marker.robustness import other_effects
 from recalsim.studies.marker.wording import TITLES
 
 _BENCHMARKS = {"weak": 0.2, "intermediate": 0.5, "strong": 0.8}
@@ -162,11 +164,14 @@ def _findings(cell: Analysed) -> Iterator[str]:
         whose = " of the event's hazard" if cell.fits[0].competing else ""
         sampled = " sampled" * bool(cell.data.cell.scenario.sampling)
         better = "improves" if found["lr_adjusted_reject"].estimate else "is not shown to improve"
+        later = np.count_nonzero(outcome.event == 1) - outcome.events
         yield Lead(
             f"{adding} {better} the model{whose} "
-            f"in {outcome.n:,}{sampled} people with {outcome.events:,} events{by}: "
-            f"likelihood-ratio χ²{how} {_test(found, 'lr_adjusted')}."
+            f"in {outcome.n:,}{sampled} people with {outcome.events:,} events{by}"
+            + f" and {later:,} later" * bool(later)
+            + f": likelihood-ratio χ²{how} {_test(found, 'lr_adjusted')}."
         )
+    yield from map(Lead, other_effects(cell, publication.ratio(cell).lower()))
     if "lr_competing_p" in found:
         yield (
             f"For the hazard of the competing event, χ² is {_test(found, 'lr_competing')}; and for "
@@ -182,7 +187,7 @@ def _findings(cell: Analysed) -> Iterator[str]:
     corrected = {name: found.get(f"{name}_corrected") for name in wording.leading(found)}
     if gains := [f"{GAINS[name]} {number(e.estimate)}" for name, e in corrected.items() if e]:
         yield f"With these fitted coefficients, expect {listing(gains)} in new people."
-    if shown and (nri := found.get("nri_continuous_adjusted")):
+    if shown and (nri := found.get("nri_continuous_adjusted")) and nri.lower <= nri.upper:
         low, high = wording.strength(nri.lower), wording.strength(nri.upper)
         doubt = f"between {low} and {high}" if low != high else low
         yield Lead(f"By the interval of its adjusted NRI(>0), the addition is {doubt}.")

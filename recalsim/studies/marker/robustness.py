@@ -1,0 +1,75 @@
+"""What a marker's effect may rest on: late events, a few wild values, or a misshapen baseline."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from recalsim import words
+from recalsim.cohorts import Cohort
+from recalsim.errors import EstimationError
+from recalsim.exhibits.outliers import usual
+from recalsim.exhibits.shape import continuous
+from recalsim.expressions import Expression
+from recalsim.fitting.inference import chi_squared_p
+from recalsim.methods.nested import Nested, NestedTerms
+from recalsim.report.numbers import number
+from recalsim.studies.marker import wording
+from recalsim.studies.marker.real import Analysed
+
+_BY_CHANCE, _BY_CHOICE = 0.01, 0.1  # levels: fewer events move an effect by chance, too
+_MOST_SPLINES = 10
+
+
+def other_effects(cell: Analysed, ratio: str) -> Iterator[str]:
+    """Each analysis that gives the markers another effect. With imputations, in the first."""
+    main, horizon = cell.fits[0], cell.data.cell.scenario.horizon
+    for how, terms, cohort, level, advice in _analyses(cell):
+        with suppress(EstimationError):
+            if _differs(other := terms.fit(cohort, horizon), main, level):
+                ratios = (
+                    number(np.exp(fit.extended.fit.coefficients[-1])) for fit in (other, main)
+                )
+                size = f"the {ratio} per unit is {', not '.join(ratios)}, and " * (main.df == 1)
+                test = other.adjusted, other.df, chi_squared_p(other.adjusted, other.df)
+                yield f"But {how}, {size}χ² is {wording.chi_squared(*test)}. {advice}"
+
+
+def _differs(other: Nested, main: Nested, level: float) -> bool:
+    """By Hausman's test, though by no less than the main analysis can tell apart."""
+    ours, theirs = (fit.extended.fit.coefficients[-main.df :] for fit in (main, other))
+    own, rest = (
+        fit.extended.covariance.diagonal()[: len(fit.extended.fit.means)][-main.df :]
+        for fit in (main, other)
+    )
+    statistic = ((ours - theirs) ** 2 / np.maximum(rest - own, own)).sum()
+    return chi_squared_p(float(statistic), main.df) < level
+
+
+def _analyses(cell: Analysed) -> Iterator[tuple[str, NestedTerms, Cohort, float, str]]:
+    cohort, terms = cell.data.people.completed[0], cell.data.scoring.terms
+    scenario, time = cell.data.cell.scenario, cohort.time
+    if time is not None and (horizon := scenario.horizon) and cohort.event[time > horizon].any():
+        early = replace(cohort, event=cohort.event * (time <= horizon))
+        advice = "The effect changes with time: to judge it by the horizon, censor follow-up there."
+        yield f"in the events{words.by(horizon)} alone", terms, early, _BY_CHANCE, advice
+    markers = cohort.matrix(terms.terms).T[len(terms.base.names) :]
+    if wild := np.count_nonzero(~(kept := np.all(list(map(usual, markers)), axis=0))):
+        who = "one person" if wild == 1 else f"{wild:,} people"
+        advice = "Check those values, or take a logarithm."
+        yield (
+            f"without {who} whose values are extreme",
+            terms,
+            cohort.take(kept),
+            _BY_CHOICE,
+            advice,
+        )
+    baseline = [Expression.parse(block.text) for block in terms.base.blocks]
+    straight = continuous(baseline, cohort.columns).keys() & baseline
+    if 0 < len(straight) <= _MOST_SPLINES:
+        bent = [Expression.parse(f"rcs({t}, 4)") if t in straight else t for t in baseline]
+        advice = "A marker gets credit for mending a baseline's shape: transform those terms."
+        with suppress(EstimationError):
+            splines = NestedTerms.learn(bent, scenario.markers, cohort.columns)
+            yield "with splines for the baseline's terms", splines, cohort, _BY_CHOICE, advice
