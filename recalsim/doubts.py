@@ -1,7 +1,7 @@
 """The one route by which the loader's doubts reach a report or the terminal."""
 
 import logging
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -27,7 +27,7 @@ class Doubts:
     """Likewise, of those whose unit is stated."""
     labels: dict[str, tuple[Data, tuple[str, str]]] = field(default_factory=dict)
     """Likewise, what a file calls the codes 0 and 1."""
-    longest: float | None = None
+    horizons: Sequence[float] = ()
     """Of a run that differs only by horizon, and so reads and checks each file once."""
     checking: bool = False
     """Whether nothing will be fitted, so that any recorded value may fill a gap."""
@@ -38,8 +38,8 @@ _CURRENT: ContextVar[Doubts | None] = ContextVar("doubts", default=None)
 
 
 @contextmanager
-def collecting(longest: float | None = None, *, checking: bool = False) -> Iterator[Doubts]:
-    token = _CURRENT.set(doubts := Doubts(longest=longest, checking=checking))
+def collecting(horizons: Sequence[float] = (), *, checking: bool = False) -> Iterator[Doubts]:
+    token = _CURRENT.set(doubts := Doubts(horizons=horizons, checking=checking))
     try:
         yield doubts
     finally:

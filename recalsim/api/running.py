@@ -73,7 +73,7 @@ def run(
 
 
 def _run(scenario: Loaded, context: Context) -> Result:
-    with scenario.document.locating(), collecting(scenario.grid.longest) as doubts:
+    with scenario.document.locating(), collecting(scenario.grid.horizons) as doubts:
         scenario.grid.doubt_idle_keys()
         output = scenario.study.run(scenario.grid, context)
     if len(scenario.document.origin.horizons) > 1:
@@ -110,7 +110,7 @@ def check(scenario: Source) -> Loaded:
     loaded = load(scenario)
     with (
         loaded.document.locating(),
-        collecting(loaded.grid.longest, checking=True) as doubts,
+        collecting(loaded.grid.horizons, checking=True) as doubts,
         words.speaking(loaded.grid.vocabulary()),
     ):
         loaded.grid.doubt_idle_keys()

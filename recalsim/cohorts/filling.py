@@ -46,7 +46,7 @@ class Filling:
         columns, imputed, given = cohort.columns, [], list[Expression]()
         for name in names:
             uses = uses_of(name, self.needs[name].terms * self.needs[name].only_terms, columns)
-            blank = is_missing(columns[name]).any()
+            blank = is_missing(columns[name]).any() and not beyond_limits(cohort, [name])
             if blank and not any(is_missing(use.evaluate(columns)).any() for use in uses):
                 given += uses
             else:

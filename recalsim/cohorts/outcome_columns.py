@@ -24,12 +24,12 @@ TIE_TOLERANCE = 1e-11  # as a share of a long follow-up, the 90th percentile
 
 
 def to_the_horizon(source: Source, time: Floats, event: Ints, horizon: float) -> Floats:
-    """Follow-up that ends for most on day 1,825 reaches five years, which are 1,826.25 days."""
-    near = time >= horizon * (1 - _LEAP)
-    short = near & (time < horizon) & (event == CENSORED)
-    if 2 * (count := np.count_nonzero(short)) <= np.count_nonzero(near) or count < _PILE:
+    """Follow-up that ends for many on day 1,825 reaches five years, which are 1,826.25 days."""
+    lost = (time < horizon) & (event == CENSORED)
+    short, before = (lost & (time >= horizon * (1 - k * _LEAP)) for k in (1, 11))
+    if (count := np.count_nonzero(short)) < max(_PILE, np.count_nonzero(before) / 2):
         return time
-    source.note(f"{count:,} who were censored just short of the horizon are taken to reach it.")
+    source.note(f"{count:,} who were censored just short of {horizon:g} are taken to reach it.")
     return np.where(short, horizon, time)
 
 

@@ -29,7 +29,7 @@ from recalsim.cohorts.settings import CohortFile, Eligibility, PredictorFile
 from recalsim.cohorts.weights import describe_weights, read_weights
 from recalsim.columns.frames import AS_HELD
 from recalsim.columns.levels import as_numbers, without_unused
-from recalsim.doubts import thinned
+from recalsim.doubts import current, thinned
 from recalsim.errors import InputError, under
 from recalsim.models.model import EVERY_COLUMN, Model
 
@@ -186,7 +186,8 @@ class Preparation:
             source.note(f"{_people(unknown.sum())} left out for a missing outcome or follow-up.")
             event, time = event[~unknown], among(time, ~unknown)
         if time is not None and self.horizon and self.models is not None:
-            time = to_the_horizon(source, time, event, self.horizon)
+            for horizon in current().horizons or [self.horizon]:
+                time = to_the_horizon(source, time, event, horizon)
         weights = None
         if name := self.settings.weights:
             with under("weights"):

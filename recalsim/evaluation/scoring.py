@@ -29,7 +29,7 @@ from recalsim.simulation.experiment import PARTS
 Predictions = Mapping[str, Prediction]
 Causes = dict[str, str]
 Each = Callable[..., Iterable[Any]]
-_ON_CONTROLS = ("auc", "brier", "idi", "nri", "threshold", "sensitivity", "intercept", "joint")
+_ON_CONTROLS = ("auc", "brier", "idi", "nri", "threshold", "sensitivity")
 _MOST_THREADS = 4  # each holds a subgroup's working arrays
 
 
@@ -278,11 +278,16 @@ def _suits(measure: Measure, prediction: Prediction) -> bool:
 
 
 def _require_followed(measure: str, prediction: Prediction) -> None:
-    if not (outcome := prediction.outcome).rests_on_a_handful:
+    if not (outcome := prediction.outcome).anyone_lost:
         return
     by_cox = outcome.kind == "censored" and not (measure == "ici" and outcome.shared)
-    if measure in _ON_CONTROLS or (measure in ("slope", "ici") and not by_cox):
+    regresses = measure in ("intercept", "joint") or (
+        measure in ("slope", "ici", "mbc") and not by_cox
+    )
+    if (regresses or measure in _ON_CONTROLS) and outcome.rests_on_a_handful:
         raise EstimationError("only a handful of people are followed to the horizon.")
+    if regresses and outcome.unreached:  # it would see only their cases
+        raise EstimationError("at one end of risk, almost nobody is followed to the horizon.")
 
 
 def _complete(prediction: Prediction) -> Prediction:

@@ -29,11 +29,11 @@ def add_censoring(report: Report, predictions: Mapping[str, Prediction]) -> None
         "Loss to follow-up may depend on the predictions, so observed risk and censoring weights "
         "come from strata of them. Loss that depends on what no model knows is not corrected."
     )
-    if unreached := max(1 - len(o.reached) / o.n if o.reached is not None else 0 for o in outcomes):
+    if unreached := max(outcome.unreached for outcome in outcomes):
         report.findings.append(
             f"Of the {percent(unreached, 0)} whose predictions make them likeliest to be lost, "
             "almost none reach the horizon. Observed risk, and all that rests on it, may be off, "
-            "so an earlier horizon is safer. Regressions at the horizon leave these people out."
+            "so an earlier horizon is safer. Regressions at the horizon are withheld."
         )
     worst = max(rows, key=lambda row: row["gap"])
     if matters := worst["gap"] > 1:

@@ -18,9 +18,9 @@ from recalsim.metrics.strata import (
     follow,
     form_strata,
     hazard_of_leaving,
+    out_of_reach,
     period_ends,
     through,
-    within_reach,
 )
 
 Kind = Literal["censored", "competing", "binary"]
@@ -114,11 +114,9 @@ class Outcome:
         return labels if labels.any() else None
 
     @cached_property
-    def reached(self) -> Ints | None:
-        """The rows whose strata can be followed to the horizon, or None if that is all."""
-        if self.strata is None or (kept := within_reach(self._unmerged, self.status)).all():
-            return None
-        return np.flatnonzero(kept)
+    def unreached(self) -> float:
+        """The share at an end of risk for whom nobody at the horizon can stand."""
+        return 0.0 if self.strata is None else out_of_reach(self._unmerged, self.status)
 
     @cached_property
     def _ends(self) -> list[int]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from recalsim.arrays import Flags, Floats, Ints, floats, ints, runs
+from recalsim.arrays import Floats, Ints, floats, ints, runs
 from recalsim.compiled import count_below, kernel
 from recalsim.errors import EstimationError
 from recalsim.metrics.incidence import CASE, EVENT_FREE, LOST, censoring_weights, with_censoring
@@ -16,7 +16,7 @@ from recalsim.metrics.incidence import CASE, EVENT_FREE, LOST, censoring_weights
 _PER_MILLE = np.array([10, 25, 50, *range(100, 1000, 100), 950, 975, 990])
 _LEAST_FOLLOWED = 5
 _HEAVY_LOSS, _PERIODS = 3, 4  # the lost for each person at the horizon; the periods from then on
-_OUT_OF_REACH = 30  # the lost for each person at the horizon, beyond which weights fail
+_SLIGHT = 0.04  # of the people
 _SAME_RANKING = 0.9999  # a squared correlation, short of 1 since rounding makes and breaks ties
 
 
@@ -29,15 +29,15 @@ def form_strata(score: Floats, status: Ints) -> Ints:
     return count_below(ordered[(_PER_MILLE * n - 1) // 1000], score, False)
 
 
-def within_reach(strata: Ints, status: Ints) -> Flags:
-    """Everyone but the outer strata in which almost all are lost, far more than in the rest."""
+def out_of_reach(strata: Ints, status: Ints) -> float:
+    """The share in outer strata where almost all are lost, far more than overall; 0 if slight."""
     lost, followed = (np.bincount(strata, status == kind) for kind in (LOST, EVENT_FREE))
-    ratio = max(_OUT_OF_REACH, 4 * lost.sum() / max(followed.sum(), 1))
-    kept = np.ones(len(lost), bool)
+    ratio, sizes = max(30, 50 * lost.sum() / max(followed.sum(), 1)), np.bincount(strata)
+    most = 0.0
     for way in (slice(None), slice(None, None, -1)):
         beyond = lost[way].cumsum() > ratio * (followed[way].cumsum() + 1)
-        kept[way] &= ~np.logical_or.accumulate(beyond[::-1])[::-1]
-    return np.asarray(kept.take(strata))
+        most = max(most, sizes[way].cumsum()[beyond].max(initial=0) / len(strata))
+    return most if most > _SLIGHT else 0.0
 
 
 class Period(NamedTuple):

@@ -65,10 +65,9 @@ class Grid(Generic[S]):
         return self.cells[0].scenario
 
     @property
-    def longest(self) -> float | None:
-        """The last horizon, if the cells differ in nothing else."""
-        horizons = (cell.scenario.horizon or 0 for cell in self)
-        return max(horizons) if self.keys == ["horizon"] else None
+    def horizons(self) -> list[float]:
+        """If the cells differ in nothing else."""
+        return [cell.scenario.horizon or 0 for cell in self] if self.keys == ["horizon"] else []
 
     def doubt_idle_keys(self) -> None:
         first = self.first

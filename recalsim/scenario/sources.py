@@ -271,11 +271,11 @@ def load_people(
                 settings,
                 needs,
                 seed=seed,
-                horizon=run.longest or horizon,
+                horizon=max(run.horizons, default=horizon),
                 names=models or {},
                 assayed=assayed,
             )
-            if run.longest:
+            if run.horizons:
                 run.prepared[same] = people
         else:
             assert rng is not None

@@ -71,3 +71,12 @@ def test_blanks_that_go_with_the_outcome_are_no_sign_of_sampling():
 def test_risk_profiles_span_the_recorded_values():
     result = run("comparison", target=cohort(MEN_ONLY), terms=["x", TERMS[0]])
     assert result.tables["risk_profiles"][["x", "risk"]].notna().all(axis=None)
+
+
+def test_values_beyond_a_limit_are_imputed_beside_blanks():
+    frame = people(n=4000).assign(years=lambda f: np.exp(f.z).where(f.sex == "m"))
+    term = "ifelse(sex == 'm', log(years), 0)"
+    limited = developed(term, frame, columns={"years": {"lower_limit": 1}})
+    assert limited.models["model"].coefficients == pytest.approx(
+        developed(term, frame).models["model"].coefficients, abs=0.08
+    )

@@ -81,7 +81,9 @@ def _merged(grid: Grid[Either], outputs: list[Output], context: Context) -> Outp
         merged.files |= {
             f"models/{stems[cell.name]}-{file}": write for file, write in output.files.items()
         }
-        if cell.labels == {"horizon": grid.longest}:  # its baseline covers the earlier ones too
+        if cell.labels == {
+            "horizon": max(grid.horizons, default=None)
+        }:  # its baseline covers the earlier ones too
             merged.models |= output.models
     if parts := [part for o in outputs if o.simulation for part in o.simulation.parts]:
         merged.simulation = Simulation(parts, owner=context.runner)

@@ -87,17 +87,20 @@ def late_and_ill(rng, x):
     return 7.5 - 6 * ndtr(0.85 * x + 0.53 * rng.normal(size=len(x)))
 
 
-def test_the_joint_test_holds_its_level_when_nobody_at_high_risk_reaches_the_horizon():
-    each = (people(seed=seed, leaves=late_and_ill) for seed in range(60))
-    tests = [metrics.joint_test(one.time, one.event, one.r, horizon=5) for one in each]
-    assert sum(test.pvalue < 0.05 for test in tests) <= 8
+def test_regressions_at_the_horizon_are_withheld_if_nobody_at_high_risk_reaches_it():
+    result = validate(cohort(people(leaves=late_and_ill)))
+    assert "almost none reach the horizon" in " ".join(result.findings)
+    assert set(result.tables["failures"].measure) == {"intercept", "joint"}
+    even = validate(cohort(people(leaves=lambda rng, x: rng.uniform(1.5, 7.5, len(x)))))
+    assert "almost none" not in " ".join(even.findings)
+    assert value(even, "calibration_intercept") == pytest.approx(0, abs=0.1)
 
 
-def test_the_findings_say_who_does_not_reach_the_horizon():
-    said = " ".join(validate(cohort(people(leaves=late_and_ill))).findings)
-    assert "almost none reach the horizon" in said
-    even = people(leaves=lambda rng, x: rng.uniform(1.5, 7.5, len(x)))
-    assert "almost none" not in " ".join(validate(cohort(even)).findings)
+def test_some_who_end_on_day_1825_reach_the_earlier_of_two_horizons():
+    frame = people(leaves=lambda rng, x: np.where(x > 0.3, 1825 / 365.25, 9))
+    result = validate(cohort(frame), {"index": "x"}, vary={"horizon": [5, 8]}, measures=["auc"])
+    known = metrics.auc(None, (frame.event == 1) & (frame.time <= 5), frame.x)
+    assert rows(result, "auc", horizon=5).estimate.item() == pytest.approx(known.estimate)
 
 
 def test_a_few_events_do_not_clear_a_model():
