@@ -27,7 +27,8 @@ def to_the_horizon(source: Source, time: Floats, event: Ints, horizon: float) ->
     """Follow-up that ends for many on day 1,825 reaches five years, which are 1,826.25 days."""
     lost = (time < horizon) & (event == CENSORED)
     short, before = (lost & (time >= horizon * (1 - k * _LEAP)) for k in (1, 11))
-    if (count := np.count_nonzero(short)) < max(_PILE, np.count_nonzero(before) / 2):
+    rivals = min(int(np.count_nonzero(each)) for each in (before & ~short, time >= horizon))
+    if (count := np.count_nonzero(short)) < max(_PILE, rivals):
         return time
     source.note(f"{count:,} who were censored just short of {horizon:g} are taken to reach it.")
     return np.where(short, horizon, time)

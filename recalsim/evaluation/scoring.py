@@ -286,7 +286,7 @@ def _require_followed(measure: str, prediction: Prediction) -> None:
     )
     if (regresses or measure in _ON_CONTROLS) and outcome.rests_on_a_handful:
         raise EstimationError("only a handful of people are followed to the horizon.")
-    if regresses and outcome.unreached:  # it would see only their cases
+    if regresses and outcome.unreached is not None:  # it would see only their cases
         raise EstimationError("at one end of risk, almost nobody is followed to the horizon.")
 
 

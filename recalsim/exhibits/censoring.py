@@ -29,11 +29,11 @@ def add_censoring(report: Report, predictions: Mapping[str, Prediction]) -> None
         "Loss to follow-up may depend on the predictions, so observed risk and censoring weights "
         "come from strata of them. Loss that depends on what no model knows is not corrected."
     )
-    if unreached := max(outcome.unreached for outcome in outcomes):
+    if shares := [float(one.unreached.mean()) for one in outcomes if one.unreached is not None]:
         report.findings.append(
-            f"Of the {percent(unreached, 0)} whose predictions make them likeliest to be lost, "
+            f"Of the {percent(max(shares), 0)} whose predictions make them likeliest to be lost, "
             "almost none reach the horizon. Observed risk, and all that rests on it, may be off, "
-            "so an earlier horizon is safer. Regressions at the horizon are withheld."
+            "so an earlier horizon is safer. Measures that regress on it are withheld."
         )
     worst = max(rows, key=lambda row: row["gap"])
     if matters := worst["gap"] > 1:

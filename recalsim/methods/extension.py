@@ -11,7 +11,7 @@ from recalsim.expressions import Expression
 from recalsim.methods import remedies
 from recalsim.methods.method import Training
 from recalsim.methods.parts import assemble, by_part
-from recalsim.metrics.regression import fit_at_horizon
+from recalsim.metrics.regression import learn_at_horizon
 from recalsim.models import CoxBaseline, LogisticBaseline, Model, Rescaled, RiskModel, Terms
 
 
@@ -25,7 +25,7 @@ def extend(model: Model, local: Training, add: Sequence[Expression]) -> Model:
     x, outcome = np.column_stack([lp, local.cohort.matrix(new)]), local.given(lp)
     outcome.require_events()
     names = [remedies.SOURCE, *new.names]
-    fit = fit_at_horizon(outcome, x, [0.0] * len(names), names=names).fit
+    fit = learn_at_horizon(outcome, x, names=names)
     # The source's own centre may lie so far off that survival there rounds to 0 or 1.
     centre = np.average(local.cohort.matrix(line.terms), 0, local.weights)
     level = float(fit.parameters[-1])

@@ -31,7 +31,7 @@ from recalsim.methods.parts import (
 )
 from recalsim.metrics.estimate import LEVEL
 from recalsim.metrics.prediction import off_bounds
-from recalsim.metrics.regression import fit_at_horizon
+from recalsim.metrics.regression import learn_at_horizon
 from recalsim.models.baselines import LogisticBaseline
 from recalsim.models.composite import Rescaled
 from recalsim.models.model import Model, RiskModel
@@ -264,7 +264,7 @@ def _rescale(model: Model, local: Training, *, slope: bool = True, knots: int = 
         fit: Fit = cox
         level = math.log(cox.cumulative_hazard(local.horizon or math.inf))
     else:
-        fit = fit_at_horizon(local.given(score), x, [0.0] * x.shape[1], offset).fit
+        fit = learn_at_horizon(local.given(score), x, offset)
         level = fit.parameters[-1]
     intercept = float(level - fit.coefficients @ fit.means)
     coefficients = tuple(fit.coefficients.tolist()) or (1.0,)

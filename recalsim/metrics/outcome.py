@@ -114,9 +114,11 @@ class Outcome:
         return labels if labels.any() else None
 
     @cached_property
-    def unreached(self) -> float:
-        """The share at an end of risk for whom nobody at the horizon can stand."""
-        return 0.0 if self.strata is None else out_of_reach(self._unmerged, self.status)
+    def unreached(self) -> Flags | None:
+        """Any people at an end of risk for whom nobody at the horizon can stand."""
+        if self.strata is None or not (beyond := out_of_reach(self._unmerged, self.status)).any():
+            return None
+        return np.asarray(beyond.take(self._unmerged))
 
     @cached_property
     def _ends(self) -> list[int]:

@@ -6,7 +6,7 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from recalsim.arrays import Floats, by_person, floats
+from recalsim.arrays import Floats, among, by_person, floats
 from recalsim.errors import EstimationError, InputError
 from recalsim.fitting import CoxFit, Fit, fit_cox, fit_logistic
 from recalsim.fitting.design import centre, combine, moments
@@ -110,6 +110,21 @@ def fit_at_horizon(
         likelihood, np.append(start, level), np.append(spans, 1.0), [*names, "the intercept"]
     )
     return HorizonFit(outcome, Fit(parameters[:-1], means, loglik, likelihood, parameters))
+
+
+def learn_at_horizon(
+    outcome: Outcome, x: Floats, offset: Floats | None = None, names: Sequence[str] = ()
+) -> Fit:
+    """For an update. Those out of reach would show only their cases, and so bend any slope."""
+    start = [0.0] * x.shape[1]
+    if not start or (unreached := outcome.unreached) is None:
+        return fit_at_horizon(outcome, x, start, offset, names).fit
+    rows = np.flatnonzero(~unreached)
+    try:
+        return fit_at_horizon(outcome.take(rows), x[rows], start, among(offset, rows), names).fit
+    except EstimationError as error:
+        error.cause = f"at the risks that are followed to the horizon, {error.cause}"
+        raise
 
 
 def slope(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from recalsim.arrays import Floats, Ints, floats, ints, runs
+from recalsim.arrays import Flags, Floats, Ints, floats, ints, runs
 from recalsim.compiled import count_below, kernel
 from recalsim.errors import EstimationError
 from recalsim.metrics.incidence import CASE, EVENT_FREE, LOST, censoring_weights, with_censoring
@@ -29,15 +29,16 @@ def form_strata(score: Floats, status: Ints) -> Ints:
     return count_below(ordered[(_PER_MILLE * n - 1) // 1000], score, False)
 
 
-def out_of_reach(strata: Ints, status: Ints) -> float:
-    """The share in outer strata where almost all are lost, far more than overall; 0 if slight."""
+def out_of_reach(strata: Ints, status: Ints) -> Flags:
+    """Outer strata in which almost all are lost, far more than overall, unless they are slight."""
     lost, followed = (np.bincount(strata, status == kind) for kind in (LOST, EVENT_FREE))
     ratio, sizes = max(30, 50 * lost.sum() / max(followed.sum(), 1)), np.bincount(strata)
-    most = 0.0
+    found = np.zeros(len(sizes), bool)
     for way in (slice(None), slice(None, None, -1)):
         beyond = lost[way].cumsum() > ratio * (followed[way].cumsum() + 1)
-        most = max(most, sizes[way].cumsum()[beyond].max(initial=0) / len(strata))
-    return most if most > _SLIGHT else 0.0
+        beyond &= sizes[way].cumsum() > _SLIGHT * len(strata)
+        found[way] |= np.logical_or.accumulate(beyond[::-1])[::-1]
+    return found
 
 
 class Period(NamedTuple):

@@ -70,7 +70,7 @@ def load(grid: Grid[DataScenario]) -> list[Data]:
         with cell.locating():
             needs = needs_of(scenario)
             assayed = assayed_of(scenario, expression_needs(scenario.markers))
-            key = repr([scenario.cohort.content(), needs, assayed])
+            key = repr([scenario.cohort.content(), scenario.horizon, needs, assayed])
             # Values beyond a limit are imputed to suit the cell's own terms.
             if key not in read or beyond_limits(read[key].cohort, needs):
                 how = scenario.horizon, scenario.seed

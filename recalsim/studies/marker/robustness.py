@@ -7,15 +7,17 @@ from dataclasses import replace
 import numpy as np
 
 from recalsim import words
-from recalsim.cohorts import Cohort
+from recalsim.cohorts import Cohort, Imputed
 from recalsim.errors import EstimationError
 from recalsim.exhibits.outliers import usual
 from recalsim.exhibits.shape import continuous
 from recalsim.expressions import Expression
 from recalsim.fitting.inference import chi_squared_p
 from recalsim.methods.nested import Nested, NestedTerms
+from recalsim.metrics.estimate import LEVEL
 from recalsim.report.numbers import number
 from recalsim.studies.marker import wording
+from recalsim.studies.marker.analysis import marker_sd
 from recalsim.studies.marker.real import Analysed
 
 _BY_CHANCE, _BY_CHOICE = 0.01, 0.1  # levels: fewer events move an effect by chance, too
@@ -23,17 +25,19 @@ _MOST_SPLINES = 10
 
 
 def other_effects(cell: Analysed, ratio: str) -> Iterator[str]:
-    """Each analysis that gives the markers another effect. With imputations, in the first."""
-    main, horizon = cell.fits[0], cell.data.cell.scenario.horizon
+    """Each analysis that gives the markers another effect, where either one shows any."""
+    main, data = cell.fits[0], cell.data
     for how, terms, cohort, level, advice in _analyses(cell):
         with suppress(EstimationError):
-            if _differs(other := terms.fit(cohort, horizon), main, level):
-                ratios = (
-                    number(np.exp(fit.extended.fit.coefficients[-1])) for fit in (other, main)
-                )
-                size = f"the {ratio} per unit is {', not '.join(ratios)}, and " * (main.df == 1)
+            other = terms.fit(cohort, data.cell.scenario.horizon)
+            if _differs(other, main, level) and min(other.pvalue, main.pvalue) < LEVEL:
+                sd = marker_sd(Imputed.whole(cohort), terms.terms, len(terms.terms.names) - 1)
+                logs = (fit.extended.fit.coefficients[-1] * (sd or 1) for fit in (other, main))
+                both = ", not ".join(number(np.exp(min(log, 700)), 2) for log in logs)
+                size = f"the {ratio} per {'SD' if sd else 'unit'} is {both}, and " * (main.df == 1)
                 test = other.adjusted, other.df, chi_squared_p(other.adjusted, other.df)
-                yield f"But {how}, {size}χ² is {wording.chi_squared(*test)}. {advice}"
+                first = " in the first imputation" * (len(cell.fits) > 1)
+                yield f"But {how}, {size}χ² is {wording.chi_squared(*test)}{first}. {advice}"
 
 
 def _differs(other: Nested, main: Nested, level: float) -> bool:
@@ -69,7 +73,7 @@ def _analyses(cell: Analysed) -> Iterator[tuple[str, NestedTerms, Cohort, float,
     straight = continuous(baseline, cohort.columns).keys() & baseline
     if 0 < len(straight) <= _MOST_SPLINES:
         bent = [Expression.parse(f"rcs({t}, 4)") if t in straight else t for t in baseline]
-        advice = "A marker gets credit for mending a baseline's shape: transform those terms."
+        advice = "The markers' effect depends on the baseline's shape: transform those terms."
         with suppress(EstimationError):
             splines = NestedTerms.learn(bent, scenario.markers, cohort.columns)
             yield "with splines for the baseline's terms", splines, cohort, _BY_CHOICE, advice

@@ -59,3 +59,8 @@ def test_carriers_with_no_events_are_counted():
     spared = PEOPLE.index[PEOPLE.event == 0][:37]
     with pytest.raises(InputError, match='none of the 37 people with "z"'):
         run("marker", target=cohort(PEOPLE.assign(z=1 * PEOPLE.index.isin(spared))))
+
+
+def test_the_ratios_do_not_depend_on_the_unit():
+    late = PEOPLE.assign(z=PEOPLE.z + (PEOPLE.event == 1) * (PEOPLE.time > 5))
+    assert buts(late) == buts(late.assign(z=1000 * late.z)) != []

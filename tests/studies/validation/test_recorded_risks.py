@@ -107,3 +107,17 @@ def test_a_few_events_do_not_clear_a_model():
     said = " ".join(validate(cohort(people(20_000, 0.0001))).findings)
     assert "too uncertain to show" in said
     assert "risk of 0.08%" in said
+
+
+def test_a_cap_on_day_1825_reaches_five_years_under_steady_enrolment():
+    frame = people(
+        20_000, leaves=lambda rng, x: rng.uniform(0, 5.2, len(x)).clip(max=1825 / 365.25)
+    )
+    assert value(validate(cohort(frame), measures=["oe"]), "oe_ratio") == pytest.approx(1, abs=0.06)
+
+
+def test_an_update_learns_its_slope_from_the_risks_that_are_followed():
+    local = people(20_000, leaves=lambda rng, x: np.where(x > 1.3, 3, 6))
+    models = {"source": {"risk": "r"}, "m": {"update": "source", "remedy": "logistic"}}
+    result = validate(cohort(people(20_000, seed=2)), derivation=cohort(local), models=models)
+    assert value(result, "calibration_slope") == pytest.approx(1, abs=0.08)
