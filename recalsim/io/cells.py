@@ -282,7 +282,7 @@ class Cells:
         if column.type == pa.float32() or pa.types.is_decimal(column.type):
             # By way of its shortest spelling, a single-precision 0.1 stays 0.1.
             column = column.cast(pa.string())
-        return np.asarray(column.cast(pa.float64(), safe=False).to_numpy())  # perhaps Arrow's own
+        return floats(column.cast(pa.float64(), safe=False).to_numpy())
 
     @cached_property
     def _plain_numbers(self) -> Floats | None:
