@@ -15,6 +15,7 @@ from recalsim.metrics.outcome import Kind, Outcome
 from recalsim.models import Model, Terms
 
 CENSORED, EVENT, COMPETING = 0, 1, 2
+COMPETING_EVENTS = 5  # for each column, below which the competing hazard takes no terms
 T = TypeVar("T")
 _MOST_REMEMBERED = 64  # a real cohort outlives the replicates, and their terms
 

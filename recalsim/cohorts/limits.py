@@ -68,9 +68,9 @@ class Limits:
             ranges = behind[name]
             beyond = (ranges.near != ranges.far)[source.rows]
             source.measured[name] = np.where(beyond, np.nan, source.measured[name])
-        return {name: column} | dict(
-            zip(bounds_of(name), [] if need.as_given else bounds, strict=False)
-        )
+        if need.as_given:
+            return {name: column}
+        return {name: column} | dict(zip(bounds_of(name), bounds, strict=False))
 
     def evaluate(self, expression: Expression) -> Column:
         """A rule is unknown wherever the range of a value leaves it open."""

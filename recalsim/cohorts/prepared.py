@@ -137,6 +137,11 @@ class PreparedCohort:
         return Imputed(ordered, list(map(filled, self.imputations)), self.imputer)
 
     @property
+    def left_out(self) -> int:
+        """How many of the eligible are not analysed."""
+        return len(self.eligible) - len(self.incomplete)
+
+    @property
     def constants(self) -> Columns:
         """One row, of what was assumed to be the same in everyone."""
         names = (one.name for one in self.assumed if one.assumption.prevalence is None)

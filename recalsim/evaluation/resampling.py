@@ -116,9 +116,10 @@ class KFold:
         cohort = data.imputer.apart(data.recorded, training.cohort, self.labels(training, 0), rng)
         how = Imputed.whole(cohort), training.on(cohort), Predictor(cohort, training.horizon)
         (own,) = self._predict(apart, *how)
+        in_everyone = self._anchor(training, predict)
         for prediction in own.predictions.values():
             if prediction.anchor:
-                prediction.anchor.anchor = self._anchor(training, predict)
+                prediction.anchor.anchor = in_everyone
         return [Predicted(*(vars(found)[key] | value for key, value in vars(own).items()))]
 
     def _anchor(self, training: Training, predict: Predictor) -> Prediction | None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from recalsim.arrays import Columns, Floats, Ints
 from recalsim.cohorts import COMPETING, EVENT, Cohort
+from recalsim.cohorts.cohort import COMPETING_EVENTS
 from recalsim.columns.frames import to_frame, with_twins
 from recalsim.columns.levels import as_factor
 from recalsim.documents.user_code import UserCode
@@ -28,7 +29,6 @@ from recalsim.models import CoxBaseline, Fitted, Form, Model, RiskModel, Terms, 
 from recalsim.models.convert import take_over
 from recalsim.models.user import gives_risks, user_model
 
-COMPETING_EVENTS = 5  # for each column, below which the competing hazard takes no terms
 FEWEST_EVENTS = 10  # of a stratum or a competing cause, below which its slope is left alone
 PENALTY_FOLDS = 10
 USER_ARGUMENTS = ("train", "source", "horizon", "rng", "weights")

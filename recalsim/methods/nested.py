@@ -9,6 +9,7 @@ import numpy as np
 
 from recalsim.arrays import Columns, Floats, by_person, floats
 from recalsim.cohorts import COMPETING, EVENT, Cohort, Imputed
+from recalsim.cohorts.cohort import COMPETING_EVENTS
 from recalsim.cohorts.sampling import Design, Sampling
 from recalsim.errors import EstimationError, InputError, under
 from recalsim.expressions import Expression
@@ -17,7 +18,7 @@ from recalsim.fitting.inference import chi_squared_p, nested_statistic, score_be
 from recalsim.fitting.links import link_of
 from recalsim.fitting.newton import Fit
 from recalsim.fitting.rubin import Effect
-from recalsim.methods.method import COMPETING_EVENTS, Method, Training
+from recalsim.methods.method import Method, Training
 from recalsim.metrics.estimate import widening
 from recalsim.models import Competing, CoxBaseline, Model, Terms
 from recalsim.models.competing import absolute_risk, joint_jumps
@@ -178,14 +179,14 @@ class Nested:
         return [list(zip(pair, _slopes(*pair), strict=True)) for pair in pairs]
 
     @property
-    def _effect(self) -> Effect:
+    def effect(self) -> Effect:
         own = slice((p := len(self.extended.fit.coefficients)) - self.df, p)
         return Effect(self.extended.fit.coefficients[own], self.extended.covariance[own, own])
 
     @cached_property
     def on_cause(self) -> Effect:
         """The markers' coefficients, scaled to the likelihood ratio over Bartlett's factor."""
-        return self._effect.scaled_to(self.statistic / self.inflation)
+        return self.effect.scaled_to(self.statistic / self.inflation)
 
     @cached_property
     def on_risk(self) -> Effect:
@@ -245,7 +246,7 @@ class Nested:
 
     @property
     def wald_pvalue(self) -> float:
-        return chi_squared_p(self._effect.statistic, self.df)
+        return chi_squared_p(self.effect.statistic, self.df)
 
 
 @dataclass(frozen=True, eq=False)

@@ -199,10 +199,8 @@ def _beyond_slope(part: RiskModel, local: Training, slope: Fit, full: Fit) -> fl
 def _gains(part: RiskModel, local: Training) -> Floats:
     """Chi-squared, then its df, for each step up: the baseline, the slope, the other terms."""
     lp = local.linear_predictor(part)
-    first = (
-        _beyond_source(part, lp, local)
-        / (stacking := local.stacking(part.terms, lp[:, None])).copies
-    )
+    stacking = local.stacking(part.terms, lp[:, None])
+    first = _beyond_source(part, lp, local) / stacking.copies
     if not _has_slope(part, local):
         return np.array([[first, 0, 0], [1, 0, 0]])
     slope, full = _slope_fit(part, local), local.fitted(part.terms).fit

@@ -71,11 +71,11 @@ class Parametric(Population):
             raise InputError(
                 "a cohort with follow-up needs a horizon.", 'Add "horizon" at the top.'
             )
-        columns = [Expression.column(name) for name in population.predictors]
-        stated = [*columns, *_added_terms(population)]
+        stated = [*map(Expression.column, population.predictors), *_added_terms(population)]
+        needs = merge_needs(needs)
         predictors: Copula | Resampler
         if population.like:
-            terms = [*terms, *_further_terms(population, merge_needs(needs), terms)]
+            terms = [*terms, *_further_terms(population, needs, terms)]
             wanted = merge_needs(needs, expression_needs([*stated, *terms]))
             learnt_from = expression_needs(terms).keys() - expression_needs(stated).keys()
             with under("like"):
@@ -91,11 +91,7 @@ class Parametric(Population):
         added = {term.text for term in stated if not term.name} - fitted
         at = population.stated_at or horizon or 1.0
         truth = Solver(population, at, learnt, reference, pilot, added)
-        if (
-            pilot
-            and _rated(population)
-            and any(n.kind == "risk" for n in merge_needs(needs).values())
-        ):
+        if pilot and _rated(population) and any(n.kind == "risk" for n in needs.values()):
             notes.append(_BESIDE_RISKS)
         if isinstance(outcome := truth.outcome(), TimedOutcome) and horizon:
             if horizon > outcome.follow_up:

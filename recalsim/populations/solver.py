@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from recalsim.arrays import Columns, Flags, Floats
-from recalsim.cohorts.cohort import COMPETING, EVENT, Cohort
+from recalsim.cohorts.cohort import COMPETING, COMPETING_EVENTS, EVENT, Cohort
 from recalsim.errors import EstimationError, InputError, quoted, under
 from recalsim.expressions import Expression
 from recalsim.fitting import fit_logistic, linear_predictor
@@ -21,7 +21,6 @@ from recalsim.populations.predictors import shares
 from recalsim.populations.settings import Predictor, Synthetic
 
 _FEW = 512
-_EVENTS_A_COLUMN = 5  # below which a pilot is a poor guide to the competing cause's effects
 
 
 def linear_predictors(x: Floats, coefficients: Floats, means: Floats) -> Floats:
@@ -79,7 +78,7 @@ class Solver:
             return self._fit(self.pilot, cause, self.fitted)
         events = self.x[self.pilot.event == cause]
         kept = self.fitted & (events != events[:1]).any(axis=0)
-        if cause == COMPETING and len(events) < _EVENTS_A_COLUMN * (len(kept) + 1):
+        if cause == COMPETING and len(events) < COMPETING_EVENTS * (len(kept) + 1):
             kept[:] = False
         what = "competing events" if cause == COMPETING else "events"
         try:
@@ -128,7 +127,7 @@ class Solver:
                 return None
             row, hazard = self._fitted(COMPETING)
         else:
-            if events >= _EVENTS_A_COLUMN * (len(row) + 1):
+            if events >= COMPETING_EVENTS * (len(row) + 1):
                 with suppress(EstimationError):
                     row, hazard = self._fitted(COMPETING)
             for block in self.terms.blocks:  # as for the event, a ratio replaces its column's terms

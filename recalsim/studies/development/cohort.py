@@ -119,12 +119,9 @@ class People:
         return f"{outcome.n:,} {people} ({outcome.events:,} events{which})"
 
     @property
-    def left_out(self) -> int:
-        return len(self.prepared.eligible) - len(self.prepared.incomplete)
-
-    @property
     def size_and_loss(self) -> str:
-        more = f"; {self.left_out:,} more were left out for missing values" * bool(self.left_out)
+        count = self.prepared.left_out
+        more = f"; {count:,} more were left out for missing values" * bool(count)
         return f"{self.size[:-1]}{more})"
 
     def describe(self, report: Report, title: str) -> None:

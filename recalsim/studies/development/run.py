@@ -75,15 +75,13 @@ def _merged(grid: Grid[Either], outputs: list[Output], context: Context) -> Outp
     rows = joint_rows(cells)
     labels = [str(key) for key in rows if key not in (*RESULT_COLUMNS, *grid.keys)]
     merged = Output(results_table(rows, [*grid.keys, *labels]), joint_report(cells))
-    stems = file_names(cell.name for cell in cells)
+    stems, longest = file_names(cell.name for cell in cells), max(grid.horizons, default=None)
     for cell, output in zip(cells, outputs, strict=True):
         merged.models |= {cell.name: output.models["model"]} if output.models else {}
         merged.files |= {
             f"models/{stems[cell.name]}-{file}": write for file, write in output.files.items()
         }
-        if cell.labels == {
-            "horizon": max(grid.horizons, default=None)
-        }:  # its baseline covers the earlier ones too
+        if cell.labels == {"horizon": longest}:  # its baseline covers the earlier ones too
             merged.models |= output.models
     if parts := [part for o in outputs if o.simulation for part in o.simulation.parts]:
         merged.simulation = Simulation(parts, owner=context.runner)

@@ -199,7 +199,7 @@ class Development:
         if (
             test
             and not test.synthetic
-            and test.left_out
+            and test.prepared.left_out
             and 0 < len(kept) < len(self.scenario.terms)
         ):
             return People(self.scenario.model_copy(update={"terms": kept}), "test")

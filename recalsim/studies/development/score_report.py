@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pandas as pd
 
+from recalsim.cohorts.cohort import COMPETING_EVENTS
 from recalsim.evaluation import ALL
 from recalsim.exhibits import subgroups
 from recalsim.exhibits.censoring import add_censoring
@@ -23,7 +24,6 @@ from recalsim.exhibits.measures import (
 from recalsim.exhibits.outliers import slope_without_outliers
 from recalsim.exhibits.package import add_package
 from recalsim.exhibits.shape import Shape, add_shapes
-from recalsim.methods.method import COMPETING_EVENTS
 from recalsim.metrics import MEASURES
 from recalsim.metrics.quantities import Scores
 from recalsim.models import Competing

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from recalsim.exhibits.outliers import usual
 from recalsim.exhibits.shape import continuous
 from recalsim.expressions import Expression
 from recalsim.fitting.inference import chi_squared_p
+from recalsim.methods.method import Training
 from recalsim.methods.nested import Nested, NestedTerms
 from recalsim.metrics.estimate import LEVEL
 from recalsim.report.numbers import number
@@ -42,12 +42,9 @@ def other_effects(cell: Analysed, ratio: str) -> Iterator[str]:
 
 def _differs(other: Nested, main: Nested, level: float) -> bool:
     """By Hausman's test, though by no less than the main analysis can tell apart."""
-    ours, theirs = (fit.extended.fit.coefficients[-main.df :] for fit in (main, other))
-    own, rest = (
-        fit.extended.covariance.diagonal()[: len(fit.extended.fit.means)][-main.df :]
-        for fit in (main, other)
-    )
-    statistic = ((ours - theirs) ** 2 / np.maximum(rest - own, own)).sum()
+    ours, theirs = main.effect, other.effect
+    own, rest = ours.covariance.diagonal(), theirs.covariance.diagonal()
+    statistic = ((ours.values - theirs.values) ** 2 / np.maximum(rest - own, own)).sum()
     return chi_squared_p(float(statistic), main.df) < level
 
 
@@ -55,7 +52,7 @@ def _analyses(cell: Analysed) -> Iterator[tuple[str, NestedTerms, Cohort, float,
     cohort, terms = cell.data.people.completed[0], cell.data.scoring.terms
     scenario, time = cell.data.cell.scenario, cohort.time
     if time is not None and (horizon := scenario.horizon) and cohort.event[time > horizon].any():
-        early = replace(cohort, event=cohort.event * (time <= horizon))
+        early = Training(cohort, horizon).to_horizon().cohort
         advice = "The effect changes with time: to judge it by the horizon, censor follow-up there."
         yield f"in the events{words.by(horizon)} alone", terms, early, _BY_CHANCE, advice
     markers = cohort.matrix(terms.terms).T[len(terms.base.names) :]

@@ -70,7 +70,7 @@ def _cohort(analysis: Analysis) -> Iterator[str]:
     outcome, scenario = analysis.outcome, analysis.scenario
     kind = "cohort" if isinstance(scenario.cohort, CohortFile) else "synthetic cohort"
     by = words.by(outcome.horizon)
-    left_out = len(analysis.people.eligible) - outcome.n
+    left_out = analysis.people.left_out
     yield Lead(
         f"The {kind} has {outcome.n:,} people, of whom {outcome.events:,} had {words.event()}{by}. "
         f"The observed risk is {shown('observed', outcome.observed)}"
