@@ -14,11 +14,13 @@ from recalsim.cohorts.limits import forms_of
 from recalsim.cohorts.needs import Need, gaps_in, terms_of
 from recalsim.cohorts.reference_table import ReferenceTable
 from recalsim.cohorts.settings import IMPUTATIONS, CohortFile, PredictorFile
-from recalsim.columns.levels import as_factor
+from recalsim.columns.levels import as_factor, as_numbers
 from recalsim.documents.settings import Data
 from recalsim.doubts import current
 from recalsim.errors import InputError, quoted
 from recalsim.expressions import Expression, uses_of
+from recalsim.fitting.links import link_for
+from recalsim.models.user import risk_term
 from recalsim.progress import counted
 from recalsim.words import term
 
@@ -42,16 +44,28 @@ class Filling:
         return [name for name in self.required if name not in self.settings.assume]
 
     def _chained(self, cohort: Cohort, names: Sequence[str]) -> Chained:
-        """A column whose terms give all of its blanks a meaning takes part as those terms."""
+        """A column whose terms give all of its blanks a meaning takes part as those terms.
+
+        A predicted risk is no measurement, so it is never imputed. It informs several imputations
+        as the outcome does.
+        """
         columns, imputed, given = cohort.columns, [], list[Expression]()
-        for name in names:
+        needs = {name: self.needs[name] for name in names if self.needs[name].kind != "risk"}
+        risks = [
+            risk_term(name, as_numbers(columns[name], name), link_for(cohort.time))
+            for name in names
+            if name not in needs
+            and (self.settings.missing.imputations > 1 or self.settings.missing.method != "chained")
+        ]
+        for name in needs:
             uses = uses_of(name, self.needs[name].terms * self.needs[name].only_terms, columns)
             blank = is_missing(columns[name]).any() and not beyond_limits(cohort, [name])
             if blank and not any(is_missing(use.evaluate(columns)).any() for use in uses):
                 given += uses
             else:
                 imputed.append(name)
-        return Chained(tuple(imputed), given=tuple(dict.fromkeys(given)))
+        terms = (*terms_of(needs), *risks) if self.settings.missing.method == "chained" else ()
+        return Chained(tuple(imputed), terms=terms, given=tuple(dict.fromkeys(given + risks)))
 
     def imputer(self, cohort: Cohort) -> Imputer | None:
         missing, recorded = self.settings.missing, self._recorded
@@ -60,11 +74,7 @@ class Filling:
             table = self._reference_table(missing.table, looked_up)
             table.check_units(cohort)
             return table
-        if missing.method != "chained":
-            return None
-        # A model's predicted risk cannot be imputed as if it were a measurement.
-        needs = {name: self.needs[name] for name in recorded if self.needs[name].kind != "risk"}
-        return replace(self._chained(cohort, list(needs)), terms=terms_of(needs))
+        return self._chained(cohort, recorded) if missing.method == "chained" else None
 
     def _reference_table(self, data: Data, predictors: Sequence[str]) -> ReferenceTable:
         by = self.settings.missing.by

@@ -8,6 +8,7 @@ from recalsim.arrays import Columns, Flags
 from recalsim.errors import InputError
 from recalsim.expressions import Expression, gaps_for, walk
 from recalsim.models.model import EVERY_COLUMN, RiskModel
+from recalsim.models.user import RiskColumn
 
 if TYPE_CHECKING:
     from recalsim.models import Model
@@ -75,6 +76,8 @@ def _needs_of(expression: Expression) -> dict[str, Need]:
 
 def model_needs(model: "Model", *, shares: bool = False) -> dict[str, Need]:
     """The model's inputs, in its units and on its levels."""
+    if isinstance(model, RiskColumn):
+        return {model.name: Need("risk")}
     worded = {name for expression in model.expressions for name in expression.text_names}
     needs = {name: Need(codes=name not in worded) for name in model.inputs}
     for name, about in model.described_inputs.items():

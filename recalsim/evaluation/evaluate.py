@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from recalsim.cohorts import Imputed
+from recalsim.doubts import doubt
 from recalsim.evaluation.evaluation import Evaluation, Labels
 from recalsim.evaluation.pooling import over_repeats, over_sites
 from recalsim.evaluation.predictions import Predictor
@@ -105,6 +106,16 @@ def trainings(
         yield Training(cohort, horizon, ties, seed, cohorts, censoring=censoring)
 
 
+def _doubt_unreached(model: Model, local: Training) -> None:
+    if local.cohort.truth is None and local.outcome.anyone_lost:
+        beyond = local.given(model.score(local.columns, local.horizon)).unreached
+        if beyond is not None:
+            doubt(
+                "An update learns from people of whom, at one end of risk, almost none reach the "
+                "horizon. Its risks at that end are extrapolated, so an earlier horizon is safer."
+            )
+
+
 def fit_to_all(method: Method, data: Imputed, horizon: float | None, **how: Any) -> Model:
     """The model to hand over: learnt from everyone, and averaged over the imputations."""
     each: Iterable[Training] = trainings(data, horizon, **how)
@@ -114,4 +125,6 @@ def fit_to_all(method: Method, data: Imputed, horizon: float | None, **how: Any)
     models = [model_from(method, last := one) for one in each]
     if method.estimated and models[-1].writable:
         doubt_thin_strata(models[-1], last.to_horizon())
+    if isinstance(method, Update) and method.estimated:
+        _doubt_unreached(models[-1], last)
     return average(models) or MeanRisk(tuple(models))

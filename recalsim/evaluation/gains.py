@@ -154,7 +154,14 @@ class NestedScoring(Scoring):
         nested = self.terms.fit(cohort, self.horizon) if new.estimated else None
         if nested and rows is None and "lr_test" in self.measures:
             found.add(labels, _likelihood_ratio(nested))
-        if (measures := [name for name in self.measures if name in NAMES]) or self.impact:
+        measures = []
+        for name in (name for name in self.measures if name in NAMES):
+            try:
+                self.measures[name].require_followed(old.outcome)
+                measures.append(name)
+            except EstimationError as error:
+                found.add(labels, {}, {name: error.cause})
+        if measures or self.impact:
             try:
                 refitting = None
                 old.outcome.require_events()

@@ -29,7 +29,6 @@ from recalsim.simulation.experiment import PARTS
 Predictions = Mapping[str, Prediction]
 Causes = dict[str, str]
 Each = Callable[..., Iterable[Any]]
-_ON_CONTROLS = ("auc", "brier", "idi", "nri", "threshold", "sensitivity")
 _MOST_THREADS = 4  # each holds a subgroup's working arrays
 
 
@@ -209,7 +208,7 @@ class Scoring:
             if measure.score and _suits(measure, prediction):
                 options = self._with_errors if key in self.errors else self.options
                 try:
-                    _require_followed(key, prediction)
+                    measure.require_followed(prediction.outcome)
                     if pooled:
                         scores |= measure.score(prediction, options)
                     else:
@@ -233,7 +232,7 @@ class Scoring:
                 scores |= {name: Estimate(value) for name, value in plain.items()}
             elif _suits(measure, new) and _suits(measure, old):
                 try:
-                    _require_followed(key, new)
+                    measure.require_followed(new.outcome)
                     if folds is None or measure.folds == "pooled":
                         scores |= compare(new, old, options)
                         continue
@@ -275,19 +274,6 @@ class Scoring:
 def _suits(measure: Measure, prediction: Prediction) -> bool:
     lacks = measure.needs_risks and prediction.bare
     return prediction.outcome.traits <= measure.supports and not lacks
-
-
-def _require_followed(measure: str, prediction: Prediction) -> None:
-    if not (outcome := prediction.outcome).anyone_lost:
-        return
-    by_cox = outcome.kind == "censored" and not (measure == "ici" and outcome.shared)
-    regresses = measure in ("intercept", "joint") or (
-        measure in ("slope", "ici", "mbc") and not by_cox
-    )
-    if (regresses or measure in _ON_CONTROLS) and outcome.rests_on_a_handful:
-        raise EstimationError("only a handful of people are followed to the horizon.")
-    if regresses and outcome.unreached is not None:  # it would see only their cases
-        raise EstimationError("at one end of risk, almost nobody is followed to the horizon.")
 
 
 def _complete(prediction: Prediction) -> Prediction:

@@ -17,13 +17,18 @@ TIES = {
 }
 
 
-def described(model: Model, terms: Terms, columns: Columns, source: object, **about: Any) -> Model:
-    """With the ranges of the fitted people, and the units that the cohort's settings state."""
+def described(
+    model: Model, terms: Terms, columns: Columns, source: object, risk: str = "", **about: Any
+) -> Model:
+    """With the ranges of the fitted people, and the units that the cohort's settings state.
+
+    `risk` is an input that holds another model's risks.
+    """
     inputs, stated = describe_inputs(terms, columns), getattr(source, "columns", {})
-    for name in inputs.keys() & stated.keys():
-        inputs[name] = inputs[name].model_copy(
-            update={"unit": stated[name].to or stated[name].unit}
-        )
+    units = {n: own.to or ("proportion" if own.percent else own.unit) for n, own in stated.items()}
+    units[risk] = "proportion"
+    for name in inputs.keys() & units.keys():
+        inputs[name] = inputs[name].model_copy(update={"unit": units[name]})
     inputs = with_derivations(inputs, source)
     made = {name: f"derived as {how}" for name, how in getattr(source, "derive", {}).items()}
     for name, own in stated.items():

@@ -21,6 +21,10 @@ def link_of(link: Link, risk: Floats) -> Floats:
         return np.log(risk) - np.log1p(-risk) if link == "logit" else np.log(-np.log1p(-risk))
 
 
+def link_formula(link: Link, risk: str) -> str:
+    return f"log({risk} / (1 - {risk}))" if link == "logit" else f"log(-log(1 - {risk}))"
+
+
 def relinked(score: Floats, own: Link, wanted: Link) -> Floats:
     return score if own == wanted else link_of(wanted, risk_from(own, score))
 

@@ -16,7 +16,7 @@ from recalsim.errors import EstimationError, InputError
 from recalsim.fitting import Fit, fit_cox, fit_logistic
 from recalsim.fitting.candidates import Candidates
 from recalsim.fitting.inference import ratio_statistic
-from recalsim.fitting.links import Link, link_of, relinked, risk_from
+from recalsim.fitting.links import Link
 from recalsim.fitting.ridge import Ridge, shrinkage_factor
 from recalsim.fitting.splines import spline_basis, spline_knots
 from recalsim.methods.method import Chosen, Training
@@ -30,7 +30,7 @@ from recalsim.methods.parts import (
     require_parts,
 )
 from recalsim.metrics.estimate import LEVEL
-from recalsim.metrics.prediction import off_bounds
+from recalsim.metrics.prediction import finite
 from recalsim.metrics.regression import learn_at_horizon
 from recalsim.models.baselines import LogisticBaseline
 from recalsim.models.composite import Rescaled
@@ -231,10 +231,7 @@ def _beyond_source(part: RiskModel, lp: Floats, local: Training) -> float:
 
 
 def score_on(model: Model, local: Training, link: Link) -> Floats:
-    score = relinked(model.score(local.columns, local.horizon), model.link, link)
-    if not (certain := np.isinf(score)).any():
-        return score
-    return np.where(certain, link_of(link, off_bounds(risk_from(link, score))), score)
+    return finite(model.score(local.columns, local.horizon), model.link, link)
 
 
 def _rescale(model: Model, local: Training, *, slope: bool = True, knots: int = 0) -> Rescaled:

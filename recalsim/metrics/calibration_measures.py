@@ -103,7 +103,9 @@ CALIBRATION: dict[str, Measure] = {
         },
     ),
     "intercept": _CALIBRATION(
-        _intercept, {"calibration_intercept": Quantity("Calibration intercept", 2)}
+        _intercept,
+        {"calibration_intercept": Quantity("Calibration intercept", 2)},
+        regresses=lambda _: True,
     ),
     "slope": Measure(
         _slope,
@@ -111,8 +113,9 @@ CALIBRATION: dict[str, Measure] = {
         section="calibration",
         folds="centred",
         needs_risks=False,
+        regresses=regression.beyond_cox,
     ),
-    "joint": _CALIBRATION(_joint, _JOINT),
+    "joint": _CALIBRATION(_joint, _JOINT, regresses=lambda _: True),
     "ici": _CALIBRATION(
         _ici,
         {
@@ -121,6 +124,7 @@ CALIBRATION: dict[str, Measure] = {
             "e90": _GAP("90th centile of the gap (E90)"),
             "emax": _GAP("Largest gap", listed=False),
         },
+        regresses=curve.at_horizon,
     ),
     "gnd": _CALIBRATION(_gnd, _GND),
     "hosmer_lemeshow": _CALIBRATION(

@@ -18,6 +18,7 @@ from recalsim.metrics.outcome import Outcome
 from recalsim.metrics.prediction import Prediction, remembered
 from recalsim.metrics.regression import (
     HorizonFit,
+    beyond_cox,
     cox_to_horizon,
     fit_at_horizon,
     start_at_one,
@@ -27,6 +28,11 @@ _UNDETERMINED = "too few people determine the calibration curve."
 _CENTILES = np.array([0.5, 0.9, 1.0])
 _SAMPLE = 2000
 _STEP = 0.25  # in standard errors: wide enough to smooth over the steps of a centile
+
+
+def at_horizon(outcome: Outcome) -> bool:
+    """A Cox fit allows for censoring that depends on this model, but not on others."""
+    return beyond_cox(outcome) or outcome.shared
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,16 +72,15 @@ class CalibrationCurve:
         self._basis = basis = spline_basis(prediction.link, self.knots)
         start = start_at_one(basis)
         self._fit: CoxFit | HorizonFit
-        # A Cox fit allows for censoring that depends on this model, but not on others.
-        if outcome.kind == "censored" and not outcome.shared:
+        if not at_horizon(outcome):
             self._fit = cox = cox_to_horizon(outcome, basis, start)
             self._means = cox.means
             if not 0 < (hazard := cox.baseline[1][-1]) < np.inf:
                 raise EstimationError(_UNDETERMINED)
             self._parameters = np.append(cox.coefficients, np.log(hazard))
         else:
-            self._fit = at_horizon = fit_at_horizon(outcome, basis, start)
-            self._means, self._parameters = at_horizon.fit.means, at_horizon.fit.parameters
+            self._fit = binomial = fit_at_horizon(outcome, basis, start)
+            self._means, self._parameters = binomial.fit.means, binomial.fit.parameters
 
     def _risk(self, link: Floats) -> Floats:
         return risk_from(link_for(self.outcome.time), link)

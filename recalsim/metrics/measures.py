@@ -20,6 +20,7 @@ from recalsim.metrics.quantities import (
     gain_by_outcome,
     percentage,
 )
+from recalsim.metrics.regression import beyond_cox
 
 
 def _mbc(prediction: Prediction, options: Options) -> Scores:
@@ -193,6 +194,7 @@ MEASURES: dict[str, Measure] = {
         {"auc": Quantity("AUC", 3, scale="logit")},
         _delta_auc,
         delta("auc", "AUC", short="ΔAUC", tested=True),
+        on_controls=True,
     ),
     "mbc": Measure(
         _mbc,
@@ -202,6 +204,7 @@ MEASURES: dict[str, Measure] = {
         },
         section="discrimination",
         folds="centred",
+        regresses=beyond_cox,
         corrected=False,
     ),
     "royston": _RANKING(
@@ -216,6 +219,7 @@ MEASURES: dict[str, Measure] = {
         _delta_brier,
         delta("brier", "Brier score", tested=True) | delta("ipa", "IPA"),
         "discrimination",
+        on_controls=True,
     ),
     "idi": Measure(
         _discrimination_slope,
@@ -224,6 +228,7 @@ MEASURES: dict[str, Measure] = {
         gain_by_outcome("idi", Quantity("IDI", 4), parts=False)
         | {"relative_idi": Quantity("Relative IDI", 3)},
         "discrimination",
+        on_controls=True,
         corrected=False,
     ),
     "nri": _DECISION(
@@ -234,6 +239,7 @@ MEASURES: dict[str, Measure] = {
         | gain_by_outcome("nri_category", Quantity("Category NRI", 3), parts=True)
         | gain_by_outcome("nri_weighted", Quantity("Weighted NRI", 3, listed=False), parts=False),
         needs=frozenset({"pair"}),
+        on_controls=True,
     ),
     "net_benefit": _DECISION(
         _net_benefit,
@@ -246,7 +252,7 @@ MEASURES: dict[str, Measure] = {
         _delta_net_benefit,
         delta("net_benefit", "net benefit"),
     ),
-    "threshold": _DECISION(_accuracy, _ACCURACY),
+    "threshold": _DECISION(_accuracy, _ACCURACY, on_controls=True),
     "sensitivity": _RANKING(
         _sensitivity,
         {
@@ -258,6 +264,7 @@ MEASURES: dict[str, Measure] = {
         delta(
             "sensitivity_at_specificity", "sensitivity at the fixed specificity", 3, "Δ sensitivity"
         ),
+        on_controls=True,
         corrected=False,
     ),
     "truth": Measure(

@@ -11,6 +11,7 @@ import numpy as np
 from recalsim.arrays import Floats, Ints, Rows, among, floats
 from recalsim.compiled import count_below
 from recalsim.errors import EstimationError
+from recalsim.fitting.links import Link, link_of, relinked, risk_from
 from recalsim.metrics.groups import GroupRow, Groups, form_groups, group_table
 from recalsim.metrics.incidence import LOST
 from recalsim.metrics.outcome import Outcome
@@ -27,6 +28,14 @@ def off_bounds(risk: Floats) -> Floats:
         return risk
     low, high = (np.min(gap, where=gap > 0, initial=_COARSEST) / 4 for gap in (risk, 1 - risk))
     return floats(np.select([risk == 0, risk == 1], [low, 1 - high], risk).clip(CLIP, 1 - CLIP))
+
+
+def finite(score: Floats, own: Link, wanted: Link) -> Floats:
+    """On the `wanted` link, with risks of 0 and 1 taken off their bounds."""
+    score = relinked(score, own, wanted)
+    if not (certain := np.isinf(score)).any():
+        return score
+    return np.where(certain, link_of(wanted, off_bounds(risk_from(wanted, score))), score)
 
 
 def remembered(function: F) -> F:

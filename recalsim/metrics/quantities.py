@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
 from typing import Any, Literal
 
+from recalsim.errors import EstimationError
 from recalsim.fitting.inference import ChiSquared
 from recalsim.metrics.checks import Censoring
 from recalsim.metrics.estimate import LEVEL, Estimate
@@ -90,6 +91,19 @@ class Measure:
     """Whether the bootstrap corrects it for optimism."""
     needs_risks: bool = True
     """Or else a bare index will do."""
+    on_controls: bool = False
+    """Whether it rests on the people who are followed to the horizon."""
+    regresses: Callable[[Outcome], bool] = lambda _: False
+    """Whether it is a regression of being a case by the horizon, for such an outcome."""
+
+    def require_followed(self, outcome: Outcome) -> None:
+        if not outcome.anyone_lost:
+            return
+        regresses = self.regresses(outcome)
+        if (regresses or self.on_controls) and outcome.rests_on_a_handful:
+            raise EstimationError("only a handful of people are followed to the horizon.")
+        if regresses and outcome.unreached is not None:  # it would see only their cases
+            raise EstimationError("at one end of risk, almost nobody is followed to the horizon.")
 
     @cached_property
     def subtracts(self) -> bool:

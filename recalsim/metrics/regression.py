@@ -27,6 +27,11 @@ def start_at_one(x: Floats) -> list[float]:
     return [float(np.ptp(x[:, 0]) < 15), *[0.0] * (x.shape[1] - 1)]
 
 
+def beyond_cox(outcome: Outcome) -> bool:
+    """Whether a slope needs a regression at the horizon, since no hazard gives the risk."""
+    return outcome.kind != "censored"
+
+
 def cox_to_horizon(outcome: Outcome, x: Floats, start: Sequence[float]) -> CoxFit:
     """A Cox fit with follow-up censored at the horizon."""
     assert outcome.time is not None
@@ -149,9 +154,9 @@ def _shared_slope(ranking: Ranking, intervals: bool) -> Estimate:
 
 
 def _slope(outcome: Outcome, lp: Floats, intervals: bool) -> Estimate:
-    outcome.require_events(controls=outcome.kind != "censored")
+    outcome.require_events(controls=beyond_cox(outcome))
     x = lp[:, None]
-    if outcome.kind == "censored":
+    if not beyond_cox(outcome):
         cox = cox_to_horizon(outcome, x, start_at_one(x))
         return wald(float(cox.coefficients[0]), float(cox.se[0]) if intervals else np.nan)
     fit = fit_at_horizon(outcome, x, start_at_one(x))

@@ -20,5 +20,6 @@ from recalsim.models.fit import fit_model as fit_model
 from recalsim.models.model import Model as Model
 from recalsim.models.model import RiskModel as RiskModel
 from recalsim.models.source import ModelSource as ModelSource
+from recalsim.models.source import RiskSource as RiskSource
 from recalsim.models.terms import Block as Block
 from recalsim.models.terms import Terms as Terms

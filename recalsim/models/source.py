@@ -15,7 +15,7 @@ from pydantic import (
     model_validator,
 )
 
-from recalsim.documents.settings import Data, Section, fingerprint
+from recalsim.documents.settings import Data, Positive, Section, fingerprint
 from recalsim.documents.user_code import UserCode
 from recalsim.equations import model_path
 from recalsim.errors import InputError, under
@@ -23,7 +23,7 @@ from recalsim.models.convert import take_over
 from recalsim.models.model import Formats, Model
 from recalsim.models.reading import build_model, published_model, read_model
 from recalsim.models.schema import ModelFile
-from recalsim.models.user import gives_risks, user_model
+from recalsim.models.user import RiskColumn, gives_risks, user_model
 from recalsim.models.writing import model_content, model_yaml
 
 Model.formats = Formats(lambda source: read_model(model_path(source)), take_over, model_yaml)
@@ -48,6 +48,20 @@ def _content(held: Model | UserCode | None, info: SerializationInfo) -> Any:
 _Held = Annotated[
     Any, PlainValidator(_held, json_schema_input_type=dict[str, Any]), PlainSerializer(_content)
 ]
+
+
+class RiskSource(Section):
+    """Risks that the cohort's file holds already."""
+
+    risk: str | dict[Positive, str]
+    """The column of predicted risks at the horizon, or a column for each horizon."""
+
+    def at(self, horizon: float | None) -> RiskColumn:
+        if isinstance(self.risk, str):
+            return RiskColumn(self.risk)
+        if horizon is None or horizon not in self.risk:
+            raise InputError("there is no column for this horizon.", "Add one.", key=("risk",))
+        return RiskColumn(self.risk[horizon])
 
 
 class ModelSource(Section):

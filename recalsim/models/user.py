@@ -11,7 +11,9 @@ from recalsim.columns.frames import to_frame, with_twins
 from recalsim.columns.levels import as_numbers
 from recalsim.documents.user_code import UserCode
 from recalsim.errors import InputError
-from recalsim.fitting.links import Link, link_of, risk_from
+from recalsim.expressions import Expression
+from recalsim.fitting.links import Link, link_formula, link_of, risk_from
+from recalsim.metrics.prediction import off_bounds
 from recalsim.models.baselines import Horizons
 from recalsim.models.description import Description
 from recalsim.models.model import EVERY_COLUMN, Model, RiskModel
@@ -34,6 +36,15 @@ class RiskColumn(PlainRisks):
 
     def risk(self, columns: Columns, horizon: float | None = None) -> Floats:
         return as_written(as_numbers(columns[self.name], self.name))
+
+
+def risk_term(name: str, risk: Floats, link: Link) -> Expression:
+    """A column of risks on a link, with any of 0 or 1 taken off their bounds."""
+    known, text = risk[~np.isnan(risk)], Expression.column(name).text
+    for function, bound in (("max", 0), ("min", 1)):
+        if (at := known == bound).any():
+            text = f"{function}({text}, {off_bounds(known)[at][0]:.15g})"
+    return Expression.parse(link_formula(link, text))
 
 
 @dataclass(frozen=True, eq=False)

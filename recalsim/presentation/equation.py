@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import product, takewhile
 
 from recalsim.expressions import Expression
-from recalsim.fitting.links import Link
+from recalsim.fitting.links import Link, link_formula
 from recalsim.models.baselines import (
     AndersonBaseline,
     Baseline,
@@ -122,10 +122,6 @@ def _risk(
         return [_line(risk, f"1 - {_figure(survival)}^exp({lp})")]
     assert isinstance(baseline, ProportionalBaseline)
     return [_line(risk, f"1 - exp(-{_figure(baseline.hazard(horizon))} * exp({lp}))")]
-
-
-def link_formula(link: Link, risk: str) -> str:
-    return f"log({risk} / (1 - {risk}))" if link == "logit" else f"log(-log(1 - {risk}))"
 
 
 def _inverse(link: Link, value: str) -> str:

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
+from typing import Any
 
 import numpy as np
 
 from recalsim import words
-from recalsim.columns.levels import as_numbers
 from recalsim.evaluation.evaluate import fit_to_all
 from recalsim.evaluation.evaluation import Row
 from recalsim.evaluation.impact import IMPACTS, NEEDED
@@ -14,22 +14,18 @@ from recalsim.evaluation.scoring import Scoring
 from recalsim.exhibits.curves import Curves
 from recalsim.exhibits.models import described
 from recalsim.exhibits.shape import Shape, add_shapes, continuous
-from recalsim.expressions import Expression
-from recalsim.fitting.links import risk_from
 from recalsim.methods.nested import BASELINE, EXTENDED, Nested, coefficient_errors
 from recalsim.methods.parts import assemble, parts_of
 from recalsim.metrics import MEASURES
 from recalsim.metrics.estimate import wald
 from recalsim.models import Model
-from recalsim.presentation.equation import link_formula
+from recalsim.models.user import RiskColumn, risk_term
 from recalsim.report import Exhibits, Report
 from recalsim.report.numbers import listing, number
 from recalsim.studies.marker import wording
 from recalsim.studies.marker.analysis import marker_sd
 from recalsim.studies.marker.ratios import pooled, ratio_row, ratio_text
-from recalsim.studies.marker.real import SCORE, Analysed, score_horizon
-
-MODEL_RISK = "model_risk"
+from recalsim.studies.marker.real import SCORE, Analysed, score_horizon, score_link
 
 _MOST_IN_A_SENTENCE = 5
 
@@ -96,23 +92,30 @@ def curves(cell: Analysed) -> Exhibits:
     yield from (*drawn.calibration(), *drawn.groups(), *drawn.roc(), *drawn.decision_curves())
 
 
+def risk_input(existing: Model) -> str:
+    """The column from which the saved model takes the existing one's risk."""
+    return existing.name if isinstance(existing, RiskColumn) else "model_risk"
+
+
 def extended_model(cell: Analysed) -> Model:
     """One that extends an existing model takes that one's risk."""
     data, scenario = cell.data, cell.data.cell.scenario
     model = fit_to_all(data.scoring.terms.methods[EXTENDED], data.people, scenario.horizon)
     outcome = cell.found.predictions[BASELINE].outcome
-    about: dict[str, object] = {"title": scenario.title, "population": f"{outcome.n:,} people"}
+    about: dict[str, Any] = {"title": scenario.title, "population": f"{outcome.n:,} people"}
     terms, columns = data.scoring.terms.terms, data.people.completed[0].columns
-    if scenario.model:
-        link = scenario.model.model.link
-        helper = ((SCORE, Expression.parse(link_formula(link, MODEL_RISK))),)
+    if existing := scenario.existing:
+        link, name = score_link(scenario, existing), risk_input(existing)
+        risk = existing.risk(columns, score_horizon(scenario))
+        helper = ((SCORE, risk_term(name, risk, link)),)
         parts = {
             path: replace(part, terms=replace(part.terms, define=helper))
             for path, part in parts_of(model).items()
         }
         model, terms = assemble(model, parts), replace(terms, define=helper)
-        columns = {**columns, MODEL_RISK: risk_from(link, as_numbers(columns[SCORE], SCORE))}
-        source = scenario.model.model.description.title or "the existing model"
+        columns = {**columns, name: risk}
+        about["risk"] = name
+        source = existing.description.title or "the existing model"
         by = words.by(score_horizon(scenario))
-        about["notes"] = (f"At every horizon, {MODEL_RISK} is the risk{by} from {source}.",)
+        about["notes"] = (f"At every horizon, {name} is the risk{by} from {source}.",)
     return described(model, terms, columns, scenario.cohort, **about)

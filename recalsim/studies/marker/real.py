@@ -31,10 +31,14 @@ from recalsim.evaluation.gains import NestedScoring, flat
 from recalsim.evaluation.support import require_no_risks
 from recalsim.expressions import Expression
 from recalsim.fitting.conditional import fit_prentice
+from recalsim.fitting.links import Link
 from recalsim.fitting.partial import coarse
 from recalsim.methods.nested import Nested, NestedTerms
 from recalsim.metrics.estimate import wald
+from recalsim.metrics.prediction import finite
 from recalsim.metrics.quantities import Scores
+from recalsim.models import Model
+from recalsim.models.user import PlainRisks
 from recalsim.scenario import Cell, Grid
 from recalsim.scenario.sources import load_people
 from recalsim.simulation import random_stream
@@ -82,7 +86,7 @@ def load(grid: Grid[DataScenario]) -> list[Data]:
 def needs_of(scenario: DataScenario) -> dict[str, Need]:
     _check_keys(scenario)
     needs = merge_needs(
-        model_needs(scenario.model.model) if scenario.model else {},
+        model_needs(model) if (model := scenario.existing) else {},
         expression_needs([*scenario.terms, *scenario.markers]),
         _needs(scenario.sampling),
     )
@@ -91,10 +95,17 @@ def needs_of(scenario: DataScenario) -> dict[str, Need]:
 
 def score_horizon(scenario: DataScenario) -> float | None:
     """That of an existing model. Only its score is used, so it need not be the study's."""
-    own = scenario.model.model.horizons if scenario.model else None
+    own = model.horizons if (model := scenario.existing) else None
     return (
         own.only[0] if own and own.only and (scenario.horizon or 0) not in own else scenario.horizon
     )
+
+
+def score_link(scenario: DataScenario, model: Model) -> Link:
+    """Bare risks have no link of their own, so they take that of the outcome."""
+    if isinstance(model, PlainRisks):
+        return "logit" if scenario.horizon is None else "cloglog"
+    return model.link
 
 
 def with_baseline(
@@ -105,12 +116,12 @@ def with_baseline(
         prepared.require_recorded(expression_needs([*scenario.terms, *scenario.markers]))
     people, notes = prepared.by_time, prepared.notes
     cohorts, baseline = list(people.completed), scenario.terms
-    if scenario.model:
-        model, horizon = scenario.model.model, score_horizon(scenario)
+    if model := scenario.existing:
+        horizon, link = score_horizon(scenario), score_link(scenario, model)
         with under("model"):
             assessed = [model.assess(cohort.columns, horizon) for cohort in cohorts]
         cohorts = [
-            replace(cohort, columns={**cohort.columns, SCORE: one.score})
+            replace(cohort, columns={**cohort.columns, SCORE: finite(one.score, model.link, link)})
             for cohort, one in zip(cohorts, assessed, strict=True)
         ]
         baseline, notes = [Expression.column(SCORE), *baseline], (*notes, *assessed[0].notes)

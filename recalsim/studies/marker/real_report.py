@@ -23,6 +23,8 @@ from recalsim.metrics.binormal import Binormal
 from recalsim.metrics.estimate import LEVEL, Estimate, wald
 from recalsim.metrics.quantities import Scores
 from recalsim.metrics.reclassification import cross_classification
+from recalsim.models import ModelSource
+from recalsim.models.user import RiskColumn
 from recalsim.report import Lead, Report, Table
 from recalsim.report.layouts import intervals
 from recalsim.report.numbers import interval, listing, number, percent
@@ -109,12 +111,13 @@ def real_report(first: Analysed, cells: Sequence[Summary], pictured: bool) -> Re
     report.methods += [wording.WEIGHTED_TEST] * first.fits[0].extended.fit.weighted
     add_censoring(report, first.found.predictions)
     report.assumptions += dict.fromkeys(note for c in cells for note in c.data.notes)
-    if scenario.model:
+    if existing := scenario.existing:
+        name = scenario.model.name if isinstance(scenario.model, ModelSource) else "the given risks"
         report.methods.append(
-            f"Both models have the score of {scenario.model.name} as a term, with its coefficient "
+            f"Both models have the score of {name} as a term, with its coefficient "
             "refitted, so the markers get no credit for mending that model's calibration. The "
             f"saved model takes that model's risk{words.by(score_horizon(scenario))} from the "
-            f"column {publication.MODEL_RISK}."
+            f"column {publication.risk_input(existing)}."
         )
     if scenario.sampling:
         nested = scenario.sampling.design == "nested"
@@ -192,8 +195,9 @@ def _findings(cell: Analysed) -> Iterator[str]:
         doubt = f"between {low} and {high}" if low != high else low
         yield Lead(f"By the interval of its adjusted NRI(>0), the addition is {doubt}.")
     scenario, relative = cell.data.cell.scenario, found.get("relative_idi_adjusted")
-    terms = len(scenario.terms) + (len(scenario.model.model.inputs) if scenario.model else 0)
-    if shown and terms > 1 and relative and not math.isnan(relative.estimate):
+    terms = len(scenario.terms) + (len(model.inputs) if (model := scenario.existing) else 0)
+    counted = not isinstance(model, RiskColumn)  # it stands for any number of predictors
+    if shown and terms > 1 and counted and relative and not math.isnan(relative.estimate):
         yield (
             f"The relative IDI is {_text(relative)}. A marker as strong as the average of the "
             f"baseline terms would give about 1/{terms}, or {number(1 / terms, 2)}."

@@ -70,7 +70,10 @@ def _analyses(cell: Analysed) -> Iterator[tuple[str, NestedTerms, Cohort, float,
     straight = continuous(baseline, cohort.columns).keys() & baseline
     if 0 < len(straight) <= _MOST_SPLINES:
         bent = [Expression.parse(f"rcs({t}, 4)") if t in straight else t for t in baseline]
-        advice = "The markers' effect depends on the baseline's shape: transform those terms."
+        advice = (
+            "The markers' effect depends on the baseline's shape: transform those terms, or give "
+            "a column of risks as model: {risk: COLUMN}."
+        )
         with suppress(EstimationError):
             splines = NestedTerms.learn(bent, scenario.markers, cohort.columns)
             yield "with splines for the baseline's terms", splines, cohort, _BY_CHOICE, advice

@@ -1,21 +1,21 @@
 """The keys of a marker scenario: normal theory, a generated cohort, or the user's own."""
 
 from dataclasses import replace
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from recalsim.cohorts import CohortFile
 from recalsim.cohorts.settings import Codes
-from recalsim.documents.settings import People, Positive, Proportion, Section
-from recalsim.errors import InputError, quoted
+from recalsim.documents.settings import People, Positive, Proportion, Section, one_of
+from recalsim.errors import InputError, quoted, under
 from recalsim.evaluation.gains import NestedScoring
 from recalsim.evaluation.impact import Impact
 from recalsim.evaluation.settings import Scored
 from recalsim.evaluation.support import Offer, choose_measures
 from recalsim.expressions import Expression
 from recalsim.methods.nested import NestedTerms
-from recalsim.models import ModelSource
+from recalsim.models import Model, ModelSource, RiskSource
 from recalsim.populations.markers import Panel
 from recalsim.populations.normal_theory import (
     BinaryPopulation,
@@ -260,16 +260,33 @@ class CohortCounts(Section):
         return next((key for key in _DESIGN_KEYS if key and getattr(self, key)), "")
 
 
+def _model_kind(given: Any) -> tuple[type[Section], Any]:
+    if isinstance(given, str):
+        remedy = "Write {risk: COLUMN}, {published: NAME} or {file: model.yaml}."
+        raise InputError("it is not clear what this names.", remedy)
+    return RiskSource if isinstance(given, dict) and "risk" in given else ModelSource, given
+
+
+_MODEL = one_of(_model_kind, ModelSource | RiskSource)
+
+
 class DataScenario(Analysis):
     """Markers measured in a real cohort."""
 
     cohort: CohortFile
     """The file and its outcome."""
-    model: ModelSource | None = None
-    """An existing model, whose score is the first term of the baseline model."""
+    model: Annotated[ModelSource | RiskSource, _MODEL[0], _MODEL[1]] | None = None
+    """An existing model or its column of risks, whose score is the first baseline term."""
     terms: list[Expression] = Field(default_factory=list)
     """The baseline model, or what it has besides the score of "model"."""
     markers: _Terms
     """The terms that are added, all at once."""
     sampling: CohortCounts | None = None
     """If only some were assayed: what lets their results describe the cohort."""
+
+    @property
+    def existing(self) -> Model | None:
+        if isinstance(self.model, RiskSource):
+            with under("model"):
+                return self.model.at(self.horizon)
+        return self.model.model if self.model else None

@@ -33,7 +33,7 @@ from recalsim.metrics import MEASURES, Estimate, Outcome
 from recalsim.models import CoxBaseline, Model, ModelSource
 from recalsim.models.assumed import assuming, inputs_after
 from recalsim.models.model import EVERY_COLUMN
-from recalsim.models.user import IndexColumn, RiskColumn
+from recalsim.models.user import IndexColumn
 from recalsim.scenario.sources import load_people, overlap
 from recalsim.simulation import random_stream
 from recalsim.studies.validation.settings import (
@@ -74,7 +74,7 @@ class Analysis:
         entry = self.scenario.models[name]
         if isinstance(entry, GivenRisks):
             each = self.horizons or [self.scenario.horizon]  # so that all judge the same people
-            return {entry.column(horizon): Need("risk") for horizon in each}
+            return {entry.at(horizon).name: Need("risk") for horizon in each}
         if isinstance(entry, GivenIndex):
             return {entry.index: Need("number", as_given=True)}
         if isinstance(entry, Derived):
@@ -154,7 +154,7 @@ class Analysis:
         for name, entry in scenario.models.items():
             with under("models", name):
                 if isinstance(entry, GivenRisks):
-                    models[name] = RiskColumn(entry.column(scenario.horizon))
+                    models[name] = entry.at(scenario.horizon)
                 elif isinstance(entry, GivenIndex):
                     models[name] = IndexColumn(entry.index)
                 elif isinstance(entry, ModelSource):

@@ -94,7 +94,7 @@ def _gnd(analysis: Analysis) -> Iterator[str]:
 
 def _origin(analysis: Analysis, entry: ModelEntry) -> str:
     if isinstance(entry, GivenRisks):
-        return f'the risks in column "{entry.column(analysis.scenario.horizon)}".'
+        return f'the risks in column "{entry.at(analysis.scenario.horizon).name}".'
     if isinstance(entry, GivenIndex):
         return f'the index in column "{entry.index}".'
     if isinstance(entry, Derived):

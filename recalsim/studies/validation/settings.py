@@ -9,26 +9,17 @@ from recalsim.errors import InputError, Key, suggest, under
 from recalsim.evaluation.settings import Repeatable
 from recalsim.expressions import Expression
 from recalsim.methods.settings import Remedy, UpdateSettings
-from recalsim.models import ModelSource
+from recalsim.models import ModelSource, RiskSource
 from recalsim.scenario.sources import AnyCohort
 
 MAX_MODELS = 20
 
 
-class GivenRisks(Section):
-    """Risks that the cohort's file holds already."""
+class GivenRisks(RiskSource):
+    """Risks that the cohort's file holds already, perhaps from a fit to these people."""
 
-    risk: str | dict[Positive, str]
-    """The column of predicted risks at the horizon, or a column for each horizon."""
     estimated: Literal["nothing", "baseline", "coefficients"] = "nothing"
     """What was estimated on these same people. The GND test allows for it."""
-
-    def column(self, horizon: float | None) -> str:
-        if isinstance(self.risk, str):
-            return self.risk
-        if horizon is None or horizon not in self.risk:
-            raise InputError("there is no column for this horizon.", "Add one.", key=("risk",))
-        return self.risk[horizon]
 
 
 class GivenIndex(Section):
@@ -157,7 +148,7 @@ class Validation(Repeatable):
         for name, entry in self.models.items():
             if isinstance(entry, GivenRisks):
                 with under("models", name):
-                    found["models", name] = entry.column(self.horizon)
+                    found["models", name] = entry.at(self.horizon).name
             elif isinstance(entry, ModelSource) and entry.timeless:
                 found["models", name] = entry.content()
         return found

@@ -121,3 +121,4 @@ def test_an_update_learns_its_slope_from_the_risks_that_are_followed():
     models = {"source": {"risk": "r"}, "m": {"update": "source", "remedy": "logistic"}}
     result = validate(cohort(people(20_000, seed=2)), derivation=cohort(local), models=models)
     assert value(result, "calibration_slope") == pytest.approx(1, abs=0.08)
+    assert "risks at that end are extrapolated" in " ".join(result.doubts)
