@@ -17,6 +17,7 @@ _BANDS = ("age_band", "age_group", "agegroup", "age")
 _ENDS = (("age_from", "age_to"), ("age_start", "age_end"), ("age_min", "age_max"), ("from", "to"))
 AGE_COLUMNS = (*_BANDS, *(name for pair in _ENDS for name in pair))
 _USUAL_WIDTH = 5.0
+_ONWARD = 0.3  # of the way to 100, from its first age to an open band's mean: 65+ has 75.5
 _HOW = "Give a column age with bands such as 40-44 and 85+, or the columns age_from and age_to."
 
 
@@ -65,6 +66,8 @@ def read_bands(source: Source, strata: Ints, names: list[str]) -> Bands:
         raise source.refuse("the age bands differ between groups.", "Give each the same bands.")
     closed, table = _closed(edges), ints(ordered)
     ages = np.tile((closed[:-1] + closed[1:]) / 2, (len(table), 1))
+    if means is None and np.isinf(edges[-1]):
+        source.note(f"The band {edges[-2]:g}+ was taken to have a mean age of {ages[0, -1]:.3g}.")
     if means is not None:
         if (wrong := (means < low) | (means > high)).any():
             raise source.refuse("a mean age is outside its band.", "Correct it.", wrong)
@@ -142,10 +145,9 @@ def _no_age(source: Source, rows: Flags) -> InputError:
 
 
 def _closed(edges: Floats) -> Floats:
-    """An open band is taken to be as wide as its neighbour."""
-    inner = edges[np.isfinite(edges)]
-    first, last = np.diff(inner)[[0, -1]] if len(inner) > 1 else (_USUAL_WIDTH, _USUAL_WIDTH)
-    return floats(edges.clip(inner[0] - first, inner[-1] + last))
+    """An open first band starts at birth, and a last one has about the mean age that is usual."""
+    last = edges[np.isfinite(edges)][-1]
+    return floats(edges.clip(0, last + max(2 * _ONWARD * (100 - last), _USUAL_WIDTH)))
 
 
 def _name(low: float, high: float) -> str:

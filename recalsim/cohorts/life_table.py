@@ -13,7 +13,8 @@ def risks_from_rates(
     """The cumulative incidence of someone in each band, from its age in `ages`.
 
     Band k runs from `edges[k]` to `edges[k + 1]`, and its rates are constant. Past a closed last
-    band come others as wide, whose rates keep the trend of the last three.
+    band come others as wide, whose rates keep the trend of the last three. In an open one they go
+    on from the band before, and reach its own at its mean age.
     """
     if not ageing:
         return _incidence(rate, competing, np.full(len(rate), horizon))
@@ -24,6 +25,11 @@ def risks_from_rates(
         later = edges[-1] + np.arange(0, past, width)
         rate, competing = (_continued(r, middles, later + width / 2) for r in (rate, competing))
         starts = np.append(starts, later)
+    elif np.isinf(edges[-1]) and len(starts) > 1:
+        later = np.arange(starts[-1], ages[-1] + horizon)
+        both = (_continued(r[-2:], ages[-2:], later + 0.5)[2:] for r in (rate, competing))
+        rate, competing = map(np.append, (rate[:-1], competing[:-1]), both)
+        starts = np.append(starts[:-1], later)
     ends = np.append(starts[1:], np.inf)
     years = (np.minimum(ends, ages[:, None] + horizon) - np.maximum(starts, ages[:, None])).clip(0)
     hazard = years * (rate + competing)

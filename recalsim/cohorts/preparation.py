@@ -40,7 +40,8 @@ def read_predictors(settings: PredictorFile, needs: Mapping[str, Need], seed: in
     if EVERY_COLUMN in needs:
         raise InputError("a function does not say which columns it needs.", 'List its "inputs".')
     frame, names = settings.file.source, predictor_names(settings, needs)
-    source = Source(settings, names, everything=not (names and isinstance(frame, pd.DataFrame)))
+    everything = not (names and isinstance(frame, pd.DataFrame))
+    source = Source(settings, names, optional=_kept(needs), everything=everything)
     how = settings.beyond_limits if settings.beyond_limits in SUBSTITUTES else "limit"
     columns, models = _columns(Limits(source, how), needs, seed), models_of(needs, {})
     value_checks.rule_out_impossible(source, columns, models)
@@ -57,7 +58,12 @@ def read_predictors(settings: PredictorFile, needs: Mapping[str, Need], seed: in
         kept = {kind: pd.ArrowDtype(kind) for kind in (pa.int64(), pa.string())}
         frame = table.to_pandas(types_mapper=kept.get)
         frame.columns = pd.Index(source.table.header)
-    return Predictors(frame, columns, source.notes)
+    return Predictors(frame, value_checks.assumed_by(source, models) | columns, source.notes)
+
+
+def _kept(needs: Mapping[str, Need]) -> list[str]:
+    """What the models assume, which a file may contradict."""
+    return [name for model in models_of(needs, {}).values() for name in model.description.assumed]
 
 
 class Preparation:
@@ -87,7 +93,9 @@ class Preparation:
         codes = [n for n, need in needs.items() if need.labels]
         codes += filter(None, [settings.id, *(assayed.names if assayed else ())])
         names |= dict.fromkeys(self.spare, ())
-        self.source = Source(settings, names, people=not settings.id, codes=codes)
+        self.source = Source(
+            settings, names, optional=_kept(needs), people=not settings.id, codes=codes
+        )
         self.limits = Limits(self.source, settings.beyond_limits)
         designed, markers = (assayed.designed, assayed.markers) if assayed else (False, None)
         self.unsampled = Unsampled(self.source, settings, markers, models is None or designed)

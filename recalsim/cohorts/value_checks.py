@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 
 import numpy as np
 
-from recalsim.arrays import Columns, Factor, Flags, Floats, is_binary
+from recalsim.arrays import Column, Columns, Factor, Flags, Floats, is_binary
 from recalsim.cohorts.cohort import Cohort
 from recalsim.cohorts.columns import Source
 from recalsim.cohorts.conversion import in_percent
+from recalsim.cohorts.needs import Need
 from recalsim.columns.frames import level_key
 from recalsim.columns.levels import matching
 from recalsim.doubts import current, thinned
@@ -198,9 +200,19 @@ def check_labels(source: Source, columns: Columns, models: Mapping[str, Model]) 
                 source.suspect(name, cause, remedy)
 
 
+def assumed_by(source: Source, models: Mapping[str, Model]) -> dict[str, Column]:
+    """The file's own values of what a model takes to be the same in everyone."""
+    found = dict[str, Column]()
+    for name in (name for model in models.values() for name in model.description.assumed):
+        with suppress(InputError):  # no risk depends on it
+            found |= {name: source.column(name, Need(required=False))} if source.has(name) else {}
+    return found
+
+
 def check_scope(
     source: Source, columns: Columns, models: Mapping[str, Model], event: str | None = None
 ) -> None:
+    columns = {**assumed_by(source, models), **columns}
     for name, model in models.items():
         about, scope = model.description, current().scope
         said = {"Its outcome": about.outcome, "Its population": about.population}

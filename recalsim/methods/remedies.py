@@ -62,8 +62,8 @@ def update_slope(model: Model, local: Training) -> Model:
 
 def logistic_recalibration(model: Model, local: Training) -> Model:
     """Logistic regression on the model's transformed risk, weighted for censoring."""
-    if local.too_thin_for():
-        return _rescale(model, local)
+    if local.thin_at_horizon:
+        return _rescale(model, local, slope=False)
     outcome = local.given(score := score_on(model, local, model.link))
     fit = fit_logistic(score, outcome.cases, weights=outcome.known_weights, names=[SOURCE])
     slope = (float(fit.coefficients[0]),)
@@ -239,7 +239,7 @@ def _rescale(model: Model, local: Training, *, slope: bool = True, knots: int = 
     local.outcome.require_events()
     if knots and knots not in range(3, 8):
         raise InputError("a spline has 3 to 7 knots.")
-    if local.too_thin_for():
+    if local.thin_at_horizon if local.has_competing else local.too_thin_for():
         slope, knots = False, 0
     score = score_on(model, local, local.link)
     at = tuple(spline_knots(representative(score, local.weights), knots).tolist()) if knots else ()

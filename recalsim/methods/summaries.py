@@ -6,12 +6,14 @@ They work on a `tabled` cohort: official statistics, or local people summarised 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import combinations
 from typing import Any, Literal
 
 import numpy as np
 
-from recalsim.arrays import Columns, Floats, Ints, floats, ints
+from recalsim.arrays import Columns, Flags, Floats, Ints, floats, ints, is_missing
 from recalsim.cohorts.groups import GROUP, RISK, Groups, tabled
+from recalsim.columns.frames import SEX_COLUMNS
 from recalsim.columns.levels import as_factor, recode
 from recalsim.errors import EstimationError, InputError, suggest
 from recalsim.expressions import Expression
@@ -59,14 +61,23 @@ def globorisk(model: Model, local: Training, match: Match = "risk", **how: Any) 
 
 
 def _by_stratum(model: Model, table: Training, learn: Callable[[Model, Training], Model]) -> Model:
-    """Strata are updated apart unless a group lies in several, as its rate is then of none."""
-    groups, columns = Groups(table.cohort), model.conformed(table.columns)
+    """Strata and sexes are updated apart unless a group lies in several: its rate is of none."""
 
-    def apart(strata: Stratified) -> bool:
+    def apart(people: Training, strata: Stratified) -> bool:
+        groups, columns = Groups(people.cohort), strata.conformed(people.columns)
         each = (test.holds(columns) for test in strata.conditions)
         return all(np.array_equal(met, met[groups.first][groups.labels]) for met in each)
 
-    return by_stratum(model, table, learn, apart)
+    def by_sex(part: Model, people: Training) -> Model:
+        name = next((name for name in people.columns if name in SEX_COLUMNS), None)
+        if name is None or is_missing(people.columns[name]).any():
+            return learn(part, people)
+        sexes = divided(part, Expression.column(name), part.conformed(people.columns))
+        if not (sexes.models[1:] and apart(people, sexes)):
+            return learn(part, people)
+        return by_stratum(sexes, people, learn, lambda strata: strata is sexes)
+
+    return by_stratum(model, table, by_sex, partial(apart, table))
 
 
 def _rescaled(model: Model, table: Training, match: Match, *, slope: bool = True) -> Rescaled:
@@ -148,9 +159,7 @@ def _table(
     if GROUP in local.columns:
         labels, risks = (groups := Groups(people)).labels, groups.risks
     elif rates:
-        group, rows = np.nonzero([test.holds(survey.columns) for test, _ in rates])
-        if not len(rows):
-            raise EstimationError("nobody is in a group with a rate.", "Use wider groups.")
+        group, rows = np.nonzero(_rated(model, [test for test, _ in rates], survey.columns))
         people, labels, risks = people.take(rows), ints(group), floats([r for _, r in rates])
     else:
         strata = (test for m in model.walk() if isinstance(m, Stratified) for test in m.conditions)
@@ -161,6 +170,22 @@ def _table(
         raise EstimationError("a local rate is not between 0 and 1.", "Use wider groups.")
     horizon = None if local.time is None else local.horizon
     return local.on(tabled(people.columns, labels, risks, people.weights, horizon))
+
+
+def _rated(model: Model, tests: Sequence[Expression], columns: Columns) -> list[Flags]:
+    """Who is in each group. Groups of different columns may overlap, as a table's margins do."""
+    held = [test.holds(columns) for test in tests]
+    for (first, ours), (second, theirs) in combinations(zip(tests, held, strict=True), 2):
+        if set(first.names) == set(second.names) and (ours & theirs).any():
+            remedy = 'Give each group both of its limits, as in "50 <= age < 60".'
+            raise InputError(f'the groups "{first}" and "{second}" overlap.', remedy)
+    if not (anyone := np.any(held, axis=0)).any():
+        raise EstimationError("nobody is in a group with a rate.", "Use wider groups.")
+    for test in model.conditions if isinstance(model, Stratified) else ():
+        if (met := test.holds(model.conformed(columns))).any() and not anyone[met].any():
+            remedy = 'Add their rates, or leave them out under "eligibility".'
+            raise EstimationError(f"no rate covers those with {test}.", remedy)
+    return held
 
 
 def _observed(

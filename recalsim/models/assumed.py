@@ -14,7 +14,7 @@ from recalsim.expressions import Expression
 from recalsim.expressions.parser import level_text
 from recalsim.models.competing import Competing
 from recalsim.models.composite import Rescaled, Stratified, Sum
-from recalsim.models.description import Input, describe_column
+from recalsim.models.description import Input, assumption, describe_column
 from recalsim.models.model import Model, RiskModel
 
 
@@ -23,10 +23,10 @@ def assuming(model: Model, values: Columns) -> Model:
     if not (names := [name for name in model.inputs if name in values]) or not model.writable:
         return model
     fixed, about = _fixed(model, values), model.description
-    stated = ", ".join(f"{name} = {_text(values[name])}" for name in names)
+    stated = {name: _plain(values[name]) for name in names}
     inputs = {name: one for name, one in model.described_inputs.items() if name in fixed.uses}
-    notes = (*about.notes, f"It was learnt assuming {stated}, and keeps to that.")
-    return replace(fixed, description=about.model_copy(update={"inputs": inputs, "notes": notes}))
+    kept = {"notes": (*about.notes, *assumption(stated)), "assumed": about.assumed | stated}
+    return replace(fixed, description=about.model_copy(update={"inputs": inputs, **kept}))
 
 
 def inputs_after(model: Model, source: Model, columns: Columns) -> dict[str, Input]:
@@ -89,13 +89,12 @@ def _defined(model: RiskModel, values: Columns) -> RiskModel:
     return replace(model, terms=terms, description=Model().description)
 
 
-def _text(value: Column) -> str:
-    if isinstance(value, Factor):
-        return level_text(value.levels[value.codes[0]])
-    return number_text(value[0])
+def _plain(value: Column) -> str:
+    return value.levels[value.codes[0]] if isinstance(value, Factor) else number_text(value[0])
 
 
 def _constant(value: Column) -> Expression:
     if not isinstance(value, Factor):
-        return Expression.parse(_text(value))
-    return Expression.parse(f"factor({_text(value)}, [{', '.join(map(level_text, value.levels))}])")
+        return Expression.parse(_plain(value))
+    own, *levels = map(level_text, (_plain(value), *value.levels))
+    return Expression.parse(f"factor({own}, [{', '.join(levels)}])")

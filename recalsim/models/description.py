@@ -1,12 +1,13 @@
 """What a model says of itself and of its inputs, and the checks that follow from it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
-from recalsim.arrays import Column, Factor, Flags, Floats
+from recalsim.arrays import Column, Columns, Factor, Flags, Floats
 from recalsim.columns.disclosure import inner_range, outer_range, rounded
 from recalsim.columns.levels import MAX_LEVELS, as_numbers, held_levels, matching, recode
 from recalsim.documents.settings import Section, as_list, shorthand
@@ -99,7 +100,7 @@ class Input(Section):
         if (wrong := self.impossible(column)).any():
             raise self.refusal(column, wrong, name)
         found = {
-            c.reason.replace("NAME", term(name)): _beyond(column, c.limits) for c in self.cautions
+            c.reason.replace("NAME", term(name)): beyond(column, c.limits) for c in self.cautions
         }
         return {reason: flags for reason, flags in found.items() if flags.any()}
 
@@ -128,8 +129,8 @@ class Input(Section):
 
     def impossible(self, column: Floats) -> Flags:
         if self.binary or self.possible:
-            return _beyond(column, (0, 1) if self.binary else self.possible)
-        wrong = _beyond(column, self.credible)
+            return beyond(column, (0, 1) if self.binary else self.possible)
+        wrong = beyond(column, self.credible)
         return wrong & (wrong.any() and 2 * wrong.sum() > np.count_nonzero(~np.isnan(column)))
 
     @property
@@ -175,6 +176,21 @@ class Description(Section):
     """The unit of its horizons."""
     inputs: dict[str, Input] = Field(default_factory=dict)
     """Units, ranges and levels of the columns that it uses."""
+    assumed: dict[str, str] = Field(default_factory=dict)
+    """The value that it takes for everyone, of a column that it does not use."""
+
+    def unlike_assumed(self, columns: Columns) -> Iterator[tuple[str, Flags, str]]:
+        """Each such column in which some have another value; who; and a reason, as of a caution."""
+        for name, value in self.assumed.items():
+            if name in columns and (flags := _other_than(columns[name], value)).any():
+                yield (
+                    name,
+                    flags,
+                    (
+                        f"{term(name)} other than {value}, which the model was learnt for and "
+                        "takes for everyone."
+                    ),
+                )
 
     def adapted(self, title: str, how: str, inputs: Mapping[str, Input]) -> "Description":
         """For a model made from this one, which has neither its name nor its standing."""
@@ -182,10 +198,26 @@ class Description(Section):
             title=title,
             outcome=self.outcome,
             citation=self.citation and f"Adapted from: {self.citation}",
-            notes=(f"Recalibration: {how}".strip(),),
+            notes=(f"Recalibration: {how}".strip(), *assumption(self.assumed)),
+            assumed=self.assumed,
             time_unit=self.time_unit,
             inputs=dict(inputs),
         )
+
+
+def assumption(values: Mapping[str, str]) -> tuple[str, ...]:
+    """The note on any that a model keeps."""
+    stated = ", ".join(f"{name} = {value}" for name, value in values.items())
+    return (f"It was learnt assuming {stated}, and keeps to that.",) * bool(values)
+
+
+def _other_than(column: Column, value: str) -> Flags:
+    if isinstance(column, Factor):
+        return (column.codes >= 0) & ~np.isin(column.codes, matching(value, column.levels))
+    same = [float(code) for code in "01" if matching(value, [code])]
+    with suppress(ValueError):
+        same = [float(value)]
+    return ~np.isnan(column) & ~np.isin(column, same)
 
 
 def limits_text(limits: Limits) -> str:
@@ -195,7 +227,7 @@ def limits_text(limits: Limits) -> str:
     return f"{low:g} to {high:g}"
 
 
-def _beyond(values: Floats, limits: Limits | None) -> Flags:
+def beyond(values: Floats, limits: Limits | None) -> Flags:
     low, high = limits or (None, None)
     return (values < (-np.inf if low is None else low)) | (
         values > (np.inf if high is None else high)

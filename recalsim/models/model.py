@@ -175,15 +175,17 @@ class Model:
     def outside(self, columns: Columns) -> tuple[dict[str, Flags], list[str]]:
         """Who is outside each input's range, and sentences on them. Wrong units are refused."""
         given, outside, notes = self.conform(columns), dict[str, Flags](), []
+        each = list(self.description.unlike_assumed(columns))
         for name, about in self.described_inputs.items():
             found = about.outside(given[name], name)
             if (name, about.at_most) in self.ceilings:
                 above = np.greater(*(as_numbers(given[n], n) for n in (name, str(about.at_most))))
                 if above.any():
                     found[f"{name} above {about.at_most}, which cannot be."] = above
-            for reason, flags in found.items():
-                outside[name] = outside.get(name, flags) | flags
-                notes.append(f"{flags.sum():,} of {len(flags):,} rows have {reason}")
+            each += ((name, flags, reason) for reason, flags in found.items())
+        for name, flags, reason in each:
+            outside[name] = outside.get(name, flags) | flags
+            notes.append(f"{flags.sum():,} of {len(flags):,} rows have {reason}")
         return outside, notes
 
     def assess(self, columns: Columns, horizon: float | None = None) -> Assessed:
@@ -210,6 +212,7 @@ class Model:
 
         names = [name for name in self.inputs if name != EVERY_COLUMN]
         others = list(map(str, frame.columns)) if EVERY_COLUMN in self.inputs else []
+        others += [name for name in self.description.assumed if name in frame.columns]
         prediction = self.assess(_columns(frame, (*names, *others)), horizon)
         for note in prediction.notes:
             logging.getLogger("recalsim").warning(note)

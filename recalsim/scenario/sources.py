@@ -1,6 +1,6 @@
 """The one way from a scenario's cohort, real or synthetic, to its people."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import is_dataclass
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
@@ -16,15 +16,17 @@ from pydantic import (
 )
 from pydantic_core import to_jsonable_python
 
-from recalsim import doubts
+from recalsim import doubts, words
+from recalsim.arrays import Factor
 from recalsim.cohorts import Cohort, CohortFile, Need, PreparedCohort, load_cohort
-from recalsim.cohorts.needs import for_users, merge_needs, models_of
+from recalsim.cohorts.needs import expression_needs, for_users, merge_needs, models_of
 from recalsim.cohorts.settings import IMPUTATIONS
 from recalsim.columns.frames import level_key
 from recalsim.documents.settings import MAX_ROWS, Data, People, Section, one_of
 from recalsim.documents.user_code import UserCode
 from recalsim.errors import InputError, Key, quoted, suggest, under
 from recalsim.expressions import Expression
+from recalsim.models.description import beyond, describe_column, limits_text
 from recalsim.models.model import EVERY_COLUMN, Model
 from recalsim.populations.composite import Screened, Strata, UserPopulation
 from recalsim.populations.parametric import Parametric
@@ -35,6 +37,7 @@ from recalsim.populations.shifts import shifted
 if TYPE_CHECKING:
     from recalsim.cohorts.assayed import Assayed
 
+_EXTRAPOLATED = 0.05  # of a cohort: a few lie beyond any other sample by chance
 _RULES = ("columns", "derive", "assume", "eligibility", "missing", "beyond_limits")
 _fields: dict[str, Any] = {
     name: (info.annotation, info)
@@ -311,6 +314,28 @@ def overlap(
             '"eligibility".'
         )
     return float(count / len(scored.rows))
+
+
+def doubt_extrapolation(
+    scored: PreparedCohort | Population,
+    taught: PreparedCohort | Population,
+    terms: Iterable[Expression],
+    *names: str,
+) -> None:
+    """Where many of the first lie outside all that the second have of a predictor."""
+    if not (isinstance(scored, PreparedCohort) and isinstance(taught, PreparedCohort)):
+        return
+    confirmed = set(map(level_key, scored.settings.confirm if scored.settings else ()))
+    for name in (name for name in expression_needs(terms) if level_key(name) not in confirmed):
+        ours, theirs = scored.cohort.columns[name], taught.cohort.columns[name]
+        if isinstance(ours, Factor) or isinstance(theirs, Factor):
+            continue
+        limits = describe_column(theirs).range
+        if limits and (share := beyond(ours, limits).mean()) > _EXTRAPOLATED:
+            doubts.doubt(
+                f"In {names[0]}, {share:.0%} have {words.term(name)} outside its range in "
+                f"{names[1]} ({limits_text(limits)}). Their risks are extrapolated."
+            )
 
 
 def stated_limits(settings: CohortFile | Generated) -> bool:

@@ -28,7 +28,7 @@ from recalsim.methods.method import Fixed, Training
 from recalsim.methods.procedure import Procedure
 from recalsim.methods.selection import FORMS, Built, Selected
 from recalsim.models import Form, Model, Terms
-from recalsim.scenario.sources import overlap
+from recalsim.scenario.sources import doubt_extrapolation, overlap
 from recalsim.simulation import Experiment, Replicates, Runner
 from recalsim.studies.development.cohort import People
 from recalsim.studies.development.settings import Score
@@ -64,7 +64,9 @@ class Plan:
         self.scoring = self.people.scoring(pairs=False, at_threshold=bool(scenario.threshold))
         self.test = People(scenario, "test") if scenario.test else None
         if self.test:
-            overlap(self.test.prepared, self.people.prepared, "the test", "the development cohort")
+            both = self.test.prepared, self.people.prepared
+            overlap(*both, *(names := ("the test", "the development cohort")))
+            doubt_extrapolation(*both, scenario.terms, *names)
         self.imputations = self.suited(self.people, self.people.prepared.by_time).completed
         steps = Selected(
             self.form,

@@ -200,8 +200,6 @@ class Move:
             how += f", matching {MATCHED[self.match(name)]}."
             title = f"{name}, from {self.source} to {self.target}"
             about = self.model.description.adapted(title, how, self._inputs(model))
-            kept = [note for note in self.model.description.notes if "learnt assuming" in note]
-            about = about.model_copy(update={"notes": (*about.notes, *kept)})
             found[name] = replace(model, description=about)
         return found
 

@@ -32,6 +32,7 @@ from recalsim.populations.population import Population
 from recalsim.scenario import Cell, Grid
 from recalsim.scenario.sources import (
     described,
+    doubt_extrapolation,
     load_people,
     load_population,
     overlap,
@@ -352,6 +353,7 @@ def new_plan(scenario: Recalibration, loaded: dict[str, Population] | None = Non
         else:
             if origin != target:
                 overlap(cohorts[target], cohorts[origin], target, origin)
+                doubt_extrapolation(cohorts[target], cohorts[origin], terms, target, origin)
             with under("terms"):
                 learnt = Terms.learn(terms, plan.columns(origin))
             # Transports with the same terms share one template, and so their fits.

@@ -46,7 +46,11 @@ def models(view: View, draw: Draw) -> dict[Task, Model]:
         inputs, columns = route.like.described_inputs, view.plan.columns(route.target)
         if route.fitted and isinstance(route.like, RiskModel):
             settings = view.reference.scenario.cohorts[route.source]
-            inputs = with_derivations(describe_inputs(route.like.terms, columns), settings)
+            inputs = describe_inputs(route.like.terms, view.plan.columns(route.source))
+            if task.updates or task.apparent:  # it is now a model for the target's people
+                local = describe_inputs(route.like.terms, columns).items()
+                inputs |= {name: own for name, own in local if own.range and inputs[name].range}
+            inputs = with_derivations(inputs, settings)
         inputs = narrowed(model, {**inputs_after(model, route.like, columns), **inputs})
         title = f"{task.name}, from {route.source} to {route.target}"
         about = source.adapted(title, f"{words[task.name]}. {view.held}", inputs)

@@ -34,7 +34,7 @@ from recalsim.models import CoxBaseline, Model, ModelSource
 from recalsim.models.assumed import assuming, inputs_after
 from recalsim.models.model import EVERY_COLUMN
 from recalsim.models.user import IndexColumn
-from recalsim.scenario.sources import load_people, overlap
+from recalsim.scenario.sources import doubt_extrapolation, load_people, overlap
 from recalsim.simulation import random_stream
 from recalsim.studies.validation.settings import (
     AgeBands,
@@ -47,6 +47,7 @@ from recalsim.studies.validation.settings import (
 )
 
 OFFER = Offer(None)
+_BOTH = "the cohort", "the derivation"
 _ESTIMATED = ("nothing", "baseline", "coefficients")
 
 
@@ -62,7 +63,9 @@ class Analysis:
         if self.scenario.until:
             raise InputError("a validation has no replicates.", "Leave this out.", key=("until",))
         self.scoring.subgroup_labels(self.people.by_time.recorded.columns)
-        _ = self.age_bands, self.derivation, self.given_notes
+        _ = self.age_bands, self.given_notes
+        if self.derivation:
+            doubt_extrapolation(self.people, self.derivation, self.terms, *_BOTH)
         return self
 
     @cached_property
@@ -268,7 +271,7 @@ class Analysis:
         if self.derivation is None:
             return False
         both = self.people, self.derivation
-        return overlap(*both) == 1 or overlap(*both, "the cohort", "the derivation") > 0.5
+        return overlap(*both) == 1 or overlap(*both, *_BOTH) > 0.5
 
     def estimated(self, name: str) -> int:
         """What was estimated on the people who score the model."""

@@ -204,3 +204,49 @@ def test_a_model_of_reversed_codes_stops_a_file_that_keeps_them(tmp_path):
     result = recalsim.run(scenario | {"cohort": cohort(people(), **flipped)})
     ours, theirs = (rows(one, "auc")["estimate"].item() for one in (result, developed))
     assert ours == pytest.approx(theirs)
+
+
+def test_rates_by_sex_give_each_sex_its_line():
+    frame = people(n=20_000)
+    frame = frame.assign(time=frame.time * np.where(frame.sex == "f", 2, 1))
+    model = saved({"RATES": {"by": ["cut(x, [-0.5, 0.5])", "sex"]}}, target=cohort(frame))
+    for _, own in frame.groupby("sex"):
+        found = recalsim.metrics.observed_expected(
+            own.time, own.event, model.predict(own), horizon=5
+        )
+        assert found.ratio.estimate == pytest.approx(1, abs=0.03)
+
+
+def test_stated_groups_of_one_column_may_not_overlap():
+    with pytest.raises(InputError, match='"x < 0" and "x < 9" overlap'):
+        saved({"RATES": {"rates": {"x < 0": 0.1, "x < 9": 0.3}}})
+    margins = {"x < 0": 0.12, "x >= 0": 0.35, "z < 0": 0.18, "z >= 0": 0.29}
+    assert saved({"RATES": {"rates": margins}}).coefficients[0] > 0
+
+
+def test_a_stratum_with_no_stated_rate_is_named():
+    by_sex = saved({"BASELINE": {"by": ["sex"]}})
+    keys = {"models": {"m": {"model": by_sex}}, "transport": [{"from": "m", "to": "b"}]}
+    with pytest.raises(InputError, match='no rate covers those with sex == "f"'):
+        saved(
+            {"RATES": {"rates": {'sex == "m" and x < 0': 0.1, 'sex == "m" and x >= 0': 0.3}}},
+            **keys,
+        )
+
+
+def test_a_fitted_source_keeps_its_levels_and_its_ranges(tmp_path):
+    men = people().query("sex == 'm'").assign(x=lambda f: f.x / 2 + 3)
+    keys = {"target": cohort(men, confirm=["z"]), "terms": ["x", "sex"], "measures": ["oe"]}
+    (result := run("recalibration", variants=["SCM", "BASELINE"], **keys)).save(tmp_path / "out")
+    assert "have x outside its range in a" in result.doubts[0]
+    for name, below_0 in (("SCM", True), ("BASELINE", False)):
+        inputs = RiskModel.load(tmp_path / f"out/models/a-b-{name}.yaml").described_inputs
+        assert (inputs["sex"].levels, inputs["x"].range[0] < 0) == (("f", "m"), below_0)
+
+
+def test_a_stratum_that_few_reach_the_horizon_in_keeps_its_slope_there():
+    frame = people(n=3000)
+    leaves = np.where((frame.sex == "f") & (frame.index > 30), 4.9, 20)
+    frame = frame.assign(event=frame.event * (frame.time < leaves), time=frame.time.clip(0, leaves))
+    women, men = saved({"LOGISTIC": {"by": ["sex"]}}, target=cohort(frame)).models
+    assert (women.coefficients == (1.0,), men.coefficients == (1.0,)) == (True, False)

@@ -122,16 +122,47 @@ def test_a_lower_mean_leaves_positive_values_positive():
 def test_a_life_table_by_hand():
     # From 42.5: 2.5 years at the first rates, 5 at the second and 2.5 at the third.
     table = pd.DataFrame(
-        {"age": ["40–44", "45 to 49", "50+"], "cvd": [2, 4, 8], "other": [6, 8, 12]}
+        {"age": ["40–44", "45 to 49", "50-69"], "cvd": [2, 4, 8], "other": [6, 8, 12]}
     )
     table = table.assign(sex="M", sbp=130, tc_mmol=5, hdl_mmol=1.2, smoker=0.3, diabetes=0.1)
     keys = {"rate": "cvd", "competing_rate": "other", "per": 1000, "multiplier": 2}
     first = 4 / 10 * (1 - math.exp(-0.025))
     second = math.exp(-0.025) * 8 / 16 * (1 - math.exp(-0.08))
     third = math.exp(-0.105) * 16 / 28 * (1 - math.exp(-0.07))
-    last = 16 / 28 * (1 - math.exp(-0.28))
+    last = 16 / 28 * (1 - math.exp(-0.28))  # from 60
     assert stated(run(table, **keys))[::2] == approx([first + second + third, last])
     assert stated(run(table, **keys, ageing=False))[0] == approx(0.4 * (1 - math.exp(-0.1)))
+
+
+@pytest.mark.parametrize(("top", "within"), [(85, 0.02), (70, 0.03), (65, 0.09)])
+def test_an_open_last_band_gives_about_what_finer_ones_do(top, within):
+    def table(last):
+        age = np.arange(40.05, 100, 0.1)
+        other = 0.003 * np.exp(0.09 * (age - 50))
+        alive, band = np.exp(-0.14 * other.cumsum()), (age // 5 * 5).clip(max=last).astype(int)
+        rates = pd.DataFrame({"cvd": 0.002 * np.exp(0.07 * (age - 50)), "other": other, "n": 1})
+        sums = rates.mul(alive, axis=0).groupby(band).sum()
+        names = [f"{a}-{a + 4}" if a < last else f"{a}+" for a in sums.index]
+        means = {"sbp": 130, "tc_mmol": 5, "hdl_mmol": 1.2, "smoker": 0.3, "diabetes": 0}
+        return sums.div(sums.n, axis=0).assign(age=names, sex="M", **means)
+
+    frame = people(20).query("sex == 'male' and age < 70")
+    fine, coarse = (
+        run(table(last), rate="cvd", competing_rate="other").models["m-c-RATES"].predict(frame)
+        for last in (95, top)
+    )
+    assert coarse.mean() == approx(fine.mean(), rel=within)
+
+
+@pytest.mark.parametrize("variant", ["RATES", "LOCAL_MEANS", "GLOBORISK"])
+def test_the_sexes_are_updated_apart_though_each_row_mixes_their_strata(variant):
+    rows = {"sex": ["female"] * 2 + ["male"] * 2, "age": [52.5, 57.5] * 2, "sbp": 130}
+    rows |= {"tc_mgdl": 200, "hdl_mgdl": 50, "smoker": 0, "diabetes": 0, "bp_treated": 0}
+    frame = pd.DataFrame(rows).assign(race="white")
+    risk = RiskModel.load("pce_2013").predict(frame) * [0.5, 0.5, 1.3, 1.3]
+    table = frame.drop(columns="race").assign(race_black=1e-6, risk=risk)
+    (model,) = run(table, "pce_2013", {"variants": [variant]}, risk="risk").models.values()
+    assert list(model.predict(frame)) == approx(list(risk), rel=0.05)
 
 
 def test_rates_keep_their_trend_past_the_last_band():
