@@ -14,11 +14,12 @@ from recalsim.cohorts.needs import Need, Needs, expression_needs, merge_needs, t
 from recalsim.cohorts.settings import CohortFile
 from recalsim.errors import InputError, under
 from recalsim.expressions import Expression
+from recalsim.fitting.links import Link, link_formula
 from recalsim.metrics.outcome import Kind
 from recalsim.models import Baseline, LogisticBaseline, Model, RiskModel, Terms, WeibullBaseline
 from recalsim.models.user import PlainRisks
 from recalsim.populations.hazards import BinaryOutcome, TimedOutcome
-from recalsim.populations.pilot import pilot_people, worth
+from recalsim.populations.pilot import pilot_people
 from recalsim.populations.population import Population
 from recalsim.populations.predictors import Copula, Resampler
 from recalsim.populations.recording import as_recorded, check_recording, without_noise
@@ -80,7 +81,8 @@ class Parametric(Population):
             learnt_from = expression_needs(terms).keys() - expression_needs(stated).keys()
             with under("like"):
                 predictors, pilot, notes = _resampler(population, wanted, horizon, learnt_from)
-            population = population.model_copy(update={"n": population.n or predictors.people})
+            if predictors.pilot and not population.n:
+                population = population.model_copy(update={"n": len(predictors.pilot.recorded)})
         else:
             predictors, pilot, notes = Copula.of(population), None, []
         reference = predictors.reference()
@@ -210,8 +212,8 @@ def _further_terms(
     for place, term in enumerate(found):
         if term.name and needs[term.name].kind == "risk":
             risk = f"ifelse({term} == 0, 0.001, ifelse({term} == 1, 0.999, {term}))"  # as rounded
-            link = f"log({risk} / (1 - {risk}))" if population.binary else f"log(-log(1 - {risk}))"
-            found[place] = Expression.parse(link)
+            link: Link = "logit" if population.binary else "cloglog"
+            found[place] = Expression.parse(link_formula(link, risk))
     return found
 
 
@@ -240,9 +242,9 @@ def _resampler(
     if isinstance(population.like, CohortFile):
         prepared = load_cohort(population.like, needs, horizon=horizon)
         prepared.require_recorded(learnt)
-        people, size = pilot_people(prepared), len(prepared.cohort)
+        people = pilot_people(prepared)
         notes = [*prepared.notes, *[_WEIGHTED] * prepared.weighted]
-        return Resampler(people.columns, size, worth(prepared.incomplete)), people, notes
+        return Resampler(people.columns, prepared.by_time), people, notes
     read = load_predictors(population.like, needs)
     whole = ~np.logical_or.reduce([need.gaps(name, read.columns) for name, need in needs.items()])
     if not whole.any():

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from recalsim.arrays import Column, Factor, Flags, effective_size, is_missing, values_of
-from recalsim.cohorts.cohort import EVENT, Cohort
+from recalsim.arrays import Column, Factor, values_of
+from recalsim.cohorts.cohort import Cohort
 from recalsim.cohorts.prepared import PreparedCohort
 
 _ENOUGH = 200_000  # rows, past which more copies add nothing
@@ -30,17 +30,3 @@ def pilot_people(prepared: PreparedCohort) -> Cohort:
 
     columns = {name: mixed(name, column) for name, column in first.columns.items()}
     return replace(first.take(rows), columns=columns, survey_weights=None)
-
-
-def worth(pilot: Cohort) -> dict[str, float]:
-    """For each column, how many people with no weights and no gaps would tell as much of it."""
-    cases = pilot.event == EVENT
-    size, weights = float(len(pilot)), pilot.weights
-    if weights is not None and cases.any():
-        size = effective_size(weights[cases]) * weights.sum() / weights[cases].sum()
-
-    def variance(known: Flags) -> float:
-        return float(sum(1 / max((known & who).sum(), 1) for who in (cases, ~cases)))
-
-    whole = variance(np.ones(len(pilot), dtype=bool))
-    return {n: size * whole / variance(~is_missing(c)) for n, c in pilot.columns.items()}

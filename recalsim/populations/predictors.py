@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from recalsim.arrays import Column, Columns, Factor, Floats, floats, row_count, values_of
+from recalsim.cohorts.prepared import Imputed
 from recalsim.compiled import kernel, normals
 from recalsim.errors import InputError, under
 from recalsim.metrics.binormal import normal_grid
@@ -93,10 +94,8 @@ class Resampler:
     """The people of a file, drawn with replacement."""
 
     columns: Columns
-    people: int | None = None
-    """In the file, if they are repeated in `columns` by their weights or imputations."""
-    worth: Mapping[str, float] = field(default_factory=dict)
-    """For each column, how many people with no weights and no gaps would tell as much of it."""
+    pilot: Imputed | None = None
+    """Of a file with outcomes: its people, whom `columns` repeat by weight and imputation."""
 
     def draw(self, rng: np.random.Generator, n: int) -> dict[str, Column]:
         rows = rng.integers(row_count(self.columns), size=n)

@@ -21,6 +21,7 @@ from recalsim.populations.predictors import shares
 from recalsim.populations.settings import Predictor, Synthetic
 
 _FEW = 512
+_STEEPEST = 50  # shape of loss, as when everyone leaves at a last visit
 
 
 def linear_predictors(x: Floats, coefficients: Floats, means: Floats) -> Floats:
@@ -40,7 +41,10 @@ class Solver:
         added: Collection[str] = (),
     ) -> None:
         """The `added` terms are left out of the pilot's fit, since their effects are stated."""
-        self.population, self.horizon, self.terms, self.pilot = population, horizon, terms, pilot
+        self.population, self.horizon, self.terms = population, horizon, terms
+        self.follow_up, self.pilot = population.follow_up or horizon, pilot
+        if pilot and pilot.time is not None:  # what comes later would bend the hazard before it
+            self.pilot = pilot.censored_at(self.follow_up)
         self.x = terms.matrix(reference)
         self.fitted = np.array([b.text not in added for b in terms.blocks for _ in b.names], bool)
         self.notes: list[str] = []
@@ -147,7 +151,7 @@ class Solver:
         if population.binary:
             rate = population.event_rate or (self.pilot.event.mean() if self.pilot else 0)
             return BinaryOutcome(_solve(lambda a, lp: BinaryOutcome(a).risk(lp).mean() - rate, lp))
-        if (follow_up := population.follow_up or self.horizon) < self.horizon:
+        if self.follow_up < self.horizon:
             raise InputError("follow-up ends before the horizon.", key=("follow_up",))
         stated = population.baseline_survival or population.risk or population.follow_up
         times = self.pilot.time if self.pilot else None
@@ -157,7 +161,7 @@ class Solver:
                 'Choose an earlier horizon, in the same unit, or state "follow_up" to extrapolate.',
                 key=("like",),
             )
-        outcome = TimedOutcome(self.horizon, follow_up, self.event, self.competing)
+        outcome = TimedOutcome(self.horizon, self.follow_up, self.event, self.competing)
         if risk := population.risk:
 
             def at(log_level: float) -> TimedOutcome:
@@ -184,10 +188,13 @@ class Solver:
             return at(_solve(lambda level, lp: share - at(level).observed(lp).mean(), self.lp))
         level = -math.log1p(-population.loss) if population.loss else 0.0
         if population.loss is None and self.pilot and self.pilot.time is not None:
-            # The Weibull rate that fits the pilot's losses before the end of follow-up.
-            time = np.minimum(self.pilot.time, outcome.follow_up)
-            lost = np.count_nonzero((self.pilot.event == 0) & (time < outcome.follow_up))
-            level = lost / loss.cumulative(self.lp, time / self.horizon).sum()
+            time = self.pilot.time
+            lost = (self.pilot.event == 0) & (time < self.follow_up)
+            if "loss_shape" not in population.model_fields_set:
+                with suppress(EstimationError):  # too few are lost to show a shape
+                    fit = fit_weibull(self.x[:, :0], time, lost & (time > 0), ties="efron")
+                    loss = replace(loss, shape=min(fit.shape, _STEEPEST))
+            level = lost.sum() / loss.cumulative(self.lp, time / self.horizon).sum()
         if not level and loss.power:
             remedy = 'Add "loss" or "events".'
             raise InputError("nobody is lost to follow-up.", remedy, key=("loss_hazard_ratio",))

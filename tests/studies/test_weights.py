@@ -159,4 +159,6 @@ def test_a_weighted_pilot_plans_for_the_people_that_it_stands_for():
 
     repeated = plan(frame.loc[frame.index.repeat(frame.w)], confirm=["time", "x", "z"])
     assert plan(frame, weights="w") == pytest.approx(repeated, rel=0.01)
-    assert plan(frame) > 1.2 * repeated
+    seen = (frame.event == 1) & (frame.time <= 5)
+    assert repeated == pytest.approx(500 * np.average(seen, weights=frame.w), rel=0.03)
+    assert plan(frame) == pytest.approx(500 * seen.mean(), rel=0.03)

@@ -17,11 +17,11 @@ from recalsim.errors import InputError, suggest, under
 from recalsim.expressions import Expression
 from recalsim.fitting.design import independent
 from recalsim.methods.nested import Marked, NestedTerms
-from recalsim.metrics.estimate import Z
 from recalsim.models import Model, ModelSource, Terms
 from recalsim.models.model import EVERY_COLUMN
 from recalsim.populations.composite import Screened
 from recalsim.populations.parametric import Parametric
+from recalsim.populations.predictors import Resampler
 from recalsim.populations.settings import Synthetic
 from recalsim.report.numbers import every, number, percent
 from recalsim.scenario.sources import (
@@ -38,6 +38,7 @@ from recalsim.scenario.sources import (
 from recalsim.simulation.performance import Summary
 from recalsim.studies.sample_size import development, trials, validation, wording
 from recalsim.studies.sample_size.marker_targets import CLEAR, MarkerTargets
+from recalsim.studies.sample_size.pilots import Pilot
 from recalsim.studies.sample_size.plan import Plan
 from recalsim.studies.sample_size.recalibration import RecalibrationTargets
 from recalsim.studies.sample_size.settings import Design, Doubt, check_oe
@@ -73,7 +74,7 @@ class Described(Design):
     def _timed(self) -> Self:
         single_imputation(self.cohort, ("cohort",), "each simulated study is imputed once.")
         stated = described(self.cohort)
-        if stated[0].binary if stated else self._world.population.kind == "binary":
+        if stated[0].binary if stated else self._fitted.population.kind == "binary":
             self.refuse("horizon", because="the cohort's outcome is binary.")
         else:
             self.require("horizon")
@@ -105,7 +106,7 @@ class Described(Design):
         return [Expression.parse(b.text) for b in terms.blocks if used[b.columns].all()]
 
     @cached_property
-    def _world(self) -> World:
+    def _fitted(self) -> World:
         model, added = self.imported, self._added
         stated = self.terms or self._imported_terms()
         known = (self.terms or []) + added
@@ -135,6 +136,27 @@ class Described(Design):
             terms = Terms.learn(stated + added, population.reference())
         return World(population, terms, self.horizon)
 
+    @cached_property
+    def _evidence(self) -> Pilot | None:
+        """If the pilot gives every effect."""
+        cohort, parts = self.cohort, self._fitted.population.parts
+        if not (isinstance(cohort, Synthetic) and isinstance(cohort.like, CohortFile)):
+            return None
+        if cohort.predictors or cohort.effects:
+            return None
+        resampled = parts[0].predictors
+        assert isinstance(resampled, Resampler)
+        assert resampled.pilot
+        markers = [term.text for term in self._added]
+        return Pilot(resampled.pilot, parts[0], self.horizon, markers, self.imported)
+
+    @cached_property
+    def _world(self) -> World:
+        world, pilot = self._fitted, self._evidence
+        if pilot is None:
+            return world
+        return replace(world, population=world.population.altered(lambda _: pilot.population()))
+
     def world(self, doubt: Doubt) -> World:
         return self._world.doubted(doubt, [name for t in self._added for name in t.names] or None)
 
@@ -158,6 +180,8 @@ class Described(Design):
             f"The mean risk{of_outcome()}{by} is {percent(risk)}. The model's terms are {listed}.",
         )
         plan.notes += world.population.notes
+        if self._evidence and not self.imported and not plan.criteria[0].never:
+            plan.cautions += self._evidence.luck()
         if isinstance(world.population, Screened):
             plan.design.append("The size counts those who are left out, as for a missing value.")
         if not world.population.parts:
@@ -228,30 +252,9 @@ class DescribedMarker(MarkerTargets, Described):
             ratio = "hazard" if self.horizon else "odds"
             test += f", with an adjusted {ratio} ratio of about {every(each)}"
         plan.design.insert(0, f"{test}.")
-        if self.cohort.model_fields_set == {"like"} and not plan.criteria[0].never:
-            pilot = world.population.parts[0].predictors
-            size = getattr(pilot, "people", None) or len(next(iter(pilot.reference().values())))
-            known = getattr(pilot, "worth", {})
-            worth = min(known.get(name, size) for term in self.marker for name in term.names)
-            plan.cautions.append(_pilot_luck(size, worth * nested.statistic / len(people)))
         if world.population.kind == "competing":
             plan.design.append("The marker is tested in the cause-specific hazard of the event.")
         return plan
-
-
-def _pilot_luck(pilot: int, noncentrality: float) -> str:
-    """n goes with the inverse square of the effect, whose relative error is 1/z."""
-    error = Z / math.sqrt(noncentrality)
-    if error >= 1:
-        return (
-            f"The pilot's {pilot:,} people are too few to show that the marker adds anything, so "
-            "the size that rests on its effect may be far too small."
-        )
-    return (
-        f"The pilot's {pilot:,} people give the marker's effect only roughly: within its 95% "
-        f"limits, power needs from about {(1 + error) ** -2:.2g} to "
-        f"{number((1 - error) ** -2, 1)} times as many people."
-    )
 
 
 class DescribedValidation(validation.ValidationTargets, Importing):
@@ -318,7 +321,15 @@ class DescribedRecalibration(RecalibrationTargets, Importing):
     def plan_in(self, world: World, setting: str, share: float, doubt: Doubt) -> Plan:
         assert self.imported
         notes = self._check_units(world)
+        unshown = (
+            "pilot does not show that the imported model is wrong, so an update may only harm it."
+        )
+        by_chance = self._evidence is not None and not self._evidence.shows_an_error()
+        if by_chance and self.n is None:
+            remedy = 'Plan from summary figures, with the "oe_ratio" that you would want to mend.'
+            raise InputError(f"the {unshown}", remedy, key=("cohort",))
         plan = self.compose(world, self.imported, setting, share)
+        plan.cautions += [f"The {unshown}"] * by_chance
         return replace(plan, notes=notes, design=[*self._imported_text, *plan.design])
 
 

@@ -130,7 +130,12 @@ def _doubted(doubt: Doubt, inputs: Collection[str] | None, part: Parametric) -> 
     for block in part.terms.blocks:
         if inputs is None or set(inputs) & set(block.inputs):
             factors[block.columns] = doubt.effect
-    weaker = replace(part, coefficients=part.coefficients * factors)
+    return with_effects(part, part.coefficients * factors, doubt.rate)
+
+
+def with_effects(part: Parametric, coefficients: Floats, rate: float = 1.0) -> Parametric:
+    """With the baseline that leaves its mean risk `rate` times as high."""
+    weaker = replace(part, coefficients=coefficients)
 
     def shifted(by: float) -> BinaryOutcome | TimedOutcome:
         if isinstance(outcome := part.outcome, BinaryOutcome):
@@ -141,7 +146,7 @@ def _doubted(doubt: Doubt, inputs: Collection[str] | None, part: Parametric) -> 
     before, after = (one.sample(np.random.default_rng(0), 10_000).truth for one in (part, weaker))
     assert before is not None
     assert after is not None
-    wanted = doubt.rate * float(before.risk.mean())
+    wanted = rate * float(before.risk.mean())
     by = solve(lambda by: float(shifted(by).risk(after.values).mean()), wanted, -4, 4, steps=14)
     return replace(weaker, outcome=shifted(by))
 

@@ -1,0 +1,98 @@
+"""Plans from synthetic pilots, whose luck is not to be taken for an effect."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+from statsmodels.api import Logit, add_constant
+
+import recalsim
+from recalsim import InputError
+
+TERMS = [f"x{j}" for j in range(8)]
+
+
+def pilot(n, effects, seed=0, level=-1.5):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(x := rng.normal(size=(n, 8)), columns=TERMS)
+    return frame.assign(event=1 * (rng.random(n) < expit(level + x @ np.broadcast_to(effects, 8))))
+
+
+def study(frame, plan, **keys):
+    cohort = {"data": frame, "event": "event"} | ({"time": "time"} if "time" in frame else {})
+    return {"study": "design", "plan": plan, "cohort": cohort} | keys
+
+
+def truth(*given, **keys):
+    scenario = recalsim.check(study(*given, **keys)).grid.first
+    return scenario._world.population.parts[0]
+
+
+def run(*given, **keys):
+    return recalsim.run(study(*given, replicates=20, **keys), workers=1, report=False)
+
+
+def test_the_effects_lose_the_noise_of_all_but_one_column():
+    frame = pilot(2000, 0.1)
+    fit = Logit(frame.event, add_constant(frame[TERMS])).fit(disp=0)
+    part = truth(frame, "development", terms=TERMS)
+    assert part.coefficients[0] == pytest.approx(fit.params[TERMS] * (1 - 7 / fit.llr) ** 0.5)
+    assert part.expected(None)[0] == pytest.approx(frame.event.mean(), rel=0.01)
+    one = truth(frame, "marker", terms=TERMS[:-1], marker=TERMS[-1])
+    assert one.coefficients[0] == pytest.approx(fit.params[TERMS])
+
+
+def test_small_pilots_overstate_a_model_about_as_often_as_they_understate_it():
+    sizes = [
+        np.linalg.norm(truth(pilot(250, 0.3, seed), "development", terms=TERMS).coefficients)
+        for seed in range(40)
+    ]
+    assert 13 <= np.count_nonzero(np.array(sizes) > 0.3 * 8**0.5) <= 27
+
+
+def test_a_panel_of_noise_is_seldom_given_limits():
+    said = []
+    for seed in range(12):
+        try:
+            keys = {"terms": TERMS[:1], "marker": TERMS[1:], "n": 500}
+            said.append(" ".join(run(pilot(400, np.eye(8)[0], seed), "marker", **keys).findings))
+        except InputError as error:
+            said.append(error.cause)
+    assert any("no better than noise" in one for one in said)
+    assert sum("only roughly" in one for one in said) <= 2
+
+
+def test_a_marker_that_every_case_has_is_not_called_useless():
+    frame = pilot(150, 0.3).assign(m=lambda f: f.event | (f.x7 > 0.5))
+    with pytest.raises(InputError, match='no estimate for "m"'):
+        run(frame.astype({"m": int}), "marker", terms=["x0"], marker="m")
+
+
+def test_only_a_model_that_the_pilot_shows_to_be_wrong_is_recalibrated():
+    model = {"form": "logistic", "intercept": -1.5, "terms": dict.fromkeys(TERMS, 0.3)}
+    keys = {"model": {"model": model}, "remedies": ["baseline"]}
+    refused = 0
+    for seed in range(10):
+        try:
+            recalsim.check(study(pilot(300, 0.3, seed), "recalibration", **keys))
+        except InputError as error:
+            refused += "does not show that the imported model is wrong" in error.cause
+    assert refused >= 7
+    wrong = run(pilot(1000, 0.3, level=-0.5), "recalibration", n=200, **keys)
+    assert "does not show" not in " ".join(wrong.findings)
+
+
+@pytest.mark.parametrize("kind", ["rising", "levelling", "early loss", "last visit"])
+def test_as_many_events_are_seen_by_the_horizon_as_in_the_pilot(kind):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(n := 20_000))
+    onset = rng.exponential(np.exp(-0.8 * x) / 0.03)
+    later = {"rising": 0.2, "levelling": 10}.get(kind, 1)
+    onset = np.where(onset < 5, onset, 5 + later * (onset - 5))
+    leaves = {
+        "early loss": np.where(rng.random(n) < 0.35, rng.uniform(0, 0.5, n), 6),
+        "last visit": rng.uniform(4.8, 5.2, n),
+    }.get(kind, 12)
+    frame = pd.DataFrame({"x": x, "time": np.minimum(onset, leaves), "event": 1 * (onset < leaves)})
+    seen = truth(frame, "validation", terms=["x"], horizon=5).expected(5)[1]
+    assert seen == pytest.approx((frame.event * (frame.time <= 5)).mean(), rel=0.08)
