@@ -90,13 +90,19 @@ class Assayed:
         assert cohort.time is not None
         cases = cohort.event == EVENT
         assayed, baseline = self.measured(cohort, needed)
-        design = RiskSets.of(cohort.time, cases & assayed, self.strata_of(source), controls)
-        chances, drawn = 1 / design.weights[~cases], int((assayed & ~cases).sum())
+        strata, drawn = self.strata_of(source), int((assayed & ~cases).sum())
+        # A case with no marker was left out of the study, or had controls and a failed assay.
+        for matched in (cases & assayed, cases):
+            design = RiskSets.of(cohort.time, matched, strata, controls)
+            due, never = (1 / design.weights[~cases]).sum(), np.isinf(design.weights) & ~cases
+            least = due * (assayed[matched].sum() / max(matched.sum(), 1))
+            miscounted = max(least - drawn, drawn - due) > max(_MISCOUNT * due, 4 * due**0.5)
+            if not (miscounted or (never & assayed).any()):
+                break
         remedy = 'Check "nested" and "match", and that the marker is blank in those not assayed.'
-        if abs(drawn - (due := chances.sum())) > max(_MISCOUNT * due, 4 * due**0.5):
+        if miscounted:
             cause = f"{drawn:,} non-cases were assayed, where the design gives about {due:,.0f}."
             raise source.refuse(cause, f'{remedy} For a file of the sample alone, give "sets".')
-        never = np.isinf(design.weights) & ~cases
         if (never & assayed).any():
             cause = "a control was never at risk with a case that they match."
             raise source.refuse(cause, remedy, never & assayed)
@@ -105,7 +111,7 @@ class Assayed:
                 f"{share:.0%} of follow-up is in people who could never have been controls.",
                 'The matching is too fine to stand for the cohort. Analyse the sample by "sets".',
             )
-        weights = np.where(cases, 1.0, design.weights)
+        weights = np.where(cases, 1.0, design.weights * (due / max(drawn, 1) if least < due else 1))
         check_balance(source, cohort, baseline, assayed, weights, "match")
         return replace(cohort, sampling=replace(design, weights=weights)), assayed | cases
 

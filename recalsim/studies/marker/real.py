@@ -33,6 +33,7 @@ from recalsim.expressions import Expression
 from recalsim.fitting.conditional import fit_prentice
 from recalsim.fitting.links import Link
 from recalsim.fitting.partial import coarse
+from recalsim.methods.method import Training
 from recalsim.methods.nested import Nested, NestedTerms
 from recalsim.metrics.estimate import wald
 from recalsim.metrics.prediction import finite
@@ -115,6 +116,9 @@ def with_baseline(
     with under("terms"):
         prepared.require_recorded(expression_needs([*scenario.terms, *scenario.markers]))
     people, notes = prepared.by_time, prepared.notes
+    if scenario.follow_up == "horizon":  # only now, since a design was drawn from all of it
+        people = people.map(lambda cohort: Training(cohort, scenario.horizon).to_horizon().cohort)
+        notes = (*notes, "The models were fitted to the events by the horizon alone.")
     cohorts, baseline = list(people.completed), scenario.terms
     if model := scenario.existing:
         horizon, link = score_horizon(scenario), score_link(scenario, model)
@@ -161,6 +165,8 @@ def _check_keys(scenario: DataScenario) -> None:
     if not timed and scenario.horizon is not None:
         remedy = 'Add "time" to the cohort, or leave this out.'
         raise InputError("a horizon needs follow-up times.", remedy, key=("horizon",))
+    if not timed:
+        scenario.refuse_unused(("follow_up",), "there are no follow-up times.", "Leave it out.")
     if timed and design in ("", "sets"):
         remedy = 'Leave out "time" and "horizon"; or, for a whole cohort, give "nested".'
         raise InputError("case-control samples need a binary outcome.", remedy, key=("sampling",))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,61 +13,87 @@ from recalsim.exhibits.outliers import usual
 from recalsim.exhibits.shape import continuous
 from recalsim.expressions import Expression
 from recalsim.fitting.inference import chi_squared_p
+from recalsim.fitting.rubin import Effect
 from recalsim.methods.method import Training
-from recalsim.methods.nested import Nested, NestedTerms
+from recalsim.methods.nested import NestedTerms
 from recalsim.metrics.estimate import LEVEL
 from recalsim.report.numbers import number
 from recalsim.studies.marker import wording
 from recalsim.studies.marker.analysis import marker_sd
-from recalsim.studies.marker.real import Analysed
+from recalsim.studies.marker.real import Analysed, Data
 
 _BY_CHANCE, _BY_CHOICE = 0.01, 0.1  # levels: fewer events move an effect by chance, too
 _MOST_SPLINES = 10
 
 
+class Found(NamedTuple):
+    """The markers' effect in one analysis, and its test. `sd` is the last's, or 0."""
+
+    effect: Effect
+    chi2: float
+    sd: float
+
+
+class Other(NamedTuple):
+    """Another analysis, and the level at which its effect differs."""
+
+    how: str
+    terms: NestedTerms
+    cohort: Cohort
+    level: float
+    advice: str
+
+    def said(self, own: Found, main: Found, ratio: str, imputed: bool) -> Iterator[str]:
+        """If they differ by Hausman's test and by the main error, and either shows an effect."""
+        ours, theirs = main.effect.covariance.diagonal(), own.effect.covariance.diagonal()
+        gaps = (main.effect.values - own.effect.values) ** 2 / np.maximum(theirs - ours, ours)
+        shown = chi_squared_p(max(own.chi2, main.chi2), df := len(gaps)) < LEVEL
+        if shown and chi_squared_p(float(gaps.sum()), df) < self.level:
+            logs = (one.effect.values[-1] * (one.sd or 1) for one in (own, main))
+            both = ", not ".join(number(np.exp(min(log, 700)), 2) for log in logs)
+            size = f"the {ratio} per {'SD' if own.sd else 'unit'} is {both}, and " * (df == 1)
+            test = wording.chi_squared(own.chi2, df, chi_squared_p(own.chi2, df))
+            first = " in the first imputation" * imputed
+            yield f"But {self.how}, {size}χ² is {test}{first}. {self.advice}"
+
+
 def other_effects(cell: Analysed, ratio: str) -> Iterator[str]:
-    """Each analysis that gives the markers another effect, where either one shows any."""
-    main, data = cell.fits[0], cell.data
-    for how, terms, cohort, level, advice in _analyses(cell):
+    data = cell.data
+
+    def found(terms: NestedTerms, cohort: Cohort) -> Found:
+        fit = terms.fit(cohort, data.cell.scenario.horizon)
+        sd = marker_sd(Imputed.whole(cohort), terms.terms, len(terms.terms.names) - 1)
+        return Found(fit.effect, fit.adjusted, sd)
+
+    main = found(data.scoring.terms, data.people.completed[0])
+    for other in (*_early(data), *without_wild(data), *_with_splines(data)):
         with suppress(EstimationError):
-            other = terms.fit(cohort, data.cell.scenario.horizon)
-            if _differs(other, main, level) and min(other.pvalue, main.pvalue) < LEVEL:
-                sd = marker_sd(Imputed.whole(cohort), terms.terms, len(terms.terms.names) - 1)
-                logs = (fit.extended.fit.coefficients[-1] * (sd or 1) for fit in (other, main))
-                both = ", not ".join(number(np.exp(min(log, 700)), 2) for log in logs)
-                size = f"the {ratio} per {'SD' if sd else 'unit'} is {both}, and " * (main.df == 1)
-                test = other.adjusted, other.df, chi_squared_p(other.adjusted, other.df)
-                first = " in the first imputation" * (len(cell.fits) > 1)
-                yield f"But {how}, {size}χ² is {wording.chi_squared(*test)}{first}. {advice}"
+            yield from other.said(found(other.terms, other.cohort), main, ratio, len(cell.fits) > 1)
 
 
-def _differs(other: Nested, main: Nested, level: float) -> bool:
-    """By Hausman's test, though by no less than the main analysis can tell apart."""
-    ours, theirs = main.effect, other.effect
-    own, rest = ours.covariance.diagonal(), theirs.covariance.diagonal()
-    statistic = ((ours.values - theirs.values) ** 2 / np.maximum(rest - own, own)).sum()
-    return chi_squared_p(float(statistic), main.df) < level
-
-
-def _analyses(cell: Analysed) -> Iterator[tuple[str, NestedTerms, Cohort, float, str]]:
-    cohort, terms = cell.data.people.completed[0], cell.data.scoring.terms
-    scenario, time = cell.data.cell.scenario, cohort.time
-    if time is not None and (horizon := scenario.horizon) and cohort.event[time > horizon].any():
+def _early(data: Data) -> Iterator[Other]:
+    cohort, horizon = data.people.completed[0], data.cell.scenario.horizon
+    if cohort.time is not None and horizon and cohort.event[cohort.time > horizon].any():
         early = Training(cohort, horizon).to_horizon().cohort
-        advice = "The effect changes with time: to judge it by the horizon, censor follow-up there."
-        yield f"in the events{words.by(horizon)} alone", terms, early, _BY_CHANCE, advice
+        advice = 'The effect changes with time: to judge it by then, add "follow_up: horizon".'
+        how = f"in the events{words.by(horizon)} alone"
+        yield Other(how, data.scoring.terms, early, _BY_CHANCE, advice)
+
+
+def without_wild(data: Data) -> Iterator[Other]:
+    cohort, terms = data.people.completed[0], data.scoring.terms
     markers = cohort.matrix(terms.terms).T[len(terms.base.names) :]
     if wild := np.count_nonzero(~(kept := np.all(list(map(usual, markers)), axis=0))):
-        who = "one person" if wild == 1 else f"{wild:,} people"
-        advice = "Check those values, or take a logarithm."
-        yield (
-            f"without {who} whose values are extreme",
-            terms,
-            cohort.take(kept),
-            _BY_CHOICE,
-            advice,
+        how = (
+            f"without {'one person' if wild == 1 else f'{wild:,} people'} whose values are extreme"
         )
-    baseline = [Expression.parse(block.text) for block in terms.base.blocks]
+        advice = "Check those values, or take a logarithm."
+        yield Other(how, terms, cohort.take(kept), _BY_CHOICE, advice)
+
+
+def _with_splines(data: Data) -> Iterator[Other]:
+    cohort = data.people.completed[0]
+    baseline = [Expression.parse(block.text) for block in data.scoring.terms.base.blocks]
     straight = continuous(baseline, cohort.columns).keys() & baseline
     if 0 < len(straight) <= _MOST_SPLINES:
         bent = [Expression.parse(f"rcs({t}, 4)") if t in straight else t for t in baseline]
@@ -75,5 +102,5 @@ def _analyses(cell: Analysed) -> Iterator[tuple[str, NestedTerms, Cohort, float,
             "a column of risks as model: {risk: COLUMN}."
         )
         with suppress(EstimationError):
-            splines = NestedTerms.learn(bent, scenario.markers, cohort.columns)
-            yield "with splines for the baseline's terms", splines, cohort, _BY_CHOICE, advice
+            terms = NestedTerms.learn(bent, data.cell.scenario.markers, cohort.columns)
+            yield Other("with splines for the baseline's terms", terms, cohort, _BY_CHOICE, advice)

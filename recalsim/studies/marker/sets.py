@@ -1,13 +1,14 @@
 """Matched sets without their cohort. They give ratios and a test, and nothing that needs a risk."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from contextlib import suppress
+from dataclasses import asdict, replace
 
 import numpy as np
 import pandas as pd
 
 from recalsim.arrays import Flags, Floats, Ints
-from recalsim.cohorts import EVENT, Cohort
+from recalsim.cohorts import EVENT, Cohort, Imputed
 from recalsim.columns.levels import as_factor
 from recalsim.errors import EstimationError, InputError, quoted
 from recalsim.evaluation.evaluation import Row
@@ -23,6 +24,7 @@ from recalsim.report.numbers import listing
 from recalsim.studies.marker import wording
 from recalsim.studies.marker.ratios import pooled, ratio_row, ratio_text, with_intervals
 from recalsim.studies.marker.real import Data
+from recalsim.studies.marker.robustness import Found, without_wild
 from recalsim.studies.study import Output, results_table
 from recalsim.words import term
 from recalsim.words import terms as worded
@@ -81,6 +83,10 @@ class Matched:
             effect = Effect(new.coefficients[added], new.covariance[added, added])
             effects.append(effect.scaled_to(max(2 * (new.loglik - old.loglik), 0.0)))
         self.test = Evidence.pooled(effects)
+        spread = [row["sd"] for row in self.per_sd()] or [0.0]
+        head = self.extended[0]
+        own = Effect(head.coefficients[added], head.covariance[added, added])
+        self.found = Found(own, effects[0].statistic, spread[-1])
 
     def results(self) -> Iterator[Row]:
         counts = {"n": len(self.cases), "events": int(self.cases.sum()), "sets": self.sets}
@@ -108,6 +114,10 @@ class Matched:
             f"{verdict} the model in {self.sets:,} matched sets: likelihood-ratio χ² "
             f"{wording.chi_squared(test.statistic, test.df, test.pvalue)}."
         )
+        for other in without_wild(self.data):
+            with suppress(InputError):
+                own = Matched(replace(self.data, people=Imputed.whole(other.cohort))).found
+                yield from other.said(own, self.found, "odds ratio", len(self.x) > 1)
         for row in self.per_sd() if self.df == 1 else ():
             yield f"The odds ratio per SD of {term(row['term'])} is {ratio_text(row)}."
 

@@ -283,6 +283,8 @@ class DataScenario(Analysis):
     """The terms that are added, all at once."""
     sampling: CohortCounts | None = None
     """If only some were assayed: what lets their results describe the cohort."""
+    follow_up: Literal["all", "horizon"] = "all"
+    """How much of it the Cox models learn from."""
 
     @property
     def existing(self) -> Model | None:

@@ -222,3 +222,32 @@ def test_a_nested_sample_is_found_whichever_terms_were_assayed():
             found(run(blanked(IN_SETS), terms=terms, markers=markers, **keys)).estimate["n"]
             == usual
         )
+
+
+def test_controls_of_cases_whose_assay_failed_still_stand_for_the_cohort():
+    frame = blanked(IN_SETS)
+    whole = found(run(frame, sampling={"nested": 3, "match": "male"}))
+    failed = frame.assign(crp=frame.crp.mask((frame.event == 1) & (frame.index % 5 < 2)))
+    own = found(run(failed, sampling={"nested": 3, "match": "male"}))
+    for name in ("marker_coefficient", "brier"):
+        assert own.estimate[name] == pytest.approx(whole.estimate[name], abs=own.se[name])
+
+
+def test_a_design_is_fitted_to_the_horizon_with_the_weights_of_all_its_follow_up():
+    frame, inside = blanked(WHOLE["sub"] == 1), WHOLE["sub"] == 1
+    own = found(run(frame, sampling={"subcohort": "sub"}, horizon=4, follow_up="horizon"))
+    others = frame.event != 1
+    frame["w"] = np.where(others, others.sum() / (others & inside).sum(), 1)
+    early = frame.assign(event=frame.event * (frame.time <= 4)).dropna(subset="crp")
+    weighted = found(run(early, {"weights": "w"}, horizon=4))
+    name = "marker_coefficient"
+    assert own.estimate[name] == pytest.approx(weighted.estimate[name])
+
+
+def test_a_wild_value_in_matched_sets_is_told_apart():
+    frame = MATCHED.drop(columns=["time", "event"])
+    assert not any("But" in line for line in run(frame, sampling={"sets": "set"}).findings)
+    frame.loc[frame.index[frame.case == 0][0], "crp"] = 4000
+    _, but, ratio, *_ = run(frame, sampling={"sets": "set"}).findings
+    assert "without one person whose values are extreme" in but
+    assert f"not {ratio.split(' is ')[1][:4]}," in but
