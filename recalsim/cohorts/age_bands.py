@@ -17,6 +17,7 @@ _BANDS = ("age_band", "age_group", "agegroup", "age")
 _ENDS = (("age_from", "age_to"), ("age_start", "age_end"), ("age_min", "age_max"), ("from", "to"))
 AGE_COLUMNS = (*_BANDS, *(name for pair in _ENDS for name in pair))
 _USUAL_WIDTH = 5.0
+_OLDEST = 80  # a last band that starts here is open, though the table does not say so
 _ONWARD = 0.3  # of the way to 100, from its first age to an open band's mean: 65+ has 75.5
 _HOW = "Give a column age with bands such as 40-44 and 85+, or the columns age_from and age_to."
 
@@ -29,6 +30,8 @@ class Bands:
     """By stratum and band, the row of the table."""
     ages: Floats
     """Likewise, the mean age: as stated, or else the middle of the band."""
+    guessed: Flags
+    """The bands that are open, and have no stated mean age."""
 
     @cached_property
     def reach(self) -> Floats:
@@ -66,13 +69,15 @@ def read_bands(source: Source, strata: Ints, names: list[str]) -> Bands:
         raise source.refuse("the age bands differ between groups.", "Give each the same bands.")
     closed, table = _closed(edges), ints(ordered)
     ages = np.tile((closed[:-1] + closed[1:]) / 2, (len(table), 1))
-    if means is None and np.isinf(edges[-1]):
-        source.note(f"The band {edges[-2]:g}+ was taken to have a mean age of {ages[0, -1]:.3g}.")
+    guessed = np.isinf(np.diff(edges))
     if means is not None:
+        guessed &= np.isnan(means[table]).any(axis=0)
         if (wrong := (means < low) | (means > high)).any():
             raise source.refuse("a mean age is outside its band.", "Correct it.", wrong)
         ages = np.where(np.isnan(means[table]), ages, means[table])
-    return Bands(edges, table, ages)
+    if guessed[-1]:
+        source.note(f"The band {edges[-2]:g}+ was taken to have a mean age of {ages[0, -1]:.3g}.")
+    return Bands(edges, table, ages, guessed)
 
 
 def _check_apart(source: Source, rows: Ints, low: Floats, high: Floats, who: str) -> None:
@@ -99,6 +104,12 @@ def _limits(source: Source) -> Floats | None:
             raise _no_age(source, gaps)
         starts = np.append(np.unique(low), np.inf)
         if not source.holds(ends[1]):
+            if len(starts) > 2 and starts[-2] < _OLDEST:
+                starts[-1] = 2 * starts[-2] - starts[-3]
+                source.doubt(
+                    f"the last band was taken to end at age {starts[-1]:g}. If it takes in all who "
+                    f'are older, add a column "{ends[1]}", and leave it blank there.'
+                )
             return floats([low, starts[starts.searchsorted(low, side="right")]])
         high = np.nan_to_num(source.numbers(ends[1]), nan=np.inf)
         whole = np.isfinite(high) & (not (high[np.isfinite(high)] % 1).any())
@@ -145,9 +156,11 @@ def _no_age(source: Source, rows: Flags) -> InputError:
 
 
 def _closed(edges: Floats) -> Floats:
-    """An open first band starts at birth, and a last one has about the mean age that is usual."""
-    last = edges[np.isfinite(edges)][-1]
-    return floats(edges.clip(0, last + max(2 * _ONWARD * (100 - last), _USUAL_WIDTH)))
+    """An open first band is as wide as its neighbour, and a last one has the usual mean age."""
+    inner = edges[np.isfinite(edges)]
+    first = inner[1] - inner[0] if len(inner) > 1 else _USUAL_WIDTH
+    last = max(2 * _ONWARD * (100 - inner[-1]), _USUAL_WIDTH)
+    return floats(edges.clip(inner[0] - first, inner[-1] + last))
 
 
 def _name(low: float, high: float) -> str:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from recalsim.columns.frames import level_key
+from recalsim.columns.frames import level_key, spelling_key
 from recalsim.documents.settings import (
     Data,
     Proportion,
@@ -52,7 +52,7 @@ def _each_once(groups: dict[str, Codes]) -> None:
     seen: dict[str, str] = {}
     for name, codes in groups.items():
         for code in codes:
-            if (other := seen.setdefault(level_key(code), name)) != name:
+            if (other := seen.setdefault(spelling_key(code), name)) != name:
                 raise InputError(f'"{code}" stands for both {other} and {name}.', "Keep one.")
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import Literal
 
 import numpy as np
@@ -234,6 +235,13 @@ class _Reader:
         low, high = (about and about.range) or (None, None)
         ages = bands.ages.mean(axis=0)
         inside: Flags = (ages >= (low or 0)) & (ages < (high or np.inf) + 1)
+        if (inside & ~bands.guessed).sum() > 1:  # a guess at an age would bend the line
+            return inside & ~bands.guessed
+        if names := list(compress(bands.names, inside & bands.guessed)):
+            self.source.doubt(
+                f"the update rests on a guess at the mean age in {quoted(names)}. State it in a "
+                'column "age", beside "age_from" and "age_to".'
+            )
         return inside
 
     def _run_of(self, fitted: Flags, bands: Bands, lack: str) -> Flags:
@@ -246,8 +254,8 @@ class _Reader:
             raise self.source.refuse(cause, "Join it to a neighbour.")
         if unused := [name for name, used in zip(bands.names, fitted, strict=True) if not used]:
             self.source.note(
-                f"The model was not fitted to the bands {quoted(unused)}, which are outside its "
-                f"ages or have {lack}."
+                f"The model was not fitted to the bands {quoted(unused)}, which are open-ended, "
+                f"lie outside its ages or have {lack}."
                 + " Their rates serve the life table."
                 * bool(self.settings.rate)
             )

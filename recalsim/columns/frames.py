@@ -26,6 +26,7 @@ _SCALES = (
     ("very low", "low", "medium", "moderate", "intermediate", "high", "very high"),
     ("none", "mild", "moderate", "severe"),
 )
+_GENOTYPE = re.compile(r"(?:([a-hj-z])\1)+")  # ii is a stage
 _NUMBER = re.compile(r"((?:(?<![\w.])(?<!\d )-)?\d+(?:\.\d+)?)")
 _BELOW = re.compile(r"(<=?|≤|\b(?:under|below|less than|up to)\b)")
 _ABOVE = re.compile(r"(>=?|≥|\b(?:over|above|more than)\b)")
@@ -34,6 +35,12 @@ _ABOVE = re.compile(r"(>=?|≥|\b(?:over|above|more than)\b)")
 def level_key(text: object) -> str:
     """What is left of a level or a name once letter case and stray spaces are set aside."""
     return " ".join(normalize("NFKC", str(text)).split()).casefold()
+
+
+def spelling_key(level: str) -> str:
+    """Likewise for a level. In a genotype, such as Aa, case is all that there is."""
+    key = level_key(level)
+    return level.strip() if _GENOTYPE.fullmatch(key) else key
 
 
 def named(name: str, words: str) -> bool:
@@ -84,8 +91,8 @@ def to_factor(codes: Ints, spellings: Sequence[str | None], *, declared: bool = 
         uses[text] += count
     for text in sorted(+uses, key=lambda text: (-uses[text], text)):
         if text:
-            names.setdefault(level_key(text), text)
-    given = [names.get(level_key(text)) for text in tidy]
+            names.setdefault(spelling_key(text), text)
+    given = [names.get(spelling_key(text)) for text in tidy]
     levels = [level for level in dict.fromkeys(given) if level is not None]
     if not declared or _alphabetical(levels):
         levels = natural_order(levels)

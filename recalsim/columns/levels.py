@@ -8,12 +8,13 @@ from typing import TypeVar
 import numpy as np
 
 from recalsim.arrays import Column, Factor, Floats, ints
-from recalsim.columns.frames import FEMALE, MALE, NO, YES, level_key
+from recalsim.columns.frames import FEMALE, MALE, NO, YES, level_key, spelling_key
 from recalsim.errors import InputError, quoted, suggest
 
 MAX_LEVELS = 1000
 MAX_LABELS = 2000  # of text in a column, which may name sites and so be no term
 FEW_LEVELS = 10
+_OTHER_LETTER = dict(zip("fnty", "nfyt", strict=True))  # F and N may be former and never
 
 K = TypeVar("K")
 
@@ -33,13 +34,14 @@ def _number(text: str) -> float | None:
 
 def _spelling(level: str) -> str:
     value = _number(level)
-    return level_key(level.replace("_", " ")) if value is None else number_text(value)
+    return spelling_key(level.replace("_", " ")) if value is None else number_text(value)
 
 
 def matching(level: str, levels: Sequence[str]) -> list[int]:
     """Where `level` is among `levels`: ignoring case and spaces, or else as yes/1 and M/male."""
     wanted, known = _spelling(level), _positions(tuple(levels))
-    for words in ({wanted}, FEMALE, MALE, NO, YES):
+    other = {_OTHER_LETTER.get(wanted)}
+    for words in ({wanted}, FEMALE, MALE, NO - other, YES - other):
         if wanted in words and (found := [i for word in words for i in known.get(word, [])]):
             return sorted(found)
     return []

@@ -28,6 +28,7 @@ class Predictor:
     def __call__(self, model: Model, estimated: int = 0) -> Prediction:
         prediction = self._predict(model, estimated)
         prediction.flexible = estimated > 1 and not model.writable
+        prediction.oracle = type(model) is Model
         return prediction
 
     def _predict(self, model: Model, estimated: int) -> Prediction:
@@ -83,16 +84,19 @@ class Predictor:
 def conditioned(
     predictions: Mapping[str, Prediction], censoring: Censoring
 ) -> Mapping[str, Prediction]:
-    """The same, with one model of censoring, which may depend on any of them."""
+    """The same, with one model of censoring, which may depend on any of them but ORACLE."""
     each = predictions.values()
     if censoring == "independent" or not each or not next(iter(each)).outcome.anyone_lost:
         return predictions
     # Strata of a score that knows the outcome would part the cases from those who were lost.
     whole = (p for p in each if p.bare or not np.isnan(p.risk).any())
-    usable = dict.fromkeys(p.ranking for p in whole if not p.flexible)
+    usable = dict.fromkeys(p.ranking for p in whole if not (p.flexible or p.oracle))
     outcome = next(iter(each)).outcome.given(*(ranking.score for ranking in usable))
     rankings: dict[Ranking, Ranking] = {}
-    return {name: _moved(one, outcome, rankings) for name, one in predictions.items()}
+    return {
+        name: _moved(one, outcome.given(one.ranking.score) if one.oracle else outcome, rankings)
+        for name, one in predictions.items()
+    }
 
 
 def _moved(old: Prediction, outcome: Outcome, rankings: dict[Ranking, Ranking]) -> Prediction:

@@ -177,7 +177,7 @@ class Scoring:
         try:
             if len(rows) < SMALLEST:
                 raise EstimationError(f"there are fewer than {SMALLEST} people.")
-            outcome = everyone.take(rows)
+            outcomes = {o: o.take(rows) for o in {p.outcome for p in predictions.values()}}
         except EstimationError as error:
             found = Evaluation(self.options)
             for name, prediction in predictions.items():
@@ -187,7 +187,7 @@ class Scoring:
                     scores["mean_expected"] = Estimate(mean)
                 found.add(Labels(name, None, label), scores, {EVERY: error.cause})
             return found
-        own = {name: prediction.take(rows, outcome) for name, prediction in predictions.items()}
+        own = {name: one.take(rows, outcomes[one.outcome]) for name, one in predictions.items()}
         for prediction in own.values():
             prediction.subgroup = len(rows) < everyone.n
         return self._whole(own, cohort, label, rows)

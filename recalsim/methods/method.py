@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -65,7 +65,11 @@ class Training:
         cohort, time, end = self.cohort, self.time, self.horizon
         if time is None or end is None or time[-1] <= end:
             return self
-        return self.on(cohort.remembered(("until", end), None, lambda: cohort.censored_at(end)))
+
+        def censored() -> Cohort:
+            return replace(cohort, time=time.clip(max=end), event=cohort.event * (time <= end))
+
+        return self.on(cohort.remembered(("until", end), None, censored))
 
     @property
     def rng(self) -> np.random.Generator:

@@ -116,6 +116,8 @@ class Prediction:
     """Whether these are only some of the people whom `estimated` is about."""
     flexible: bool = False
     """Whether the risks may know who had the event, as a forest's do of those who taught it."""
+    oracle: bool = False
+    """Whether they are the true risks, which no analyst has."""
 
     def __post_init__(self) -> None:
         self.outcome, self.risk = self.ranking.outcome, floats(self.risk)

@@ -14,7 +14,7 @@ from recalsim.expressions import Expression
 from recalsim.expressions.parser import level_text
 from recalsim.models.competing import Competing
 from recalsim.models.composite import Rescaled, Stratified, Sum
-from recalsim.models.description import Input, assumption, describe_column
+from recalsim.models.description import Input, Kept, assumption, describe_column
 from recalsim.models.model import Model, RiskModel
 
 
@@ -23,7 +23,7 @@ def assuming(model: Model, values: Columns) -> Model:
     if not (names := [name for name in model.inputs if name in values]) or not model.writable:
         return model
     fixed, about = _fixed(model, values), model.description
-    stated = {name: _plain(values[name]) for name in names}
+    stated = {name: _kept(values[name]) for name in names}
     inputs = {name: one for name, one in model.described_inputs.items() if name in fixed.uses}
     kept = {"notes": (*about.notes, *assumption(stated)), "assumed": about.assumed | stated}
     return replace(fixed, description=about.model_copy(update={"inputs": inputs, **kept}))
@@ -89,12 +89,16 @@ def _defined(model: RiskModel, values: Columns) -> RiskModel:
     return replace(model, terms=terms, description=Model().description)
 
 
-def _plain(value: Column) -> str:
-    return value.levels[value.codes[0]] if isinstance(value, Factor) else number_text(value[0])
+def _kept(value: Column) -> Kept:
+    if not isinstance(value, Factor):
+        number = float(value[0])
+        return Kept(value=number, others=(number_text(1 - number),) * (number in (0, 1)))
+    own = value.levels[value.codes[0]]
+    return Kept(value=own, others=tuple(level for level in value.levels if level != own))
 
 
 def _constant(value: Column) -> Expression:
     if not isinstance(value, Factor):
-        return Expression.parse(_plain(value))
-    own, *levels = map(level_text, (_plain(value), *value.levels))
+        return Expression.parse(number_text(value[0]))
+    own, *levels = map(level_text, (value.levels[value.codes[0]], *value.levels))
     return Expression.parse(f"factor({own}, [{', '.join(levels)}])")

@@ -1,7 +1,6 @@
 """What a model says of itself and of its inputs, and the checks that follow from it."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from typing import Annotated, NamedTuple, Self
 
 import numpy as np
@@ -9,7 +8,14 @@ from pydantic import Field, model_validator
 
 from recalsim.arrays import Column, Columns, Factor, Flags, Floats
 from recalsim.columns.disclosure import inner_range, outer_range, rounded
-from recalsim.columns.levels import MAX_LEVELS, as_numbers, held_levels, matching, recode
+from recalsim.columns.levels import (
+    MAX_LEVELS,
+    as_numbers,
+    held_levels,
+    matching,
+    number_text,
+    recode,
+)
 from recalsim.documents.settings import Section, as_list, shorthand
 from recalsim.errors import InputError
 from recalsim.words import TimeUnit, term
@@ -157,6 +163,27 @@ class Input(Section):
         )
 
 
+class Kept(Section):
+    """The value that a model takes for everyone, of a column that it does not use."""
+
+    value: float | str
+    """A number, or a level."""
+    others: tuple[str, ...] = Field((), max_length=MAX_LEVELS)
+    """The other levels. Text that is none of them may be about something else."""
+
+    def contradicted(self, column: Column) -> Flags:
+        if isinstance(column, Factor):
+            return np.isin(
+                column.codes, [c for o in self.others for c in matching(o, column.levels)]
+            )
+        if isinstance(self.value, float):
+            return np.asarray(np.abs(column - self.value) > 0)
+        return np.isin(column, [n for n in range(10) if matching(str(n), self.others)])
+
+    def __str__(self) -> str:
+        return self.value if isinstance(self.value, str) else number_text(self.value)
+
+
 class Description(Section):
     """Everything about a model but its arithmetic."""
 
@@ -176,13 +203,13 @@ class Description(Section):
     """The unit of its horizons."""
     inputs: dict[str, Input] = Field(default_factory=dict)
     """Units, ranges and levels of the columns that it uses."""
-    assumed: dict[str, str] = Field(default_factory=dict)
-    """The value that it takes for everyone, of a column that it does not use."""
+    assumed: dict[str, Kept] = Field(default_factory=dict)
+    """What an update was learnt under, by column."""
 
     def unlike_assumed(self, columns: Columns) -> Iterator[tuple[str, Flags, str]]:
         """Each such column in which some have another value; who; and a reason, as of a caution."""
         for name, value in self.assumed.items():
-            if name in columns and (flags := _other_than(columns[name], value)).any():
+            if name in columns and (flags := value.contradicted(columns[name])).any():
                 yield (
                     name,
                     flags,
@@ -205,19 +232,10 @@ class Description(Section):
         )
 
 
-def assumption(values: Mapping[str, str]) -> tuple[str, ...]:
+def assumption(values: Mapping[str, Kept]) -> tuple[str, ...]:
     """The note on any that a model keeps."""
     stated = ", ".join(f"{name} = {value}" for name, value in values.items())
     return (f"It was learnt assuming {stated}, and keeps to that.",) * bool(values)
-
-
-def _other_than(column: Column, value: str) -> Flags:
-    if isinstance(column, Factor):
-        return (column.codes >= 0) & ~np.isin(column.codes, matching(value, column.levels))
-    same = [float(code) for code in "01" if matching(value, [code])]
-    with suppress(ValueError):
-        same = [float(value)]
-    return ~np.isnan(column) & ~np.isin(column, same)
 
 
 def limits_text(limits: Limits) -> str:

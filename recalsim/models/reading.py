@@ -12,6 +12,7 @@ import numpy as np
 from recalsim.arrays import Column, Columns, Factor, Floats, floats, ints
 from recalsim.columns.levels import MAX_LEVELS, matching
 from recalsim.documents.document import Document
+from recalsim.doubts import doubt
 from recalsim.equations import published_path
 from recalsim.errors import InputError, quoted, suggest, under
 from recalsim.expressions import Expression
@@ -195,10 +196,22 @@ class _Builder:
                 blocks.append(block)
                 if block.levels and (column := block.parts[0].expression.name):
                     self.note_levels(column, [] if column in helpers else list(block.levels))
+        _doubt_references(blocks)
         levels = {name: about.levels for name, about in self.inputs.items() if about.levels}
         terms = replace(Terms.of(blocks, levels), define=tuple(part.define.items()))
         centre = _shifted(floats(means), floats(coefficients), part.lp_mean or 0)
         return RiskModel(terms, floats(coefficients), centre, baseline, pooled=bool(part.lp_mean))
+
+
+def _doubt_references(blocks: list[Block]) -> None:
+    own = {block.parts[0].expression: block.levels[0] for block in blocks if block.levels}
+    for block in (block for block in blocks if "factor(" not in block.text):
+        for part in (part for part in block.parts if isinstance(part, Categories)):
+            if (level := own.get(part.expression, part.levels[0])) != part.levels[0]:
+                doubt(
+                    f'In "{block.text}" the reference is {part.levels[0]}, but in "{part.label}" '
+                    f'it is {level}. To say which, write factor({part.expression}, "{level}").'
+                )
 
 
 def _required(part: Part, key: str) -> Any:

@@ -209,6 +209,15 @@ class Screened(Population):
         missing = self.rules.get("missing", Missing())
         return IMPUTATIONS if self.limited and missing.method != "chained" else missing.imputations
 
+    @cached_property
+    def _of_outcome(self) -> set[str]:
+        """The columns that know it."""
+        found = {n for p in self.parts for n, one in p.imperfect.items() if one.in_events}
+        found |= {"time", "event"}
+        for name, expression in self.rules.get("derive", {}).items():
+            found |= {name} if found & set(expression.names) else set()
+        return found
+
     def prepare(self, cohort: Cohort, seed: int) -> PreparedCohort:
         time = {} if cohort.time is None else {"time": cohort.time}
         frame = to_frame({**cohort.columns, "event": floats(cohort.event), **time})
@@ -224,7 +233,7 @@ class Screened(Population):
         prepared = load_cohort(settings, self.needs, seed=seed, checked=False)
         (first, *rest), truth = prepared.steps, cohort.truth and cohort.truth.take(prepared.rows)
         rules = (rule.keep or rule.exclude for rule in settings.eligibility)
-        if any(rule and {"time", "event"} & set(rule.names) for rule in rules):
+        if any(rule and self._of_outcome & set(rule.names) for rule in rules):
             truth = None  # the risks were those of everyone, whatever came of them
         known = partial(replace, truth=truth, censoring=self.censoring or cohort.censoring)
         return replace(

@@ -11,7 +11,7 @@ from recalsim.arrays import Columns, Flags, Floats
 from recalsim.cohorts.cohort import COMPETING, COMPETING_EVENTS, EVENT, Cohort
 from recalsim.errors import EstimationError, InputError, quoted, under
 from recalsim.expressions import Expression
-from recalsim.fitting import fit_logistic, linear_predictor
+from recalsim.fitting import fit_cox, fit_logistic, linear_predictor
 from recalsim.fitting.design import independent
 from recalsim.fitting.weibull import fit_weibull
 from recalsim.models import Terms
@@ -43,8 +43,6 @@ class Solver:
         """The `added` terms are left out of the pilot's fit, since their effects are stated."""
         self.population, self.horizon, self.terms = population, horizon, terms
         self.follow_up, self.pilot = population.follow_up or horizon, pilot
-        if pilot and pilot.time is not None:  # what comes later would bend the hazard before it
-            self.pilot = pilot.censored_at(self.follow_up)
         self.x = terms.matrix(reference)
         self.fitted = np.array([b.text not in added for b in terms.blocks for _ in b.names], bool)
         self.notes: list[str] = []
@@ -103,9 +101,12 @@ class Solver:
                     raise InputError('the file has follow-up, so "event_rate" does not suit it.')
                 logs[used] = fit_logistic(x, pilot.event, names=names).coefficients
                 return logs, Hazard(1.0)
-            fit = fit_weibull(x, pilot.time, pilot.event_as(cause), names=names)
-        logs[used] = fit.coefficients
-        return logs, Hazard((self.horizon / fit.scale) ** fit.shape, fit.shape)
+            people = x, pilot.time, pilot.event_as(cause)
+            smooth, cox = fit_weibull(*people, names=names), fit_cox(*people, names=names)
+        logs[used] = cox.coefficients
+        # The real hazard may be no Weibull, and it is the risk by the horizon that must be right.
+        level = cox.cumulative_hazard(self.horizon) if self.horizon <= pilot.time.max() else 0
+        return logs, Hazard(level or (self.horizon / smooth.scale) ** smooth.shape, smooth.shape)
 
     def _event(self) -> Hazard:
         population = self.population
@@ -188,9 +189,11 @@ class Solver:
             return at(_solve(lambda level, lp: share - at(level).observed(lp).mean(), self.lp))
         level = -math.log1p(-population.loss) if population.loss else 0.0
         if population.loss is None and self.pilot and self.pilot.time is not None:
-            time = self.pilot.time
-            lost = (self.pilot.event == 0) & (time < self.follow_up)
-            if "loss_shape" not in population.model_fields_set:
+            # The end of a pilot that is shorter than the study is no loss.
+            shorter = (longest := self.pilot.time.max()) < self.follow_up
+            time = self.pilot.time.clip(max=(end := longest / 2 if shorter else self.follow_up))
+            lost = (self.pilot.event == 0) & (time < end)
+            if not shorter and "loss_shape" not in population.model_fields_set:
                 with suppress(EstimationError):  # too few are lost to show a shape
                     fit = fit_weibull(self.x[:, :0], time, lost & (time > 0), ties="efron")
                     loss = replace(loss, shape=min(fit.shape, _STEEPEST))

@@ -104,7 +104,7 @@ def axes_of(model: Model) -> dict[str, Axis]:
     axes = {}
     for name in model.inputs:
         about = model.described_inputs.get(name) or Input()
-        first = int(level_key(name) in SEX_COLUMNS and about.range == (1, 2))
+        first = int(level_key(name) in SEX_COLUMNS and (1, 2) in (about.range, about.span))
         labels = ("1", "2") if first else about.labels or ("no", "yes")
         levels = labels if (binary := about.binary or bool(first)) else about.levels
         low, high = about.span or about.range or (None, None)

@@ -36,7 +36,7 @@ def test_a_level_that_r_never_saw_is_refused():
 def test_r_refused_what_a_file_would_get_wrong():
     causes = reference.table("from-r/refused.csv").set_index("fit")["cause"]
     assert "delayed entry" in causes["entry"]
-    assert causes.str.contains("refused|refit|only the").sum() == 7
+    assert causes.str.contains("refused|refit|only the").sum() == len(causes) == 9
 
 
 @pytest.mark.parametrize(

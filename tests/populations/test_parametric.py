@@ -196,7 +196,7 @@ def test_like_a_file_resamples_people_and_takes_what_is_not_stated_from_them():
     cohort = generator(settings, ["age", "nodes"]).draw(np.random.default_rng(1), N)
     x = matrix(cohort, "age", "nodes")
     assert set(map(tuple, x[:500])) <= set(map(tuple, gbsg[["age", "nodes"]].to_numpy(float)))
-    pilot = fit_weibull(gbsg[["age", "nodes"]], gbsg.time, gbsg.event)
+    pilot = fit_cox(gbsg[["age", "nodes"]], gbsg.time, gbsg.event)
     assert_recovers(fit_cox(x, cohort.time, cohort.event), [np.log(1.03), pilot.coefficients[1]])
 
 
@@ -215,3 +215,13 @@ def test_a_population_that_cannot_be_is_refused(changes, message):
     with pytest.raises(ValueError, match=message) as caught:
         draw(**changes)
     assert isinstance(caught.value, InputError) or "InputError" in str(caught.value.errors())
+
+
+def test_a_rule_on_a_value_whose_error_follows_the_outcome_leaves_no_truth():
+    def knows(**errors):
+        town = {"n": 2000, "risk": 0.2, "predictors": with_age(**errors)}
+        registry = Registry.model_validate({"synthetic": town, "eligibility": ["age > 55"]})
+        return load_population(registry, (), {"age": Need()}, 5).knows_truth
+
+    assert knows(error_mean=3)
+    assert not knows(in_events={"error_mean": 3})

@@ -166,3 +166,27 @@ def test_the_command_line_can_ask_for_kaplan_meier(tmp_path):
     ours = pd.read_csv(tmp_path / "out" / "results.csv").set_index("measure")["estimate"]
     theirs = metrics.cumulative_incidence(frame["time"], frame["event"], cause=1, horizon=1)
     assert ours["observed"] == approx(theirs)
+
+
+def test_only_oracle_knows_the_true_risks_of_those_who_are_lost():
+    def draw(rng, n, known):
+        x, hidden = rng.normal(size=(2, n))
+        hazard = 0.04 * np.exp(0.5 * x + hidden)
+        onset, leaves = rng.exponential(1 / hazard), rng.exponential(6 * np.exp(hidden))
+        frame = pd.DataFrame({"x": x, "time": np.minimum(onset, leaves), "event": onset < leaves})
+        return frame.assign(true_risk=-np.expm1(-5 * hazard)) if known else frame
+
+    def ratios(generator):
+        model = {"form": "cox", "horizon": 5, "baseline_survival": 0.76, "lp_mean": 0}
+        keys = {"study": "recalibration", "horizon": 5, "replicates": 5, "censoring": "risk"}
+        keys |= {"cohorts": {"t": {"draw": generator, "n": 20_000}}, "variants": ["SCM"]}
+        keys |= {"models": {"m": {"model": model | {"terms": {"x": 0.4}}}}, "measures": ["oe"]}
+        found = recalsim.run(keys | {"subgroups": ["x > 0"]}, workers=1, report=False).results
+        return (
+            found.query("measure == 'oe_ratio' and subgroup == 'all'").set_index("model").estimate
+        )
+
+    known, blind = ratios(lambda rng, n: draw(rng, n, True)), ratios(lambda rng, n: draw(rng, n, 0))
+    assert known["SCM"] == pytest.approx(blind["SCM"], abs=0.03)
+    assert known["SCM"] > 1.15
+    assert known["ORACLE"] == pytest.approx(1, abs=0.03)

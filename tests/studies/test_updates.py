@@ -168,13 +168,12 @@ def test_the_saved_model_keeps_what_was_assumed(update, tmp_path):
     assert "region" not in model.inputs
     assert (model.description.status, model.description.time_unit) == (None, "years")
     assert "region = low" in model.description.notes[-1]
-    assert model.description.assumed == {"region": "low"}
     town()[:50].to_csv(people := tmp_path / "people.csv")
     for told in ((), ("--assume", "region=very_high")):
         out = tmp_path / f"risks{len(told)}.csv"
         assert cli("predict", tmp_path / "new.yaml", people, "--out", out, *told).exit_code == 0
         assert list(pd.read_csv(out)["risk"]) == approx(list(model.predict(town()[:50], 10)))
-    town()[:3].assign(region=["Low", "high", None]).to_csv(people)
+    town()[:3].assign(region=["Low", "high", "North"]).to_csv(people)
     done = cli("predict", tmp_path / "new.yaml", people, "--out", out, "--overwrite")
     assert "1 of 3 rows have region other than low" in done.stderr
     assert pd.read_csv(out)["risk_outside_range"].fillna("").tolist() == ["", "region", ""]

@@ -74,10 +74,15 @@ def first_draws(view: View, replicates: int) -> Iterator[Scored]:
         own.methods[task.content] = task.method
     sizes = [c.n if isinstance(c, Population) else len(c.cohort) for c in plan.cohorts.values()]
     people, content = sum(sizes) + (scenario.local_n or 0), stream(scenario)
-    for index in range(max(1, min(_MOST_DRAWS, replicates, _MOST_PEOPLE // people))):
-        with suppress(EstimationError):  # counted in the simulation
+    failed = list[EstimationError]()
+    for index in range(count := max(1, min(_MOST_DRAWS, replicates, _MOST_PEOPLE // people))):
+        try:
             draw = plan.replicate.draw(random_stream(scenario.seed, content, index + 1))
             yield draw, {batch: draw.evaluate(own) for batch, own in unscored.items()}
+        except EstimationError as error:  # counted in the simulation
+            failed.append(error)
+    if len(failed) == count:
+        raise failed[0]
 
 
 def _characteristics(rows: list[Row]) -> pd.DataFrame:

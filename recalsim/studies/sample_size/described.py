@@ -47,6 +47,7 @@ from recalsim.words import of_outcome
 from recalsim.words import terms as worded
 
 _ANY_SIZE = 1000
+_LEVELS = {"risk", "event_rate", "baseline_survival", "intercept"}
 
 
 def _population(given: Any) -> tuple[type[Section], Any]:
@@ -142,7 +143,7 @@ class Described(Design):
         cohort, parts = self.cohort, self._fitted.population.parts
         if not (isinstance(cohort, Synthetic) and isinstance(cohort.like, CohortFile)):
             return None
-        if cohort.predictors or cohort.effects:
+        if cohort.model_fields_set - _LEVELS - {"like", "n", "follow_up", "loss", "loss_shape"}:
             return None
         resampled = parts[0].predictors
         assert isinstance(resampled, Resampler)
@@ -324,7 +325,8 @@ class DescribedRecalibration(RecalibrationTargets, Importing):
         unshown = (
             "pilot does not show that the imported model is wrong, so an update may only harm it."
         )
-        by_chance = self._evidence is not None and not self._evidence.shows_an_error()
+        pilot = None if self.cohort.model_fields_set & _LEVELS else self._evidence
+        by_chance = pilot is not None and not pilot.shows_an_error()
         if by_chance and self.n is None:
             remedy = 'Plan from summary figures, with the "oe_ratio" that you would want to mend.'
             raise InputError(f"the {unshown}", remedy, key=("cohort",))

@@ -8,7 +8,6 @@ from functools import cached_property
 
 import numpy as np
 
-from recalsim import words
 from recalsim.arrays import Columns, Floats, Ints, floats, row_count
 from recalsim.cohorts import Imputed
 from recalsim.errors import EstimationError, InputError, quoted
@@ -16,7 +15,7 @@ from recalsim.evaluation import Scoring, evaluate
 from recalsim.evaluation.evidence import Evidence
 from recalsim.fitting.design import independent
 from recalsim.fitting.links import link_for
-from recalsim.methods.method import Fixed, Training
+from recalsim.methods.method import Fixed
 from recalsim.methods.nested import Nested, fit_side
 from recalsim.metrics import MEASURES, Options
 from recalsim.metrics.estimate import LEVEL, Z
@@ -56,10 +55,6 @@ class Pilot:
             )
         return np.flatnonzero(used & ~asked), np.flatnonzero(used & asked)
 
-    @property
-    def _end(self) -> float | None:
-        return getattr(self.fitted.outcome, "follow_up", None)
-
     def _given(self, columns: Columns) -> Floats:
         if (model := self.imported) is None:
             return self.fitted.terms.matrix(columns)[:, self._columns[0]]
@@ -68,10 +63,10 @@ class Pilot:
 
     @cached_property
     def evidence(self) -> Evidence | None:
-        """The test of a marker study, on the follow-up that the population was fitted to."""
-        fits, end = [], self._end
+        """The test that a marker study would make."""
+        fits, end = [], self.horizon
         with suppress(EstimationError):
-            for cohort in (Training(one, end).to_horizon().cohort for one in self.people.completed):
+            for cohort in self.people.completed:
                 given = self._given(cohort.columns)
                 x = np.hstack(
                     [given, self.fitted.terms.matrix(cohort.columns)[:, self._columns[1]]]
@@ -115,9 +110,8 @@ class Pilot:
         root = math.sqrt(max(test.statistic - offset, 0))
         low, high = (max(root + z, 0) ** 2 - offset for z in (-Z, Z))
         if test.pvalue >= LEVEL or low <= 0:
-            by = words.by(self._end)
             return [
-                f"{people} are too few to show that {what} adds anything{by}, so the size that "
+                f"{people} are too few to show that {what} adds anything, so the size that "
                 "rests on its effect may be far too small."
             ]
         size = test.statistic - 2 * offset

@@ -22,6 +22,8 @@ refused <- list(
   polynomial = coxph(Surv(time, event) ~ poly(age, 2), d),
   scaled = coxph(Surv(time, event) ~ scale(age), d),
   ordered = glm(event ~ ordered(size), binomial, d),
+  clash = glm(event ~ g0 + g, binomial, transform(d, g0 = age, g = factor(meno))),
+  weibull = survreg(Surv(time, event) ~ age, d),
   probit = glm(event ~ age, binomial("probit"), d)
 )
 causes <- sapply(refused, function(fit) tryCatch(write_model(fit, tempfile(), 5), error = conditionMessage))

@@ -233,6 +233,13 @@ def test_controls_of_cases_whose_assay_failed_still_stand_for_the_cohort():
         assert own.estimate[name] == pytest.approx(whole.estimate[name], abs=own.se[name])
 
 
+def test_a_few_failed_assays_of_cases_leave_the_level_of_risk():
+    frame, design = blanked(IN_SETS), {"sampling": {"nested": 3, "match": "male"}}
+    failed = frame.assign(crp=frame.crp.mask((frame.event == 1) & (frame.index % 7 == 0)))
+    ours, everyone = (found(one).estimate["brier"] for one in (run(failed, **design), run(WHOLE)))
+    assert ours == pytest.approx(everyone, rel=0.05)
+
+
 def test_a_design_is_fitted_to_the_horizon_with_the_weights_of_all_its_follow_up():
     frame, inside = blanked(WHOLE["sub"] == 1), WHOLE["sub"] == 1
     own = found(run(frame, sampling={"subcohort": "sub"}, horizon=4, follow_up="horizon"))

@@ -367,3 +367,16 @@ def test_mean_risk_is_met_unless_the_statistics_are_of_other_people():
 def test_annual_rates_refuse_a_horizon_in_months():
     with pytest.raises(InputError, match="horizon in years"):
         run(COUNTRY, top={"time_unit": "months"})
+
+
+@pytest.mark.parametrize(("closed", "opened"), [("40-44", "<45"), ("65-69", "65+")])
+def test_a_guess_at_the_age_of_an_open_band_bends_no_line(closed, opened):
+    table = EXACT.assign(risk=EXACT.risk.mask(EXACT.age == closed, 1.5 * EXACT.risk))
+    result = run(table.replace(closed, opened), risk="risk")
+    assert list(result.models["m-c-RATES"].predict(MIDDLES)) == approx(list(EXACT.risk))
+
+
+def test_bands_that_give_only_their_starts_are_all_as_wide():
+    result = run(EXACT.assign(age_from=MIDDLES.age - 2.5).drop(columns="age"), risk="risk")
+    assert "the last band was taken to end at age 70" in result.doubts[0]
+    assert stated(result) == approx(stated(run(EXACT, risk="risk")))

@@ -96,3 +96,30 @@ def test_as_many_events_are_seen_by_the_horizon_as_in_the_pilot(kind):
     frame = pd.DataFrame({"x": x, "time": np.minimum(onset, leaves), "event": 1 * (onset < leaves)})
     seen = truth(frame, "validation", terms=["x"], horizon=5).expected(5)[1]
     assert seen == pytest.approx((frame.event * (frame.time <= 5)).mean(), rel=0.08)
+
+
+def followed(longest, n=5000):
+    rng = np.random.default_rng(0)
+    onset = rng.exponential(np.exp(-0.5 * (x := rng.normal(size=n))) / 0.1)
+    leaves = rng.uniform(2 * longest / 3, longest, n)
+    return pd.DataFrame({"x": x, "time": np.minimum(onset, leaves), "event": 1 * (onset < leaves)})
+
+
+def test_a_pilot_in_whole_years_gives_its_own_risk_by_the_first():
+    frame = followed(9).assign(time=lambda f: np.ceil(f.time))
+    risk = truth(frame, "validation", terms=["x"], horizon=1).expected(1)[0]
+    assert risk == pytest.approx((frame.time == 1).mean(), rel=0.02)
+
+
+def test_the_end_of_a_short_pilot_is_no_loss_in_a_longer_study():
+    keys = study(followed(3), "validation", terms=["x"], horizon=5)
+    keys["cohort"] = {"like": keys["cohort"], "follow_up": 5}
+    risk, seen = recalsim.check(keys).grid.first._world.population.expected(5)
+    assert seen == pytest.approx(risk) == pytest.approx(0.41, abs=0.03)
+
+
+def test_a_stated_event_rate_makes_the_imported_model_wrong():
+    model = {"form": "logistic", "intercept": -1.5, "terms": dict.fromkeys(TERMS, 0.3)}
+    keys = study(pilot(300, 0.3), "recalibration", model={"model": model}, replicates=20)
+    keys |= {"cohort": {"like": keys["cohort"], "event_rate": 0.45}, "remedies": ["baseline"]}
+    assert "The study needs" in recalsim.run(keys, workers=1, report=False).findings[0]
