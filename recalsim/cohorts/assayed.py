@@ -111,7 +111,7 @@ class Assayed:
                 f"{share:.0%} of follow-up is in people who could never have been controls.",
                 'The matching is too fine to stand for the cohort. Analyse the sample by "sets".',
             )
-        failed = (cases & ~assayed).any()  # so the count of controls is not the design's
+        failed = (cases & ~assayed).any() or due - drawn > due**0.5  # beyond the design's chance
         weights = np.where(cases, 1.0, design.weights * (due / max(drawn, 1) if failed else 1))
         check_balance(source, cohort, baseline, assayed, weights, "match")
         return replace(cohort, sampling=replace(design, weights=weights)), assayed | cases

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from recalsim.columns.frames import level_key, spelling_key
+from recalsim.columns.frames import level_key, spelling_keys
 from recalsim.documents.settings import (
     Data,
     Proportion,
@@ -50,10 +50,10 @@ Codes = Annotated[tuple[str, ...], shorthand(_as_texts, list[str | float] | str 
 
 def _each_once(groups: dict[str, Codes]) -> None:
     seen: dict[str, str] = {}
-    for name, codes in groups.items():
-        for code in codes:
-            if (other := seen.setdefault(spelling_key(code), name)) != name:
-                raise InputError(f'"{code}" stands for both {other} and {name}.', "Keep one.")
+    owners = [(name, code) for name, codes in groups.items() for code in codes]
+    for (name, code), key in zip(owners, spelling_keys([code for _, code in owners]), strict=True):
+        if (other := seen.setdefault(key, name)) != name:
+            raise InputError(f'"{code}" stands for both {other} and {name}.', "Keep one.")
 
 
 def _level_codes(given: Any) -> Any:

@@ -26,7 +26,7 @@ _SCALES = (
     ("very low", "low", "medium", "moderate", "intermediate", "high", "very high"),
     ("none", "mild", "moderate", "severe"),
 )
-_GENOTYPE = re.compile(r"(?:([a-hj-z])\1)+")  # ii is a stage
+GENOTYPE = re.compile(r"(?:([a-hj-z])\1)+")  # ii is a stage
 _NUMBER = re.compile(r"((?:(?<![\w.])(?<!\d )-)?\d+(?:\.\d+)?)")
 _BELOW = re.compile(r"(<=?|≤|\b(?:under|below|less than|up to)\b)")
 _ABOVE = re.compile(r"(>=?|≥|\b(?:over|above|more than)\b)")
@@ -37,10 +37,13 @@ def level_key(text: object) -> str:
     return " ".join(normalize("NFKC", str(text)).split()).casefold()
 
 
-def spelling_key(level: str) -> str:
-    """Likewise for a level. In a genotype, such as Aa, case is all that there is."""
-    key = level_key(level)
-    return level.strip() if _GENOTYPE.fullmatch(key) else key
+def spelling_keys(levels: Sequence[str]) -> list[str]:
+    """Likewise for levels. Case tells genotypes apart, if one is like Aa or nothing else would."""
+    pairs = [(level.strip(), level_key(level)) for level in levels]
+    alone = len({key for _, key in pairs if key}) == 1
+    mixed = (key for text, key in pairs if alone or not (text.isupper() or text.islower()))
+    cased = set(filter(GENOTYPE.fullmatch, mixed))
+    return [text if key in cased else key for text, key in pairs]
 
 
 def named(name: str, words: str) -> bool:
@@ -89,10 +92,11 @@ def to_factor(codes: Ints, spellings: Sequence[str | None], *, declared: bool = 
     uses: Counter[str] = Counter()
     for text, count in zip(tidy, counts.tolist(), strict=True):
         uses[text] += count
+    keys = dict(zip(uses, spelling_keys(list(uses)), strict=True))
     for text in sorted(+uses, key=lambda text: (-uses[text], text)):
         if text:
-            names.setdefault(spelling_key(text), text)
-    given = [names.get(spelling_key(text)) for text in tidy]
+            names.setdefault(keys[text], text)
+    given = [names.get(keys[text]) for text in tidy]
     levels = [level for level in dict.fromkeys(given) if level is not None]
     if not declared or _alphabetical(levels):
         levels = natural_order(levels)

@@ -8,13 +8,13 @@ from typing import TypeVar
 import numpy as np
 
 from recalsim.arrays import Column, Factor, Floats, ints
-from recalsim.columns.frames import FEMALE, MALE, NO, YES, level_key, spelling_key
+from recalsim.columns.frames import FEMALE, GENOTYPE, MALE, NO, YES, level_key, spelling_keys
 from recalsim.errors import InputError, quoted, suggest
 
 MAX_LEVELS = 1000
 MAX_LABELS = 2000  # of text in a column, which may name sites and so be no term
 FEW_LEVELS = 10
-_OTHER_LETTER = dict(zip("fnty", "nfyt", strict=True))  # F and N may be former and never
+_LETTERS = frozenset("fn")
 
 K = TypeVar("K")
 
@@ -34,14 +34,18 @@ def _number(text: str) -> float | None:
 
 def _spelling(level: str) -> str:
     value = _number(level)
-    return spelling_key(level.replace("_", " ")) if value is None else number_text(value)
+    return level_key(level.replace("_", " ")) if value is None else number_text(value)
 
 
 def matching(level: str, levels: Sequence[str]) -> list[int]:
     """Where `level` is among `levels`: ignoring case and spaces, or else as yes/1 and M/male."""
     wanted, known = _spelling(level), _positions(tuple(levels))
-    other = {_OTHER_LETTER.get(wanted)}
-    for words in ({wanted}, FEMALE, MALE, NO - other, YES - other):
+    if GENOTYPE.fullmatch(wanted):
+        own, *keys = spelling_keys([level, *levels])
+        return [place for place, key in enumerate(keys) if key == own]
+    # F and N may be former and never, unless they stand beside a yes.
+    doubtful = wanted in _LETTERS and not (known.keys() & YES and known.keys() <= NO | YES)
+    for words in ({wanted}, FEMALE, MALE, NO - (_LETTERS - {wanted}) if doubtful else NO, YES):
         if wanted in words and (found := [i for word in words for i in known.get(word, [])]):
             return sorted(found)
     return []
@@ -165,4 +169,5 @@ def _plainly_absent(level: str, levels: tuple[str, ...]) -> bool:
     """No misspelling: "female" among men, "yes" where all say no, or a number among numbers."""
     spellings = {_spelling(level), *_positions(levels)}
     numbers = all(_number(spelling) is not None for spelling in spellings)
-    return not levels or numbers or spellings <= FEMALE | MALE or spellings <= NO | YES
+    truths = spellings <= NO | YES and not spellings >= _LETTERS
+    return not levels or numbers or spellings <= FEMALE | MALE or truths

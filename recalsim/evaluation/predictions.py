@@ -99,6 +99,12 @@ def conditioned(
     }
 
 
+def together(*pair: Prediction) -> list[Prediction]:
+    """ORACLE and another model, under censoring that may depend on both."""
+    outcome = pair[0].outcome.given(*(p.ranking.score for p in pair if not p.flexible))
+    return [_moved(one, outcome, {}) for one in pair]
+
+
 def _moved(old: Prediction, outcome: Outcome, rankings: dict[Ranking, Ranking]) -> Prediction:
     ranking = rankings.setdefault(old.ranking, Ranking(outcome, old.ranking.score))
     return replace(

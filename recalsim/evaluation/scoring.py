@@ -18,7 +18,7 @@ from recalsim.evaluation.evaluation import ALL, EVERY, Evaluation, Labels
 from recalsim.evaluation.folds import across_folds, alike, allow_for_training, fold_means
 from recalsim.evaluation.groups import cell_rows, group_rows
 from recalsim.evaluation.pooling import SITE_PARTS, pool_scores, pooled_label
-from recalsim.evaluation.predictions import conditioned
+from recalsim.evaluation.predictions import conditioned, together
 from recalsim.evaluation.subgroups import Division, divisions, site_division
 from recalsim.expressions import Expression
 from recalsim.metrics import Estimate, Measure, Options, Prediction, Quantity
@@ -157,6 +157,9 @@ class Scoring:
             new, old = predictions.get(name), predictions.get(reference)
             if new and old and _complete(new) is new and _complete(old) is old:
                 both = found.of(name, subgroup), found.of(reference, subgroup)
+                if (new.oracle or old.oracle) and new.outcome is not old.outcome:
+                    new, old = together(new, old)
+                    both = self.of_one(new)[0], self.of_one(old)[0]
                 found.add(
                     Labels(name, reference, subgroup), *self._of_pair(*alike(new, old), *both)
                 )

@@ -169,9 +169,11 @@ class Kept(Section):
     value: float | str
     """A number, or a level."""
     others: tuple[str, ...] = Field((), max_length=MAX_LEVELS)
-    """The other levels. Text that is none of them may be about something else."""
+    """The other levels, if known. Text that is none of them may be about something else."""
 
     def contradicted(self, column: Column) -> Flags:
+        if isinstance(column, Factor) and isinstance(self.value, str) and not self.others:
+            return (column.codes >= 0) & ~np.isin(column.codes, matching(self.value, column.levels))
         if isinstance(column, Factor):
             return np.isin(
                 column.codes, [c for o in self.others for c in matching(o, column.levels)]

@@ -190,7 +190,7 @@ class Solver:
         level = -math.log1p(-population.loss) if population.loss else 0.0
         if population.loss is None and self.pilot and self.pilot.time is not None:
             # The end of a pilot that is shorter than the study is no loss.
-            shorter = (longest := self.pilot.time.max()) < self.follow_up
+            shorter = (longest := self.pilot.time.max()) < max(self.horizon, 0.9 * self.follow_up)
             time = self.pilot.time.clip(max=(end := longest / 2 if shorter else self.follow_up))
             lost = (self.pilot.event == 0) & (time < end)
             if not shorter and "loss_shape" not in population.model_fields_set:

@@ -168,6 +168,20 @@ def test_the_command_line_can_ask_for_kaplan_meier(tmp_path):
     assert ours["observed"] == approx(theirs)
 
 
+def test_a_difference_from_oracle_has_one_set_of_weights():
+    predictors = {"x": {"mean": 0, "sd": 1, "hazard_ratio": 1.6}}
+    predictors["frail"] = {"mean": 0, "sd": 1, "hazard_ratio": 2.5, "measured": False}
+    town = {"n": 5000, "risk": 0.25, "predictors": predictors}
+    keys = {"study": "recalibration", "horizon": 5, "replicates": 10, "measures": ["brier"]}
+    keys |= {"transport": [{"from": "a", "to": "a"}], "variants": ["SELF"]}
+
+    def gain(**loss):
+        found = recalsim.run(keys | {"cohorts": {"a": town | loss}}, workers=1, report=False)
+        return found.results.query("measure == 'delta_brier'").estimate.item()
+
+    assert gain(loss=0.3, loss_hazard_ratio=2) == pytest.approx(gain(), abs=0.004)
+
+
 def test_only_oracle_knows_the_true_risks_of_those_who_are_lost():
     def draw(rng, n, known):
         x, hidden = rng.normal(size=(2, n))

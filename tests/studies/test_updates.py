@@ -276,3 +276,12 @@ def test_a_column_for_each_horizon_equals_the_model():
     assert list(ours) == approx(list(theirs))
     with pytest.raises(InputError, match="no column for this horizon"):
         recalsim.check(horizons({"risk": {1: "r1", 5: "r3"}}))
+
+
+def test_an_assumed_level_that_the_model_never_declared_is_kept_too(tmp_path):
+    (path := tmp_path / "m.yaml").write_text(
+        """{form: logistic, intercept: -2, terms: {x: 1, 'sex == "male"': 0.5}}"""
+    )
+    fixed = assuming(RiskModel.load(path), {"sex": to_column(pd.Series(["male"]))})
+    columns = {"x": np.zeros(3), "sex": to_column(pd.Series(["M", "F", "F"]))}
+    assert fixed.outside(columns)[0]["sex"].tolist() == [False, True, True]

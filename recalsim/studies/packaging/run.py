@@ -57,7 +57,7 @@ def _run(grid: Grid[PackagingScenario], context: Context) -> Output:
     report = Report(model.description.title or scenario.model.name, lead=["risk_chart"])
     report.findings += [s for s in about(model) if s.startswith(("Outcome:", "Population:"))]
     people = _people(scenario, report.assumptions)
-    saved = scenario.packaging.applied_to(model, people)
+    saved = scenario.packaging.applied_to(model, None)  # a file holds nothing of the cohort
     output = Output(results_table([], []), report, models={"model": saved})
     measures = add_package(
         report,

@@ -47,7 +47,7 @@ from recalsim.words import of_outcome
 from recalsim.words import terms as worded
 
 _ANY_SIZE = 1000
-_LEVELS = {"risk", "event_rate", "baseline_survival", "intercept"}
+_LEVELS = {"risk", "event_rate", "baseline_survival", "intercept", "competing"}
 
 
 def _population(given: Any) -> tuple[type[Section], Any]:
@@ -143,10 +143,9 @@ class Described(Design):
         cohort, parts = self.cohort, self._fitted.population.parts
         if not (isinstance(cohort, Synthetic) and isinstance(cohort.like, CohortFile)):
             return None
-        if cohort.model_fields_set - _LEVELS - {"like", "n", "follow_up", "loss", "loss_shape"}:
+        resampled = parts[0].predictors if len(parts) == 1 else None
+        if cohort.predictors or cohort.effects or not isinstance(resampled, Resampler):
             return None
-        resampled = parts[0].predictors
-        assert isinstance(resampled, Resampler)
         assert resampled.pilot
         markers = [term.text for term in self._added]
         return Pilot(resampled.pilot, parts[0], self.horizon, markers, self.imported)

@@ -1,6 +1,6 @@
 write_model <- function(fit, file, horizons = NULL) {
   cox <- inherits(fit, "coxph")
-  if (!class(fit)[1] %in% c("coxph", "coxph.penal", "glm") || cox && is.null(fit$y))
+  if (inherits(fit, "rms") || !inherits(fit, c("coxph", "glm")) || cox && is.null(fit$y))
     stop("refit with glm, or with coxph and y = TRUE")
   if (cox && attr(fit$y, "type") != "right") stop("delayed entry and multi-state fits are refused")
   if (!cox && fit$family$link != "logit") stop("only the logit link is supported")

@@ -233,9 +233,10 @@ def test_controls_of_cases_whose_assay_failed_still_stand_for_the_cohort():
         assert own.estimate[name] == pytest.approx(whole.estimate[name], abs=own.se[name])
 
 
-def test_a_few_failed_assays_of_cases_leave_the_level_of_risk():
+@pytest.mark.parametrize("event", [1, 0])
+def test_a_few_failed_assays_leave_the_level_of_risk(event):
     frame, design = blanked(IN_SETS), {"sampling": {"nested": 3, "match": "male"}}
-    failed = frame.assign(crp=frame.crp.mask((frame.event == 1) & (frame.index % 7 == 0)))
+    failed = frame.assign(crp=frame.crp.mask((frame.event == event) & (frame.index % 7 == 0)))
     ours, everyone = (found(one).estimate["brier"] for one in (run(failed, **design), run(WHOLE)))
     assert ours == pytest.approx(everyone, rel=0.05)
 
