@@ -54,6 +54,8 @@ class Chain:
     """Weights for the regressions."""
     outcome_given: Callable[[Floats], tuple[Floats, ...]] | None = None
     """The last columns again, given the other predictors. That costs a fit, so it is done once."""
+    of_outcome: int = 0
+    """How many of the last columns know it."""
     person: Ints | None = None
     step: float = 0.0
     """Which of several fills this is, from 0 to 1."""
@@ -177,7 +179,7 @@ class Chain:
             lacking = [sum((self.gaps[name] for name in each), 0 * folds) for each in inputs]
             apart = Apart(folds, np.equal(lacking, 0))
         share = min(max(self.gaps[name].mean() for name in names), 0.8)
-        blind = replace(self, matrix=self.matrix[: max(p.stop for p in self.places.values())])
+        blind = replace(self, matrix=self.matrix[: len(self.matrix) - self.of_outcome])
         for _ in range(math.ceil(math.log(_SETTLED) / math.log(share))):
             x = terms.matrix(self.completed(cohort).columns)
             fits = list(causes(cohort, x, own, rng, apart))

@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 
-from recalsim.arrays import Flags, is_missing
+from recalsim.arrays import Flags, is_missing, values_of
 from recalsim.cohorts.censored import beyond_limits
 from recalsim.cohorts.cohort import Cohort
 from recalsim.cohorts.columns import Source
-from recalsim.cohorts.imputation import Chained, Imputer
+from recalsim.cohorts.imputation import LEAST_IN_A_GROUP, Chained, Imputer
 from recalsim.cohorts.limits import forms_of
 from recalsim.cohorts.needs import Need, gaps_in, terms_of
 from recalsim.cohorts.reference_table import ReferenceTable
@@ -43,6 +44,23 @@ class Filling:
     def _recorded(self) -> list[str]:
         return [name for name in self.required if name not in self.settings.assume]
 
+    @property
+    def _groups(self) -> list[str]:
+        return [name for name, need in self.needs.items() if need.divides]
+
+    def _doubt_unrecorded(self, cohort: Cohort, gaps: Mapping[str, Flags]) -> None:
+        for by, name in product(self._groups, gaps):
+            column = cohort.columns[by]
+            values, codes = np.unique(values_of(column), return_inverse=True)
+            sizes = np.bincount(codes)
+            none = (np.bincount(codes, gaps[name]) == sizes) & (sizes >= LEAST_IN_A_GROUP)
+            if by != name and none.any():
+                self.source.doubt(
+                    f'in {none.sum():,} of the {len(values):,} groups of "{by}", nobody has '
+                    f"{term(name)}. It was imputed as if they were like the rest, so their own "
+                    "results may be far off."
+                )
+
     def _chained(self, cohort: Cohort, names: Sequence[str]) -> Chained:
         """A column whose terms give all of its blanks a meaning takes part as those terms.
 
@@ -65,7 +83,9 @@ class Filling:
             else:
                 imputed.append(name)
         terms = (*terms_of(needs), *risks) if self.settings.missing.method == "chained" else ()
-        return Chained(tuple(imputed), terms=terms, given=tuple(dict.fromkeys(given + risks)))
+        further = tuple(dict.fromkeys(given + risks))
+        groups = tuple(name for name in self._groups if name not in names)
+        return Chained(tuple(imputed), terms=terms, given=further, groups=groups)
 
     def imputer(self, cohort: Cohort) -> Imputer | None:
         missing, recorded = self.settings.missing, self._recorded
@@ -113,6 +133,8 @@ class Filling:
             raise InputError(cause, "Ask for fewer.", key=("imputations",))
         often = f"imputed {times} times" if times > 1 else "imputed once"
         given = "from the other predictors" + " and the outcome" * (times > 1)
+        if gaps and not missing.table:
+            self._doubt_unrecorded(cohort, gaps)
         if gaps:
             how = f"{often} by chained equations, {given}"
             if missing.table:

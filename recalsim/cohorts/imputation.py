@@ -6,7 +6,7 @@ A value beyond a limit of detection has no donors: see `censored`. One that the 
 or multiply is then drawn again: see `compatible`.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -15,17 +15,18 @@ from typing import Protocol
 import numpy as np
 from numpy.random import Generator
 
-from recalsim.arrays import Floats, Ints, floats, is_missing
+from recalsim.arrays import Column, Factor, Floats, Ints, floats, is_missing, values_of
 from recalsim.cohorts.censored import Forms
 from recalsim.cohorts.chain import Chain, Equation
 from recalsim.cohorts.cohort import CENSORED, Cohort
 from recalsim.cohorts.donors import Donors, Shares
 from recalsim.errors import EstimationError
 from recalsim.expressions import Expression
-from recalsim.fitting import fit_cox
+from recalsim.fitting.cox import fit_cox
 from recalsim.fitting.design import independent
 
 CYCLES = 10
+LEAST_IN_A_GROUP, _MOST_GROUPS = 30, 60
 
 
 class Fill(Protocol):
@@ -51,6 +52,13 @@ class Chained:
     """Of the study and its models."""
     given: tuple[Expression, ...] = ()
     """Further predictors, with no gaps."""
+    groups: tuple[str, ...] = ()
+    """Columns that results are given by. Several imputations keep the differences between them."""
+
+    def _chain(self, cohort: Cohort, outcome: tuple[Floats, ...] = ()) -> Chain:
+        marks = tuple(x for name in self.groups for x in _marks(cohort.columns[name]))
+        chain = Chain.of(cohort, self.names, self.given, (*marks, *outcome))
+        return replace(chain, of_outcome=len(outcome))
 
     def learn(self, cohort: Cohort, rng: Generator) -> "Equations":
         """Equations that never see the outcome, and so may be applied to new people."""
@@ -66,7 +74,7 @@ class Chained:
     def draw(self, cohort: Cohort, rng: Generator) -> Cohort:
         """One of several imputations. It uses the outcome, as Rubin's rules require."""
         cohort = self.first.apply(cohort, rng) if self.first else cohort
-        chain = Chain.of(cohort, self.names, self.given, _outcome_terms(cohort))
+        chain = self._chain(cohort, _outcome_terms(cohort))
         chain = replace(chain, person=cohort.person)
         if cohort.time is not None:
             chain = replace(chain, outcome_given=partial(_outcome_terms, cohort))
@@ -80,7 +88,7 @@ class Chained:
         """An imputation again, with no fold's gaps showing effects that the others' outcomes do."""
         if self.first:
             return drawn
-        chain = Chain.of(drawn, self.names, self.given)
+        chain = self._chain(drawn)
         gaps = chain.gaps | {name: is_missing(recorded.columns[name]) for name in self.names}
         chain = replace(chain, gaps=gaps, censored={}, person=drawn.person)
         chain.agree(self.terms, drawn, rng, folds)
@@ -116,6 +124,20 @@ class Equations:
             for name in gapped:
                 part.fill(name, self.equations[name], rng)
         return chain.completed(cohort)
+
+
+def _marks(column: Column) -> Iterator[Floats]:
+    """A measurement, or else who is in each of the largest groups. The rest share one level."""
+    values, known = values_of(column), ~is_missing(column)
+    if (values[known] % 1).any():
+        yield np.where(known, values, values[known].mean())
+        return
+    _, codes, sizes = np.unique(values, return_inverse=True, return_counts=True)
+    for code in np.argsort(-sizes, kind="stable")[:_MOST_GROUPS]:
+        if LEAST_IN_A_GROUP <= sizes[code] < len(codes):
+            yield floats(codes == code)
+    if not isinstance(column, Factor) and sizes.min() < LEAST_IN_A_GROUP and known.any():
+        yield np.where(known, values, values[known].mean())  # as of ages in whole years
 
 
 def _outcome_terms(cohort: Cohort, others: Floats | None = None) -> tuple[Floats, ...]:

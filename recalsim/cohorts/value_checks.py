@@ -15,7 +15,7 @@ from recalsim.columns.frames import level_key
 from recalsim.columns.levels import matching
 from recalsim.doubts import current, thinned
 from recalsim.errors import InputError
-from recalsim.fitting import fit_logistic
+from recalsim.fitting.logistic import fit_logistic
 from recalsim.models import Model
 
 _NEVER_ZERO = (

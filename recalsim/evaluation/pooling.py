@@ -13,10 +13,12 @@ from recalsim.evaluation.evaluation import Evaluation, Labels
 from recalsim.evaluation.subgroups import Division
 from recalsim.metrics import Estimate, Quantity, random_effects
 from recalsim.metrics.estimate import LEVEL, PValue, Z
+from recalsim.metrics.measures import OF_RANKS
 from recalsim.metrics.pooling import SCALES, Pooled, pool, pool_chi_squared, pool_errors
 from recalsim.metrics.quantities import Scale, Scores
 
 FEWEST_AT_A_SITE = 10  # events: below this, weights follow chance and bias the pooled estimates
+_FEWEST_TO_RANK = 5
 SITE_PARTS = ("new_site", "tau", "i2", "sites")
 _PLAIN = Quantity("")
 
@@ -116,6 +118,14 @@ def events_at_a_site(found: Evaluation) -> float:
     return float(np.median(np.bincount(found.sites.codes, cases)))
 
 
+def _corrected(ratio: Estimate, about: Quantity) -> Estimate:
+    """A site with no events counts as having half of one, since it may be the worst of all."""
+    if about.scale != "log" or ratio.estimate or not ratio.upper > 0:
+        return ratio
+    half = 0.5 * ratio.upper / -math.log(LEVEL / 2)  # the limit is of that many events
+    return Estimate(half, half / math.sqrt(0.5))
+
+
 def over_sites(found: Evaluation, sites: Division, quantities: Mapping[str, Quantity]) -> None:
     """Add the pooled estimates, each with its prediction interval for a new site."""
     known = [label for label in sites.labels if label != f"{sites.name}: missing"]
@@ -124,8 +134,11 @@ def over_sites(found: Evaluation, sites: Division, quantities: Mapping[str, Quan
     for model, reference in dict.fromkeys(labels[:2] for labels in found.estimates):
         labels = Labels(model, reference, pooled_label(sites))
         each = [found.of(model, site, reference) for site in known]
+        events = [found.of(model, site).get("events", Estimate(0)).estimate for site in known]
         for name, about in quantities.items():
-            usable = [one[name] for one in each if name in one and one[name].se > 0]
+            least = _FEWEST_TO_RANK * (name.removesuffix("_baseline") in OF_RANKS)
+            held = (one for one, n in zip(each, events, strict=True) if name in one and n >= least)
+            usable = [e for one in held if (e := _corrected(one[name], about)).se > 0]
             if about.scale != "identity":
                 usable = [
                     one for one in usable if 0 < one.estimate < (1, math.inf)[about.scale == "log"]

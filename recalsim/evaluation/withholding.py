@@ -8,15 +8,14 @@ import numpy as np
 from recalsim.columns.disclosure import SMALLEST, hidden
 from recalsim.evaluation.evaluation import ALL, Evaluation, Row
 from recalsim.evaluation.subgroups import Division
-from recalsim.metrics import MEASURES
+from recalsim.metrics.measures import OF_RANKS
 
 _CAUSE = (
     f"subtracted from the whole, they would give away a group of fewer than {SMALLEST} people. "
     "Merge that group with another, or exclude it."
 )
 # Ranks and slopes are not sums over people, so nothing can be subtracted from them.
-_RANKED = [m for m in MEASURES.values() if m.folds != "pooled"]
-_KEPT = {"n", "events", "observed", *(n for m in _RANKED for n in (*m.outputs, *m.comparisons))}
+_KEPT = {"n", "events", "observed", *OF_RANKS}
 
 
 def withhold(found: Evaluation, division: Division) -> None:

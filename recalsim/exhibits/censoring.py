@@ -8,7 +8,7 @@ import pandas as pd
 from recalsim.evaluation import Scoring
 from recalsim.exhibits.measures import label, short
 from recalsim.metrics import MEASURES, Options, Prediction
-from recalsim.report import Report, Table
+from recalsim.report import Lead, Report, Table
 from recalsim.report.numbers import number, percent
 
 _NOTICED = {"oe_ratio": 0.01, "auc": 0.005}  # a gap matters beyond this and one standard error
@@ -21,13 +21,21 @@ _NOTE = (
 def add_censoring(report: Report, predictions: Mapping[str, Prediction]) -> None:
     """`predictions` are as they were scored, under the names that the report gives them."""
     outcomes = [prediction.outcome for prediction in predictions.values()]
+    if share := max((outcome.at_short_sites for outcome in outcomes), default=0):
+        report.findings.append(
+            Lead(
+                f"{percent(share, 0)} of people are at sites where nobody reaches the horizon. "
+                "Other sites stand in for their later risk, so the whole cohort's figures are off "
+                "if the sites differ. An earlier horizon is safer."
+            )
+        )
     if not (rows := list(_rows(predictions))):
         if any(outcome.anyone_lost for outcome in outcomes):
             report.assumptions.append("Loss to follow-up is taken to be unrelated to risk.")
         return
     report.assumptions.append(
-        "Loss to follow-up may depend on the predictions, so observed risk and censoring weights "
-        "come from strata of them. Loss that depends on what no model knows is not corrected."
+        "Loss to follow-up may depend on the predictions and on any sites, so observed risk and "
+        "censoring weights come from strata of them. Loss that depends on more is not corrected."
     )
     if shares := [float(one.unreached.mean()) for one in outcomes if one.unreached is not None]:
         report.findings.append(

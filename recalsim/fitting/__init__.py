@@ -1,8 +1,9 @@
 """Maximum-likelihood fits on plain arrays."""
 
-from recalsim.fitting.cox import CoxFit, baseline_hazard, fit_cox
+from recalsim.fitting.checked import baseline_hazard, fit_cox, fit_logistic
+from recalsim.fitting.cox import CoxFit
 from recalsim.fitting.design import linear_predictor
-from recalsim.fitting.logistic import LogisticFit, fit_logistic
+from recalsim.fitting.logistic import LogisticFit
 from recalsim.fitting.newton import Fit
 from recalsim.fitting.partial import Ties
 

@@ -16,10 +16,11 @@ from recalsim.cohorts import Cohort
 from recalsim.documents.user_code import UserCode
 from recalsim.errors import EstimationError, InputError
 from recalsim.expressions import Expression
-from recalsim.fitting import LogisticFit, fit_logistic, linear_predictor
+from recalsim.fitting import LogisticFit, linear_predictor
 from recalsim.fitting.additive import fit_additive
 from recalsim.fitting.candidates import Candidates
 from recalsim.fitting.links import link_of
+from recalsim.fitting.logistic import fit_logistic
 from recalsim.fitting.ridge import Ridge, uniformly_shrunk
 from recalsim.methods.method import Training
 from recalsim.methods.settings import MethodSettings

@@ -13,9 +13,11 @@ from recalsim.cohorts.cohort import COMPETING_EVENTS
 from recalsim.cohorts.sampling import Design, Sampling
 from recalsim.errors import EstimationError, InputError, under
 from recalsim.expressions import Expression
-from recalsim.fitting import CoxFit, LogisticFit, fit_cox, fit_logistic
+from recalsim.fitting import CoxFit, LogisticFit
+from recalsim.fitting.cox import fit_cox
 from recalsim.fitting.inference import chi_squared_p, nested_statistic, score_beyond
 from recalsim.fitting.links import link_of
+from recalsim.fitting.logistic import fit_logistic
 from recalsim.fitting.newton import Fit
 from recalsim.fitting.rubin import Effect
 from recalsim.methods.method import Method, Training

@@ -13,10 +13,12 @@ from scipy.special import chdtrc
 
 from recalsim.arrays import Floats, by_person, representative
 from recalsim.errors import EstimationError, InputError
-from recalsim.fitting import Fit, fit_cox, fit_logistic
+from recalsim.fitting import Fit
 from recalsim.fitting.candidates import Candidates
+from recalsim.fitting.cox import fit_cox
 from recalsim.fitting.inference import ratio_statistic
 from recalsim.fitting.links import Link
+from recalsim.fitting.logistic import fit_logistic
 from recalsim.fitting.ridge import Ridge, shrinkage_factor
 from recalsim.fitting.splines import spline_basis, spline_knots
 from recalsim.methods.method import Chosen, Training

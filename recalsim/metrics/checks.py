@@ -1,11 +1,12 @@
 """From users' arrays, in any order, to the sorted and checked values that the measures take."""
 
+from numbers import Real
 from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from recalsim.arrays import Floats, Rows, among, as_written, floats, ints
+from recalsim.arrays import Floats, Rows, among, as_written, ints, numbers, require_aligned
 from recalsim.errors import InputError, quoted
 from recalsim.metrics.outcome import Outcome
 from recalsim.metrics.prediction import Prediction, Ranking
@@ -19,6 +20,8 @@ class SortedOutcome(NamedTuple):
 
     outcome: Outcome
     order: Rows
+    event: ArrayLike
+    """As it was given, perhaps with an index."""
 
     def given(self, censoring: Censoring, **scores: ArrayLike | None) -> "SortedOutcome":
         """With censoring that may depend on the named predictions, if `censoring` allows it."""
@@ -28,11 +31,13 @@ class SortedOutcome(NamedTuple):
         return self._replace(outcome=self.outcome.given(*given)) if censoring == "risk" else self
 
     def ranking(self, score: ArrayLike, name: str = "score") -> Ranking:
+        require_aligned({"event": self.event, name: score})
         return Ranking(self.outcome, numbers(score, name, self.outcome.n)[self.order])
 
     def prediction(self, risk: ArrayLike, name: str = "risk", estimated: int = 0) -> Prediction:
         if estimated not in (0, 1, 2):
             raise InputError(f"estimated must be 0, 1 or 2, not {estimated!r}.")
+        require_aligned({"event": self.event, name: risk})
         precision = 6e-8 if getattr(risk, "dtype", None) == np.float32 else 1e-15
         ranking = self.ranking(as_written(numbers(risk, name), precision), name)
         check_risks(ranking.score, name, "If these are percentages, divide them by 100.")
@@ -50,6 +55,7 @@ def sorted_outcome(
 
     Events are 0 or 1, unless `cause` names the code of interest: other codes but 0 then compete.
     """
+    require_aligned({"time": time, "event": event, "weights": weights})
     codes = numbers(event, "event")
     if not len(codes):
         raise InputError("there is nobody to score: the arrays are empty.")
@@ -60,15 +66,17 @@ def sorted_outcome(
     if time is None:
         if horizon is not None:
             raise InputError("a horizon needs follow-up times.", "Give both, or neither.")
-        return SortedOutcome(Outcome(None, ints(events), None, sampling), slice(None))
+        return SortedOutcome(Outcome(None, ints(events), None, sampling), slice(None), event)
     times = numbers(time, "time", len(codes))
     if times.min() < 0:
         raise InputError(f"time has negative values, down to {times.min():g}.")
-    if horizon is None or not horizon > 0:
-        raise InputError(f"the horizon must be a positive time, not {horizon}.")
+    if not isinstance(horizon, Real) or not float(horizon) > 0:
+        raise InputError(f"the horizon must be one positive number, not {horizon}.")
     order = times.argsort()
     sampling = among(sampling, order)
-    return SortedOutcome(Outcome(times[order], ints(events[order]), horizon, sampling), order)
+    return SortedOutcome(
+        Outcome(times[order], ints(events[order]), horizon, sampling), order, event
+    )
 
 
 def check_risks(risk: Floats, name: str, percentage_remedy: str) -> None:
@@ -89,29 +97,19 @@ def check_groups(groups: int, min_events: int = 0) -> None:
 
 def _event_codes(codes: Floats, cause: int | None, binary: bool) -> Floats:
     if cause is not None and not binary:
-        if cause == 0:
+        if not isinstance(cause, Real):
+            raise InputError(f"cause must be the event's code, a number, not {cause!r}.")
+        if float(cause) == 0:
             raise InputError("cause cannot be 0, which is the code for censoring.")
         return np.where(codes == cause, 1.0, 2.0 * (codes != 0))
     if ((codes != 0) & (codes != 1)).any():
         found = quoted(f"{code:g}" for code in np.unique(codes))
         remedy = "Name the event of interest with cause=; other codes but 0 then compete with it."
+        if codes.all():
+            remedy = (
+                f"If 1 is censored and 2 the event, as in R, give event == 2. Or else: {remedy}"
+            )
         raise InputError(
             f"event has the codes {found}, not just 0 and 1.", "" if binary else remedy
         )
     return codes
-
-
-def numbers(values: ArrayLike, name: str, length: int | None = None) -> Floats:
-    try:
-        array = floats(values)
-    except (TypeError, ValueError):
-        raise InputError(f"{name} must hold numbers, with none missing.") from None
-    if array.ndim != 1:
-        raise InputError(f"{name} must have one value for each person, not shape {array.shape}.")
-    if length is not None and len(array) != length:
-        raise InputError(f"{name} has {len(array)} values for {length} people.")
-    if broken := len(array) - np.count_nonzero(np.isfinite(array)):
-        raise InputError(
-            f"{name} has {broken} missing or infinite values.", "Leave those rows out."
-        )
-    return array

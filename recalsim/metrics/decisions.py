@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from recalsim.arrays import Floats, Ints, effective_size, floats, ints
+from recalsim.arrays import Floats, Ints, effective_size, floats, ints, numbers
 from recalsim.compiled import kernel, summing_kernel
 from recalsim.errors import InputError
 from recalsim.fitting.design import unit_weights
-from recalsim.metrics.checks import check_risks, numbers
+from recalsim.metrics.checks import check_risks
 from recalsim.metrics.estimate import Estimate, Linearised, Z, log_wald, wilson_limits
 from recalsim.metrics.outcome import Outcome
 from recalsim.metrics.prediction import Prediction, Ranking, remembered
@@ -20,6 +20,8 @@ from recalsim.metrics.reclassification import case_mean, group_means, population
 
 
 def check_threshold(threshold: float) -> float:
+    if np.ndim(threshold):
+        raise InputError("this takes one threshold.", "For several, use net_benefit.")
     if not 0 <= threshold < 1:
         raise InputError(
             f"a threshold of {threshold:g} is impossible.",

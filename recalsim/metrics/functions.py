@@ -12,7 +12,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from recalsim.arrays import Floats
+from recalsim.arrays import Floats, numbers
 from recalsim.errors import InputError
 from recalsim.fitting.inference import ChiSquared
 from recalsim.metrics import brier, calibration, curve, discrimination, model_based, regression
@@ -64,8 +64,8 @@ def censoring_weights(
     """
     if horizon is None and risk is not None:
         raise InputError("weights that depend on risk need a horizon.", "Give that of the risks.")
-    end = float(np.max(time, initial=0)) if horizon is None else horizon
-    outcome, order = sorted_outcome(time, event, end, None, cause).given("risk", risk=risk)
+    end = float(numbers(time, "time").max(initial=0)) if horizon is None else horizon
+    outcome, order, _ = sorted_outcome(time, event, end, None, cause).given("risk", risk=risk)
     weights = np.empty(outcome.n)
     weights[order] = outcome.censoring_weights * (horizon is not None or outcome.event != 0)
     return weights

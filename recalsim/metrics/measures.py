@@ -293,6 +293,10 @@ MEASURES: dict[str, Measure] = {
         corrected=False,
     ),
 }
+OF_RANKS = {
+    n for m in MEASURES.values() if m.folds != "pooled" for n in (*m.outputs, *m.comparisons)
+}
+"""The numbers that rank people or regress on their ranking, and so are no sums over them."""
 _COUNTS = {
     "n": Quantity("People", 0, by_site=False),
     "events": Quantity("Events", 0, by_site=False),

@@ -8,10 +8,12 @@ import numpy as np
 
 from recalsim.arrays import Floats, among, by_person, floats
 from recalsim.errors import EstimationError, InputError
-from recalsim.fitting import CoxFit, Fit, fit_cox, fit_logistic
+from recalsim.fitting import CoxFit, Fit
+from recalsim.fitting.cox import fit_cox
 from recalsim.fitting.design import centre, combine, moments
 from recalsim.fitting.exponentials import exponentials
 from recalsim.fitting.inference import ChiSquared, chi_squared
+from recalsim.fitting.logistic import fit_logistic
 from recalsim.fitting.newton import maximise
 from recalsim.metrics.estimate import Estimate, wald
 from recalsim.metrics.outcome import Outcome

@@ -14,7 +14,7 @@ from recalsim.columns.levels import as_factor, matching
 from recalsim.errors import InputError, delayed_entry
 from recalsim.expressions import Expression, walk
 from recalsim.expressions.parser import level_text, name_text
-from recalsim.fitting import baseline_hazard
+from recalsim.fitting.cox import baseline_hazard
 from recalsim.models.baselines import CoxBaseline, Horizons, LogisticBaseline, WeibullBaseline
 from recalsim.models.composite import Stratified
 from recalsim.models.description import Description, Input

@@ -6,9 +6,11 @@ from typing import Literal, NamedTuple
 from recalsim.arrays import Columns, Floats, Ints
 from recalsim.columns.levels import as_factor
 from recalsim.errors import InputError
-from recalsim.fitting import CoxFit, LogisticFit, Ties, fit_cox, fit_logistic
+from recalsim.fitting import CoxFit, LogisticFit, Ties
 from recalsim.fitting.candidates import Regression
+from recalsim.fitting.cox import fit_cox
 from recalsim.fitting.fine_gray import fit_fine_gray
+from recalsim.fitting.logistic import fit_logistic
 from recalsim.fitting.strata import fit_stratified
 from recalsim.fitting.weibull import fit_weibull
 from recalsim.models.baselines import (

@@ -11,8 +11,10 @@ from recalsim.arrays import Columns, Flags, Floats
 from recalsim.cohorts.cohort import COMPETING, COMPETING_EVENTS, EVENT, Cohort
 from recalsim.errors import EstimationError, InputError, quoted, under
 from recalsim.expressions import Expression
-from recalsim.fitting import fit_cox, fit_logistic, linear_predictor
+from recalsim.fitting import linear_predictor
+from recalsim.fitting.cox import fit_cox
 from recalsim.fitting.design import independent
+from recalsim.fitting.logistic import fit_logistic
 from recalsim.fitting.weibull import fit_weibull
 from recalsim.models import Terms
 from recalsim.models.terms import ByTerm, by_column, units

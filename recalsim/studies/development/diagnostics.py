@@ -16,8 +16,8 @@ from recalsim.errors import EstimationError
 from recalsim.evaluation.evaluation import Row
 from recalsim.exhibits.measures import p_text
 from recalsim.exhibits.shape import MOST_SHAPES
-from recalsim.fitting import baseline_hazard
 from recalsim.fitting.candidates import Candidates, Regression
+from recalsim.fitting.cox import baseline_hazard
 from recalsim.fitting.design import independent
 from recalsim.fitting.inference import (
     ChiSquared,

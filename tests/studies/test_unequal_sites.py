@@ -1,0 +1,77 @@
+"""Synthetic sites that differ in their people, their follow-up and their size."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from every_study import cohort, rows
+
+import recalsim
+
+MODEL = {"form": "cox", "horizon": 5, "baseline_survival": float(np.exp(-0.2)), "lp_mean": 0}
+MODEL["terms"] = {"x": 0.7, "z": 0.5}
+
+
+def people(sizes, means=0, levels=0, longest=15, seed=0):
+    rng, site = np.random.default_rng(seed), np.arange(len(sizes)).repeat(sizes)
+    mean, level, end = (np.broadcast_to(one, len(sizes))[site] for one in (means, levels, longest))
+    x, z = rng.normal(size=len(site)), rng.normal(mean)
+    hazard = 0.04 * np.exp(0.7 * x + 0.5 * z + level)
+    onset, leaves = rng.exponential(1 / hazard), rng.uniform(0.2 * end, end)
+    frame = pd.DataFrame({"x": x, "z": z, "site": site, "truth": -np.expm1(-5 * hazard)})
+    return frame.assign(time=np.minimum(onset, leaves), event=1 * (onset < leaves))
+
+
+def validate(target, **keys):
+    keys = {"study": "validation", "horizon": 5, "cohort": target, "sites": "site"} | keys
+    return recalsim.run(keys | {"models": {"m": {"model": MODEL}}}, workers=1, report=False)
+
+
+def at(result, measure, subgroup="all"):
+    return rows(result, measure, subgroup=subgroup).estimate.item()
+
+
+@pytest.mark.parametrize("keys", [{}, {"sites": None, "subgroups": ["site"]}])
+def test_imputation_keeps_the_differences_between_groups(keys):
+    frame = people([4000] * 2, means=[-1, 1])
+    gapped = frame.assign(z=frame.z.where(frame.index % 2 == 0))
+    filled = cohort(gapped, missing={"method": "chained", "imputations": 5})
+    ours, whole = (validate(one, measures=["oe"], **keys) for one in (filled, cohort(frame)))
+    for site in "site: 0", "site: 1":
+        assert at(ours, "oe_ratio", site) == pytest.approx(at(whole, "oe_ratio", site), abs=0.025)
+
+
+def test_a_site_that_never_records_a_predictor_is_doubted():
+    frame = people([500] * 3).assign(z=lambda f: f.z.where(f.site > 0))
+    result = validate(cohort(frame, missing={"method": "chained", "imputations": 3}))
+    assert 'in 1 of the 3 groups of "site", nobody has z' in " ".join(result.doubts)
+
+
+def test_sites_with_shorter_follow_up_keep_their_share_of_the_observed_risk():
+    frame = people([30_000] * 2, levels=[-0.5, 0.5], longest=[30, 5.5])
+    ours, blind = (validate(cohort(frame), measures=["oe"], sites=by) for by in ("site", None))
+    assert at(ours, "observed") == pytest.approx(frame.truth.mean(), rel=0.02)
+    assert rows(blind, "observed").estimate.item() < 0.96 * frame.truth.mean()
+
+
+def test_sites_that_end_before_the_horizon_are_owned_up_to():
+    result = validate(cohort(people([1000] * 4, longest=[15, 15, 15, 4])))
+    assert "25% of people are at sites where nobody reaches" in " ".join(result.findings)
+
+
+def test_sites_that_are_followed_alike_change_no_overall_estimate():
+    target = cohort(people([1000] * 4))
+    blind = rows(validate(target, sites=None), "auc").estimate.item()
+    assert at(validate(target), "auc") == blind
+
+
+def test_a_large_site_with_no_events_widens_what_to_expect_of_a_new_one():
+    frame = people([1000] * 6).assign(event=lambda f: f.event * (f.site > 0))
+    result = validate(cohort(frame))
+    assert at(result, "oe_ratio_sites", "pooled over site") == 6
+    assert at(result, "oe_ratio_i2", "pooled over site") > 0.5
+
+
+def test_sites_with_a_few_events_are_pooled_for_their_level_alone():
+    result = validate(cohort(people([1000] * 5 + [12] * 3)))
+    assert at(result, "harrell_c_sites", "pooled over site") == 5
+    assert at(result, "oe_ratio_sites", "pooled over site") > 5
