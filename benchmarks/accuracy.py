@@ -23,7 +23,6 @@ from recalsim.cohorts.imputation import Chained
 from recalsim.errors import EstimationError
 from recalsim.evaluation import KFold, Scoring, bootstrap, evaluate
 from recalsim.evaluation.pooling import pool_scores
-from recalsim.evaluation.predictions import Predictor, conditioned
 from recalsim.expressions import Expression
 from recalsim.fitting import fit_cox
 from recalsim.fitting.selective import cuts, given_cut
@@ -45,7 +44,6 @@ from recalsim.metrics.concordance import concordance
 from recalsim.metrics.curve import smooth_curve
 from recalsim.metrics.estimate import Z
 from recalsim.models import Terms
-from recalsim.models.user import RiskColumn
 from recalsim.simulation import Runner
 
 TABLE = Path(__file__).parent.parent / "docs" / "accuracy.csv"
@@ -476,39 +474,6 @@ def sites(replicates):
         yield f"{count} sites, SD {tau} in log O/E", pooling(count, tau, replicates)
 
 
-def at_sites(count, n, trend, rng):
-    """Risk rises fourfold across the sites, as follow-up falls from 4 horizons to 1.3."""
-    site, x = rng.integers(count, size=n), rng.normal(size=n)
-    place = (site + 0.5) / count
-    onset = rng.exponential(5 * np.exp(-SPREAD * x - 1.4 * (place - 0.5)))
-    leaves = np.full(n, 2.0)
-    if trend is not None:
-        ends = rng.uniform(0.2, 1, n) * (4 - 2.7 * place)
-        leaves = np.minimum(ends, rng.exponential(3 * np.exp(-trend * x)))
-    columns = {"site": site * 1.0, "risk": -np.expm1(-0.2 * np.exp(SPREAD * x))}
-    cohort = Cohort(columns, time := np.minimum(onset, leaves), 1 * (onset < leaves))
-    cohort = cohort.take(time.argsort())
-    measures = {name: MEASURES[name] for name in ("oe", "intercept", "auc", "brier", "net_benefit")}
-    predictions = {"": Predictor(cohort, 1)(RiskColumn("risk"))}
-    strata = conditioned(predictions, "risk", cohort.columns["site"].astype(int))
-    return Scoring(1, measures, OPTIONS).of_one(strata[""])[0]
-
-
-def unequal_sites(replicates):
-    names = "oe_ratio", "calibration_intercept", "auc", "brier", "ipa", "net_benefit"
-    for count, n, trend in product([4, 30], [600, 3000], [0.0, RISES, FALLS]):
-        truth, flags = (
-            at_sites(count, TRUTH_ROWS, None, np.random.default_rng(0)),
-            defaultdict(list),
-        )
-        for rng in Setting("censored", n, trend=trend).streams(replicates):
-            found = at_sites(count, n, trend, rng)
-            for name in (name for name in names if name in found):
-                inside = found[name].lower <= truth[name].estimate <= found[name].upper
-                flags[name, "coverage"].append(inside)
-        yield f"{count} sites, {Setting('censored', n, trend=trend).label}", flags
-
-
 def imputations(replicates):
     return ((setting.label, imputed(setting, replicates)) for setting in GAPPED)
 
@@ -583,7 +548,6 @@ FAMILIES = {
     "gnd, cross-validated": updates(5),
     "gnd, power": power,
     "sites": sites,
-    "unequal sites": unequal_sites,
     "40% imputed": imputations,
     "selected": selections,
     "corrected": corrections,

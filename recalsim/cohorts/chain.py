@@ -55,7 +55,7 @@ class Chain:
     outcome_given: Callable[[Floats], tuple[Floats, ...]] | None = None
     """The last columns again, given the other predictors. That costs a fit, so it is done once."""
     of_outcome: int = 0
-    """How many of the last columns know it."""
+    """How many of the last columns may know it."""
     person: Ints | None = None
     step: float = 0.0
     """Which of several fills this is, from 0 to 1."""

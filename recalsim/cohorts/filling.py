@@ -45,20 +45,18 @@ class Filling:
         return [name for name in self.required if name not in self.settings.assume]
 
     @property
-    def _groups(self) -> list[str]:
-        return [name for name, need in self.needs.items() if need.divides]
+    def _sites(self) -> tuple[str, ...]:
+        return tuple(name for name, need in self.needs.items() if need.divides and need.labels)
 
     def _doubt_unrecorded(self, cohort: Cohort, gaps: Mapping[str, Flags]) -> None:
-        for by, name in product(self._groups, gaps):
-            column = cohort.columns[by]
-            values, codes = np.unique(values_of(column), return_inverse=True)
-            sizes = np.bincount(codes)
-            none = (np.bincount(codes, gaps[name]) == sizes) & (sizes >= LEAST_IN_A_GROUP)
-            if by != name and none.any():
+        for by, name in product(self._sites, gaps):
+            known = ~is_missing(cohort.columns[by])
+            codes = np.unique(values_of(cohort.columns[by])[known], return_inverse=True)[1]
+            sizes, blank = np.bincount(codes), np.bincount(codes, gaps[name][known])
+            if count := np.count_nonzero((blank == sizes) & (sizes >= LEAST_IN_A_GROUP)):
                 self.source.doubt(
-                    f'in {none.sum():,} of the {len(values):,} groups of "{by}", nobody has '
-                    f"{term(name)}. It was imputed as if they were like the rest, so their own "
-                    "results may be far off."
+                    f"at {count:,} of the {len(sizes):,} sites, nobody has {term(name)}. It was "
+                    "imputed as if they were like the rest, so their own results may be far off."
                 )
 
     def _chained(self, cohort: Cohort, names: Sequence[str]) -> Chained:
@@ -84,8 +82,9 @@ class Filling:
                 imputed.append(name)
         terms = (*terms_of(needs), *risks) if self.settings.missing.method == "chained" else ()
         further = tuple(dict.fromkeys(given + risks))
-        groups = tuple(name for name in self._groups if name not in names)
-        return Chained(tuple(imputed), terms=terms, given=further, groups=groups)
+        grouping = (name for name, need in self.needs.items() if need.divides and not need.labels)
+        chained = Chained(tuple(imputed), terms=terms, given=further, sites=self._sites)
+        return replace(chained, subgroups=tuple(name for name in grouping if name not in names))
 
     def imputer(self, cohort: Cohort) -> Imputer | None:
         missing, recorded = self.settings.missing, self._recorded

@@ -6,7 +6,7 @@ A value beyond a limit of detection has no donors: see `censored`. One that the 
 or multiply is then drawn again: see `compatible`.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -15,9 +15,9 @@ from typing import Protocol
 import numpy as np
 from numpy.random import Generator
 
-from recalsim.arrays import Column, Factor, Floats, Ints, floats, is_missing, values_of
+from recalsim.arrays import Column, Factor, Flags, Floats, Ints, floats, is_missing, values_of
 from recalsim.cohorts.censored import Forms
-from recalsim.cohorts.chain import Chain, Equation
+from recalsim.cohorts.chain import FEW_VALUES, Chain, Equation
 from recalsim.cohorts.cohort import CENSORED, Cohort
 from recalsim.cohorts.donors import Donors, Shares
 from recalsim.errors import EstimationError
@@ -26,7 +26,7 @@ from recalsim.fitting.cox import fit_cox
 from recalsim.fitting.design import independent
 
 CYCLES = 10
-LEAST_IN_A_GROUP, _MOST_GROUPS = 30, 60
+LEAST_IN_A_GROUP, _MOST_GROUPS = 30, 30
 
 
 class Fill(Protocol):
@@ -52,12 +52,17 @@ class Chained:
     """Of the study and its models."""
     given: tuple[Expression, ...] = ()
     """Further predictors, with no gaps."""
-    groups: tuple[str, ...] = ()
+    sites: tuple[str, ...] = ()
+    subgroups: tuple[str, ...] = ()
     """Columns that results are given by. Several imputations keep the differences between them."""
 
     def _chain(self, cohort: Cohort, outcome: tuple[Floats, ...] = ()) -> Chain:
-        marks = tuple(x for name in self.groups for x in _marks(cohort.columns[name]))
-        chain = Chain.of(cohort, self.names, self.given, (*marks, *outcome))
+        sites = tuple(x for name in self.sites for x in _marks(cohort.columns[name]))
+        if outcome:  # a subgroup may know it too
+            gaps = [is_missing(cohort.columns[name]) for name in self.names]
+            each = (_subgroups(cohort.columns[name], gaps) for name in self.subgroups)
+            outcome = (*(x for marks in each for x in marks), *outcome)
+        chain = Chain.of(cohort, self.names, self.given, (*sites, *outcome))
         return replace(chain, of_outcome=len(outcome))
 
     def learn(self, cohort: Cohort, rng: Generator) -> "Equations":
@@ -126,18 +131,22 @@ class Equations:
         return chain.completed(cohort)
 
 
-def _marks(column: Column) -> Iterator[Floats]:
-    """A measurement, or else who is in each of the largest groups. The rest share one level."""
-    values, known = values_of(column), ~is_missing(column)
-    if (values[known] % 1).any():
-        yield np.where(known, values, values[known].mean())
-        return
-    _, codes, sizes = np.unique(values, return_inverse=True, return_counts=True)
-    for code in np.argsort(-sizes, kind="stable")[:_MOST_GROUPS]:
-        if LEAST_IN_A_GROUP <= sizes[code] < len(codes):
-            yield floats(codes == code)
-    if not isinstance(column, Factor) and sizes.min() < LEAST_IN_A_GROUP and known.any():
-        yield np.where(known, values, values[known].mean())  # as of ages in whole years
+def _marks(column: Column) -> list[Floats]:
+    """Who is in each of the largest groups. The rest share one level."""
+    _, codes, sizes = np.unique(values_of(column), return_inverse=True, return_counts=True)
+    largest = np.argsort(-sizes, kind="stable")[:_MOST_GROUPS]
+    return [floats(codes == k) for k in largest if LEAST_IN_A_GROUP <= sizes[k] < len(codes)]
+
+
+def _subgroups(column: Column, gaps: Sequence[Flags]) -> list[Floats]:
+    """Nothing if it may have been made from a column with gaps, as a band of BMI is."""
+    if is_missing(column).any():
+        return []
+    if not isinstance(column, Factor) and len(np.unique(column)) > FEW_VALUES:
+        return [column]
+    marks = _marks(column)
+    mixed = all(0 < gap[x > 0].mean() < 1 for x in marks for gap in gaps if gap.any())
+    return marks if mixed else []
 
 
 def _outcome_terms(cohort: Cohort, others: Floats | None = None) -> tuple[Floats, ...]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from recalsim.arrays import Floats, Ints
+from recalsim.arrays import Floats
 from recalsim.cohorts import Cohort
 from recalsim.errors import EstimationError
 from recalsim.fitting import linear_predictor
@@ -82,16 +82,16 @@ class Predictor:
 
 
 def conditioned(
-    predictions: Mapping[str, Prediction], censoring: Censoring, sites: Ints | None = None
+    predictions: Mapping[str, Prediction], censoring: Censoring
 ) -> Mapping[str, Prediction]:
-    """The same, with one model of censoring, which may depend on any but ORACLE, and on sites."""
+    """The same, with one model of censoring, which may depend on any of them but ORACLE."""
     each = predictions.values()
     if censoring == "independent" or not each or not next(iter(each)).outcome.anyone_lost:
         return predictions
     # Strata of a score that knows the outcome would part the cases from those who were lost.
     whole = (p for p in each if p.bare or not np.isnan(p.risk).any())
     usable = dict.fromkeys(p.ranking for p in whole if not (p.flexible or p.oracle))
-    outcome = next(iter(each)).outcome.given(*(ranking.score for ranking in usable), sites=sites)
+    outcome = next(iter(each)).outcome.given(*(ranking.score for ranking in usable))
     rankings: dict[Ranking, Ranking] = {}
     return {
         name: _moved(one, outcome.given(one.ranking.score) if one.oracle else outcome, rankings)

@@ -116,8 +116,7 @@ class Scoring:
         subgroups: Sequence[Division] = (),
         sites: Division | None = None,
     ) -> Evaluation:
-        censoring = self.options.censoring or cohort.censoring
-        predictions = conditioned(predictions, censoring, sites.codes if sites else None)
+        predictions = conditioned(predictions, self.options.censoring or cohort.censoring)
         parts = {label: (self, rows) for division in subgroups for label, rows in division}
         if sites:
             options = replace(self.options, intervals=True)  # sites are weighted by precision

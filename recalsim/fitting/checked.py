@@ -7,8 +7,8 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from recalsim.arrays import numbers, require_aligned
-from recalsim.errors import InputError, quoted
+from recalsim.columns.given import numbers, require_aligned
+from recalsim.errors import InputError
 from recalsim.fitting import cox, logistic
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -21,16 +21,16 @@ def _checked(function: F) -> F:
         given = signature(function).bind(*arguments, **keys).arguments
         require_aligned({n: given.get(n) for n in ("x", "lp", *_OF_PEOPLE)})
         given |= {n: numbers(given[n], n) for n in _OF_PEOPLE if given.get(n) is not None}
-        codes = set(np.unique(given["event"]).tolist())
-        if codes - {0, 1} and (0 not in codes or "time" not in given):
+        if np.unique(given["event"]).tolist() == [1, 2]:
             raise InputError(
-                f"event has the codes {quoted(f'{code:g}' for code in sorted(codes))}.",
+                "event has the codes 1 and 2, and no 0.",
                 "Give 1 for the event and 0 for the rest, as event == 2 does for R's 1 and 2.",
             )
         if given.get("names") is not None:
             given["names"] = list(map(str, given["names"]))
         return function(**given)
 
+    call.__module__ = __name__  # or it could not be pickled
     return cast(F, call)
 
 

@@ -6,7 +6,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from recalsim.arrays import Floats, Rows, among, as_written, ints, numbers, require_aligned
+from recalsim.arrays import Floats, Rows, among, as_written, ints
+from recalsim.columns.given import numbers, require_aligned
 from recalsim.errors import InputError, quoted
 from recalsim.metrics.outcome import Outcome
 from recalsim.metrics.prediction import Prediction, Ranking
@@ -70,7 +71,7 @@ def sorted_outcome(
     times = numbers(time, "time", len(codes))
     if times.min() < 0:
         raise InputError(f"time has negative values, down to {times.min():g}.")
-    if not isinstance(horizon, Real) or not float(horizon) > 0:
+    if horizon is None or not (isinstance(np.asarray(horizon)[()], Real) and horizon > 0):
         raise InputError(f"the horizon must be one positive number, not {horizon}.")
     order = times.argsort()
     sampling = among(sampling, order)

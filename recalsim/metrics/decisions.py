@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from recalsim.arrays import Floats, Ints, effective_size, floats, ints, numbers
+from recalsim.arrays import Floats, Ints, effective_size, floats, ints
+from recalsim.columns.given import numbers
 from recalsim.compiled import kernel, summing_kernel
 from recalsim.errors import InputError
 from recalsim.fitting.design import unit_weights

@@ -12,7 +12,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from recalsim.arrays import Floats, numbers
+from recalsim.arrays import Floats
+from recalsim.columns.given import numbers
 from recalsim.errors import InputError
 from recalsim.fitting.inference import ChiSquared
 from recalsim.metrics import brier, calibration, curve, discrimination, model_based, regression

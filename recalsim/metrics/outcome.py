@@ -20,10 +20,7 @@ from recalsim.metrics.strata import (
     hazard_of_leaving,
     out_of_reach,
     period_ends,
-    short_sites,
     through,
-    tiers_of,
-    within,
 )
 
 Kind = Literal["censored", "competing", "binary"]
@@ -49,9 +46,6 @@ class Outcome:
     """
 
     _scores: tuple[Floats, ...] = ()
-    _tiers: Ints | None = None
-    at_short_sites = 0.0
-    """The share of people at sites whose follow-up ends before the horizon."""
 
     def __init__(
         self,
@@ -89,18 +83,14 @@ class Outcome:
         part = Outcome(time, self.event[rows], self.horizon, weights, among(self.person, rows))
         part.kind = self.kind  # the same methods, even if nobody here has a competing event
         part._scores = tuple(score[rows] for score in self._scores)
-        part._tiers = among(self._tiers, rows)
         return part
 
-    def given(self, *scores: Floats, sites: Ints | None = None) -> "Outcome":
-        """The same people, with censoring independent only within strata of rankings and sites."""
+    def given(self, *scores: Floats) -> "Outcome":
+        """The same people, with censoring independent only within strata of these rankings."""
         if not (self.anyone_lost or self._scores):
             return self
         same = self.take(slice(None))
         same._scores, same.tie_order = tuple(map(floats, scores)), self.tie_order
-        if sites is not None:
-            same._tiers = tiers_of(sites, self.status)
-            same.at_short_sites = short_sites(sites, self.status)
         return same
 
     @cached_property
@@ -109,10 +99,6 @@ class Outcome:
 
     @cached_property
     def _unmerged(self) -> Ints:
-        return within(self._tiers, self._by_risk)
-
-    @cached_property
-    def _by_risk(self) -> Ints:
         assert self.time is not None
         score = self._columns[0]
         if len(self._columns) > 1:
@@ -130,9 +116,9 @@ class Outcome:
     @cached_property
     def unreached(self) -> Flags | None:
         """Any people at an end of risk for whom nobody at the horizon can stand."""
-        if self.strata is None or not (beyond := out_of_reach(self._by_risk, self.status)).any():
+        if self.strata is None or not (beyond := out_of_reach(self._unmerged, self.status)).any():
             return None
-        return np.asarray(beyond.take(self._by_risk))
+        return np.asarray(beyond.take(self._unmerged))
 
     @cached_property
     def _ends(self) -> list[int]:

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc, ndtri
+from scipy.special import ndtri
 
 from recalsim.arrays import Flags, Floats, Ints, floats, ints, runs
 from recalsim.compiled import count_below, kernel
@@ -16,8 +16,6 @@ from recalsim.metrics.incidence import CASE, EVENT_FREE, LOST, censoring_weights
 _PER_MILLE = np.array([10, 25, 50, *range(100, 1000, 100), 950, 975, 990])
 _LEAST_FOLLOWED = 5
 _HEAVY_LOSS, _PERIODS = 3, 4  # the lost for each person at the horizon; the periods from then on
-_SITES_DIFFER = 0.001  # a p-value
-_MOST_TIERS, _IN_A_TIER = 6, 30  # the second counts those followed to the horizon
 _SLIGHT = 0.04  # of the people
 _SAME_RANKING = 0.9999  # a squared correlation, short of 1 since rounding makes and breaks ties
 
@@ -122,38 +120,6 @@ def hazard_of_leaving(columns: list[Floats], time: Floats, status: Ints, weights
     return np.asarray(sum(b * column for b, column in zip(step, x, strict=True)))  # keeps ties
 
 
-def tiers_of(sites: Ints, status: Ints) -> Ints | None:
-    """People in a few groups of sites with like losses; or None if all sites are alike."""
-    lost, followed = (np.bincount(sites, status == kind) for kind in (LOST, EVENT_FREE))
-    if not (0 < (share := followed.sum() / (sizes := lost + followed).sum()) < 1):
-        return None
-    chi2 = ((followed - share * sizes) ** 2 / (share * (1 - share) * sizes).clip(min=1)).sum()
-    if not chdtrc(max(len(sizes) - 1, 1), chi2) < _SITES_DIFFER:
-        return None
-    # About the log of a site's censoring weight, kept finite and shrunk toward everyone's.
-    weight = -np.log((followed + _LEAST_FOLLOWED * share) / (sizes + _LEAST_FOLLOWED) + _SLIGHT)
-    tiers = np.linspace(weight.min(), weight.max(), _MOST_TIERS + 1)[1:-1].searchsorted(weight)
-    for tier in range(_MOST_TIERS - 1, 0, -1):
-        if followed[tiers == tier].sum() < _IN_A_TIER:
-            tiers[tiers == tier] -= 1
-    return ints(tiers.take(sites))
-
-
-def short_sites(sites: Ints, status: Ints) -> float:
-    """The share of people at sites where many are lost and nobody is followed, unless slight."""
-    lost, followed = (np.bincount(sites, status == kind) for kind in (LOST, EVENT_FREE))
-    share = float(((lost >= _IN_A_TIER) & (followed == 0)).take(sites).mean())
-    return share * (share > _SLIGHT)
-
-
-def within(tiers: Ints | None, strata: Ints) -> Ints:
-    """Each tier's own strata, which run up and down in turn so that like risks lie side by side."""
-    if tiers is None:
-        return strata
-    place, width = (np.bincount(tiers) > 0).cumsum().take(tiers) - 1, len(_PER_MILLE) + 1
-    return ints(place * width + np.where(place % 2, width - 1 - strata, strata))
-
-
 @lru_cache(maxsize=2)  # every model of every replicate asks for the same
 def _lower_half(n: int) -> Floats:
     return np.asarray(ndtri((np.arange(1, n // 2 + 1) - 3 / 8) / (n + 1 / 4)))
@@ -178,10 +144,7 @@ def divide(labels: Ints, count: int, strata: Ints, status: Ints) -> tuple[Ints, 
 
     From the highest down, strata merge until every cell has enough people at the horizon.
     """
-    width = 1
-    for i in range(len(strata)):
-        width = max(width, strata[i] + 1)
-    table = np.zeros((count, width), np.int64)
+    table = np.zeros((count, len(_PER_MILLE) + 1), np.int64)
     for i in range(len(labels)):
         table[np.uint64(labels[i]), np.uint64(strata[i])] += status[i] == EVENT_FREE
     owners, cell = np.empty(table.size, np.int64), table.size

@@ -1,5 +1,7 @@
 """The array functions, called as people call them."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -49,3 +51,10 @@ def test_series_and_an_index_of_names_serve_as_arrays():
     named = fitting.fit_cox(X, D.time, D.event.astype("boolean"), names=X.columns)
     assert named.coefficients == pytest.approx(fitting.fit_cox(X.to_numpy(), *arrays).coefficients)
     assert (metrics.censoring_weights(D.time, D.event) == metrics.censoring_weights(*arrays)).all()
+
+
+def test_a_multi_index_and_a_process_pool_are_no_obstacle():
+    nested, risk = D.set_index(["site", "sex"]), pd.Series(D.risk.to_numpy())
+    found = metrics.auc(nested.time, nested.event, risk, horizon=np.array(5.0))
+    assert found == metrics.auc(D.time, D.event, D.risk, horizon=5)
+    assert pickle.loads(pickle.dumps(fitting.fit_cox)) is fitting.fit_cox

@@ -138,7 +138,7 @@ def test_a_cell_of_a_grid_does_not_depend_on_the_others():
 @pytest.mark.parametrize(("ratio", "stated"), [(0.5, "independent"), (1, "risk")])
 def test_a_plan_follows_its_cohort_unless_told(ratio, stated, monkeypatch):
     seen, given = [], metrics.Outcome.given
-    monkeypatch.setattr(metrics.Outcome, "given", lambda *a, **k: seen.append(1) or given(*a, **k))
+    monkeypatch.setattr(metrics.Outcome, "given", lambda *each: seen.append(1) or given(*each))
     plan = {"study": "design", "plan": "validation", "horizon": 10, "n": 500, "replicates": 5}
     plan["cohort"] = population(loss_hazard_ratio=ratio)
 

@@ -43,14 +43,37 @@ def test_imputation_keeps_the_differences_between_groups(keys):
 def test_a_site_that_never_records_a_predictor_is_doubted():
     frame = people([500] * 3).assign(z=lambda f: f.z.where(f.site > 0))
     result = validate(cohort(frame, missing={"method": "chained", "imputations": 3}))
-    assert 'in 1 of the 3 groups of "site", nobody has z' in " ".join(result.doubts)
+    assert "at 1 of the 3 sites, nobody has z" in " ".join(result.doubts)
 
 
-def test_sites_with_shorter_follow_up_keep_their_share_of_the_observed_risk():
+@pytest.mark.parametrize(
+    "group", [lambda f: (f.z > 1).astype(float).where(f.z.notna()), lambda f: 1 * (f.z > 1)]
+)
+def test_a_band_of_an_imputed_value_does_not_impute_it(group):
+    frame = people([3000]).assign(z=lambda f: f.z.where(f.index % 5 > 1)).assign(high=group)
+    target = cohort(frame, missing={"method": "chained", "imputations": 3})
+    divided, whole = (validate(target, sites=None, subgroups=by) for by in (["high"], []))
+    assert at(divided, "auc") == rows(whole, "auc").estimate.item()
+    assert divided.doubts == []
+
+
+def test_a_subgroup_that_knows_the_outcome_is_not_counted_twice():
+    frame = people([8000]).assign(died=lambda f: f.event)
+    gapped = frame.assign(z=frame.z.where(frame.index % 5 > 1))
+    keys = {"study": "marker", "horizon": 5, "terms": ["x"], "markers": ["rcs(z, 3)"]}
+    keys |= {"measures": ["auc"], "subgroups": ["died"]}
+    ours, whole = (
+        at(recalsim.run(keys | {"cohort": one}, workers=1, report=False), "delta_auc")
+        for one in (cohort(gapped, missing={"method": "chained", "imputations": 5}), cohort(frame))
+    )
+    assert ours == pytest.approx(whole, abs=0.01)
+
+
+def test_the_observed_risk_is_given_site_by_site_where_follow_up_sways_it():
     frame = people([30_000] * 2, levels=[-0.5, 0.5], longest=[30, 5.5])
-    ours, blind = (validate(cohort(frame), measures=["oe"], sites=by) for by in ("site", None))
-    assert at(ours, "observed") == pytest.approx(frame.truth.mean(), rel=0.02)
-    assert rows(blind, "observed").estimate.item() < 0.96 * frame.truth.mean()
+    said = " ".join(validate(cohort(frame), measures=["oe"]).findings)
+    risk = float(said.split("the observed risk comes to ")[1].split("%")[0])
+    assert risk == pytest.approx(100 * frame.truth.mean(), rel=0.02)
 
 
 def test_sites_that_end_before_the_horizon_are_owned_up_to():
@@ -58,10 +81,10 @@ def test_sites_that_end_before_the_horizon_are_owned_up_to():
     assert "25% of people are at sites where nobody reaches" in " ".join(result.findings)
 
 
-def test_sites_that_are_followed_alike_change_no_overall_estimate():
-    target = cohort(people([1000] * 4))
-    blind = rows(validate(target, sites=None), "auc").estimate.item()
-    assert at(validate(target), "auc") == blind
+@pytest.mark.parametrize("sizes", [[1000] * 4, [100] * 40, [5] * 400])
+def test_sites_that_are_followed_alike_raise_no_objection(sizes):
+    frame = people(sizes, levels=np.linspace(-0.5, 0.5, len(sizes)))
+    assert "stand in for" not in " ".join(validate(cohort(frame), measures=["oe"]).findings)
 
 
 def test_a_large_site_with_no_events_widens_what_to_expect_of_a_new_one():

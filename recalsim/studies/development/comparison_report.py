@@ -96,7 +96,7 @@ def comparison_output(contest: Contest) -> Output:
             Table("differences", title, results[~alone], "", lambda _: layout, True)
         )
     report.methods += _methods(contest)
-    add_censoring(report, {titles[key]: one for key, one in found.predictions.items()})
+    add_censoring(report, {titles[key]: one for key, one in found.predictions.items()}, found)
     add_participants(report, contest.plan.people)
     contest.plan.people.describe(report, "cohort")
     report.assumptions += contest.plan.notes

@@ -78,7 +78,7 @@ def score_output(work: Development, reported: bool) -> Output:
     report.exhibits += subgroups.by_subgroup(rows, scoring, apparent.divisions, apparent.sites)
     _add_methods(report, work)
     sites.add_methods(report, work)
-    add_censoring(report, {"the score": work.apparent.predictions[SCORE]})
+    add_censoring(report, {"the score": work.apparent.predictions[SCORE]}, work.apparent)
     add_participants(report, work.plan.people, work.test)
     work.plan.people.describe(report, "cohort")
     if work.test:

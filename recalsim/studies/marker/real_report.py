@@ -109,7 +109,7 @@ def real_report(first: Analysed, cells: Sequence[Summary], pictured: bool) -> Re
     report.methods += [wording.models(prepared.kind, scenario.horizon, options), wording.TESTING]
     report.methods += [wording.intervals(scenario.bootstrap), wording.decisions(options)]
     report.methods += [wording.WEIGHTED_TEST] * first.fits[0].extended.fit.weighted
-    add_censoring(report, first.found.predictions)
+    add_censoring(report, first.found.predictions, first.found)
     report.assumptions += dict.fromkeys(note for c in cells for note in c.data.notes)
     if existing := scenario.existing:
         name = scenario.model.name if isinstance(scenario.model, ModelSource) else "the given risks"

@@ -62,7 +62,7 @@ def _run_real(grid: Grid[Recalibration], planned: list[Plan]) -> Output:
     learnt = updates.models(view, draw)
     changes = list(updates.table(view, draw, learnt))
     described = report(view, [(draw, found)], list(dict.fromkeys(lacking)), changes)
-    add_censoring(described, _named(view, found))
+    add_censoring(described, _named(view, found), *found.values())
     output = Output(_as_asked(view), described, one_reference=True)
     # A remedy is learnt for one horizon, so each of a list has its own.
     for horizon in view.reference.document.origin.horizons or [None]:

@@ -46,7 +46,7 @@ def run(grid: Grid[Validation], context: Context) -> Output:
             rows = results_table(analysis.found.rows(), Labels._fields)
             drawn = context.report and number in described_of(grid.keys, len(grid))
             report = _report(analysis, rows, drawn=drawn, stacked=bool(grid.keys))
-        add_censoring(report, analysis.found.predictions)
+        add_censoring(report, analysis.found.predictions, analysis.found)
         kinds.add(analysis.people.kind)
         cells.append(Described(cell.labels, report, rows))
         for name, model in analysis.local_models.items():
