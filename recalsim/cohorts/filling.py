@@ -10,7 +10,7 @@ from recalsim.arrays import Flags, is_missing, values_of
 from recalsim.cohorts.censored import beyond_limits
 from recalsim.cohorts.cohort import Cohort
 from recalsim.cohorts.columns import Source
-from recalsim.cohorts.imputation import LEAST_IN_A_GROUP, Chained, Imputer
+from recalsim.cohorts.imputation import LEAST_IN_A_GROUP, LEAST_RECORDED, Chained, Imputer
 from recalsim.cohorts.limits import forms_of
 from recalsim.cohorts.needs import Need, gaps_in, terms_of
 from recalsim.cohorts.reference_table import ReferenceTable
@@ -46,17 +46,18 @@ class Filling:
 
     @property
     def _sites(self) -> tuple[str, ...]:
-        return tuple(name for name, need in self.needs.items() if need.divides and need.labels)
+        return tuple(name for name, need in self.needs.items() if need.sites)
 
     def _doubt_unrecorded(self, cohort: Cohort, gaps: Mapping[str, Flags]) -> None:
         for by, name in product(self._sites, gaps):
             known = ~is_missing(cohort.columns[by])
             codes = np.unique(values_of(cohort.columns[by])[known], return_inverse=True)[1]
             sizes, blank = np.bincount(codes), np.bincount(codes, gaps[name][known])
-            if count := np.count_nonzero((blank == sizes) & (sizes >= LEAST_IN_A_GROUP)):
+            lacking = sizes - blank < np.minimum(LEAST_RECORDED, sizes / 10)
+            if count := np.count_nonzero(lacking & (sizes >= LEAST_IN_A_GROUP)):
                 self.source.doubt(
-                    f"at {count:,} of the {len(sizes):,} sites, nobody has {term(name)}. It was "
-                    "imputed as if they were like the rest, so their own results may be far off."
+                    f"at {count:,} of the {len(sizes):,} sites, almost nobody has {term(name)}. "
+                    "It was imputed as at the average site, so their results may be far off."
                 )
 
     def _chained(self, cohort: Cohort, names: Sequence[str]) -> Chained:
@@ -82,7 +83,7 @@ class Filling:
                 imputed.append(name)
         terms = (*terms_of(needs), *risks) if self.settings.missing.method == "chained" else ()
         further = tuple(dict.fromkeys(given + risks))
-        grouping = (name for name, need in self.needs.items() if need.divides and not need.labels)
+        grouping = (name for name, need in self.needs.items() if need.divides and not need.sites)
         chained = Chained(tuple(imputed), terms=terms, given=further, sites=self._sites)
         return replace(chained, subgroups=tuple(name for name in grouping if name not in names))
 

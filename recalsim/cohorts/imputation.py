@@ -17,7 +17,7 @@ from numpy.random import Generator
 
 from recalsim.arrays import Column, Factor, Flags, Floats, Ints, floats, is_missing, values_of
 from recalsim.cohorts.censored import Forms
-from recalsim.cohorts.chain import FEW_VALUES, Chain, Equation
+from recalsim.cohorts.chain import Chain, Equation
 from recalsim.cohorts.cohort import CENSORED, Cohort
 from recalsim.cohorts.donors import Donors, Shares
 from recalsim.errors import EstimationError
@@ -26,7 +26,7 @@ from recalsim.fitting.cox import fit_cox
 from recalsim.fitting.design import independent
 
 CYCLES = 10
-LEAST_IN_A_GROUP, _MOST_GROUPS = 30, 30
+LEAST_IN_A_GROUP, LEAST_RECORDED, _MOST_GROUPS = 30, 15, 30
 
 
 class Fill(Protocol):
@@ -57,9 +57,9 @@ class Chained:
     """Columns that results are given by. Several imputations keep the differences between them."""
 
     def _chain(self, cohort: Cohort, outcome: tuple[Floats, ...] = ()) -> Chain:
-        sites = tuple(x for name in self.sites for x in _marks(cohort.columns[name]))
+        gaps = [gap for name in self.names if (gap := is_missing(cohort.columns[name])).any()]
+        sites = tuple(x for name in self.sites for x in _marks(cohort.columns[name], gaps))
         if outcome:  # a subgroup may know it too
-            gaps = [is_missing(cohort.columns[name]) for name in self.names]
             each = (_subgroups(cohort.columns[name], gaps) for name in self.subgroups)
             outcome = (*(x for marks in each for x in marks), *outcome)
         chain = Chain.of(cohort, self.names, self.given, (*sites, *outcome))
@@ -131,22 +131,31 @@ class Equations:
         return chain.completed(cohort)
 
 
-def _marks(column: Column) -> list[Floats]:
-    """Who is in each of the largest groups. The rest share one level."""
+def _marks(column: Column, gaps: Sequence[Flags]) -> list[Floats]:
+    """Who is in each of the largest groups, or in the rest.
+
+    A group with too few values to show its own level takes the average of the others.
+    """
     _, codes, sizes = np.unique(values_of(column), return_inverse=True, return_counts=True)
-    largest = np.argsort(-sizes, kind="stable")[:_MOST_GROUPS]
-    return [floats(codes == k) for k in largest if LEAST_IN_A_GROUP <= sizes[k] < len(codes)]
+    rank = np.argsort(-sizes, kind="stable").argsort()
+    codes = np.where((rank < _MOST_GROUPS) & (sizes >= LEAST_IN_A_GROUP), rank + 1, 0).take(codes)
+    sizes = np.bincount(codes)
+    recorded = np.min([sizes, *(np.bincount(codes, ~gap) for gap in gaps)], axis=0)
+    if len(shown := np.flatnonzero(recorded >= LEAST_RECORDED)) < 2:
+        return []
+    known, total = np.isin(codes, shown), sizes[shown].sum()
+    return [np.where(known, codes == k, sizes[k] / total) for k in shown]
 
 
 def _subgroups(column: Column, gaps: Sequence[Flags]) -> list[Floats]:
     """Nothing if it may have been made from a column with gaps, as a band of BMI is."""
     if is_missing(column).any():
         return []
-    if not isinstance(column, Factor) and len(np.unique(column)) > FEW_VALUES:
+    _, codes, sizes = np.unique(values_of(column), return_inverse=True, return_counts=True)
+    if not isinstance(column, Factor) and len(sizes) > _MOST_GROUPS:
         return [column]
-    marks = _marks(column)
-    mixed = all(0 < gap[x > 0].mean() < 1 for x in marks for gap in gaps if gap.any())
-    return marks if mixed else []
+    shares = ((np.bincount(codes, gap) / sizes)[sizes >= LEAST_IN_A_GROUP] for gap in gaps)
+    return _marks(column, gaps) if all((share % 1).all() for share in shares) else []
 
 
 def _outcome_terms(cohort: Cohort, others: Floats | None = None) -> tuple[Floats, ...]:

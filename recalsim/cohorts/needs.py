@@ -44,6 +44,8 @@ class Need:
     """It names groups, so it is a category if numbers would merge two, as 1.1 and 1.10."""
     divides: bool = False
     """Results are given for its groups."""
+    sites: bool = False
+    """Those groups are the sites."""
     as_given: bool = False
     """It is a score to be judged, so a value such as ">=5" is 5 and is not imputed."""
     only_terms: bool = field(default=False, repr=False, compare=False)
@@ -154,6 +156,7 @@ def _both(name: str, first: Need, second: Need) -> Need:
         first.scanned or second.scanned,
         first.labels and second.labels,
         first.divides or second.divides,
+        first.sites or second.sites,
         first.as_given or second.as_given,
         all(need.only_terms for need in (first, second) if need.required),
     )

@@ -52,7 +52,7 @@ class Scored(Scenario):
         self, needs: Mapping[str, Need], also: Collection[str] = ()
     ) -> dict[str, Need]:
         """A gap in a column that only divides people removes nobody."""
-        sites = {self.sites: Need(labels=True)} if self.sites else {}
+        sites = {self.sites: Need(labels=True, sites=True)} if self.sites else {}
         grouping = merge_needs(expression_needs(chain(*self.subgroups)), sites, also)
         return merge_needs(
             needs, {n: replace(need, required=False, divides=True) for n, need in grouping.items()}

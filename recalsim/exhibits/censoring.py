@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from recalsim import words
 from recalsim.evaluation import Evaluation, Scoring
 from recalsim.exhibits.measures import label, short
+from recalsim.fitting.inference import chi_squared_p
 from recalsim.metrics import MEASURES, Options, Prediction
 from recalsim.metrics.incidence import EVENT_FREE, LOST
 from recalsim.report import Lead, Report, Table
@@ -15,17 +17,15 @@ from recalsim.report.numbers import number, percent
 
 _NOTICED = {"oe_ratio": 0.01, "auc": 0.005}  # a gap matters beyond this and one standard error
 _ENOUGH, _SLIGHT = 30, 0.04  # people at a site; a share of everyone
+_DIFFER = 0.001  # the p-value of a difference in follow-up between sites
 _NOTE = (
     "Customary: Kaplan-Meier in everyone, as R gives by default and as censoring: independent "
     "does. With several imputations or repeats, both columns are of the first."
 )
 
 
-def add_censoring(
-    report: Report, predictions: Mapping[str, Prediction], *found: Evaluation
-) -> None:
-    """`predictions` are as they were `found`, under the names that the report gives them."""
-    report.findings += dict.fromkeys(said for one in found for said in _by_site(one))
+def add_censoring(report: Report, predictions: Mapping[str, Prediction]) -> None:
+    """`predictions` are as they were scored, under the names that the report gives them."""
     outcomes = [prediction.outcome for prediction in predictions.values()]
     if not (rows := list(_rows(predictions))):
         if any(outcome.anyone_lost for outcome in outcomes):
@@ -54,28 +54,33 @@ def add_censoring(
     report.exhibits.append(table)
 
 
-def _by_site(found: Evaluation) -> Iterator[str]:
+def by_site(found: Evaluation, where: str = "") -> Iterator[str]:
     """The whole cohort's figures let one site's people stand for another's who were lost."""
     if not (found.sites and found.predictions):
         return
     outcome, sites = next(iter(found.predictions.values())).outcome, found.sites.codes
-    if not outcome.anyone_lost:
-        return
     lost, followed = (np.bincount(sites, outcome.status == kind) for kind in (LOST, EVENT_FREE))
+    if not (lost.any() and followed.any()):
+        return
+    due = (lost + followed) * (share := followed.sum() / (lost + followed).sum())
+    chi2 = ((followed - due) ** 2 / (due * (1 - share)).clip(min=1)).sum()
+    if chi_squared_p(float(chi2), len(due) - 1) >= _DIFFER:
+        return
+    by = words.by(outcome.horizon)
     if (short := ((lost >= _ENOUGH) & (followed == 0)).take(sites).mean()) > _SLIGHT:
-        said = f"{percent(short, 0)} of people are at sites where nobody reaches the horizon"
+        said = f"{percent(short, 0)} of people{where} are at sites that end too soon for risks{by}"
         advice = "An earlier horizon is safer."
     else:
-        groups = np.unique(
-            np.where(followed >= _ENOUGH, range(len(lost)), -1), return_inverse=True
-        )[1]
-        sizes = np.bincount(labels := groups.take(sites), outcome.weights)
-        own = float(np.average(outcome.risk_by(labels, len(sizes)).risk, weights=sizes))
-        whole = outcome.observed
-        if not abs(own - whole.estimate) > max(whole.se, _SLIGHT * whole.estimate / 2):
+        own = np.where(followed >= _ENOUGH, range(len(lost)), -1)
+        labels, plain = np.unique(own, return_inverse=True)[1].take(sites), outcome.given()
+        sizes, whole = np.bincount(labels, outcome.weights), outcome.observed
+        # Without strata of risk on either side, since a small site could not keep them.
+        apart = np.average(plain.risk_by(labels, len(sizes)).risk, weights=sizes)
+        gap = float(apart - plain.risk.estimate)
+        if not abs(gap) > max(whole.se, _SLIGHT * whole.estimate / 2):
             return
-        said = f"Site by site, the observed risk comes to {percent(own)}"
-        said += f", not {percent(whole.estimate)}"
+        said = f"Site by site, the observed risk{by}{where} comes to about "
+        said += f"{percent(whole.estimate + gap)}, not {percent(whole.estimate)}"
         advice = "Trust the sites' own figures more."
     cause = "In the whole cohort's figures, sites with longer follow-up stand in for the others."
     yield Lead(f"{said}. {cause} {advice}")

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from every_study import cohort, rows
+from every_study import cohort, rows, run
 
 import recalsim
 
@@ -30,7 +30,9 @@ def at(result, measure, subgroup="all"):
     return rows(result, measure, subgroup=subgroup).estimate.item()
 
 
-@pytest.mark.parametrize("keys", [{}, {"sites": None, "subgroups": ["site"]}])
+@pytest.mark.parametrize(
+    "keys", [{}, {"subgroups": ["site"]}, {"sites": None, "subgroups": ["site"]}]
+)
 def test_imputation_keeps_the_differences_between_groups(keys):
     frame = people([4000] * 2, means=[-1, 1])
     gapped = frame.assign(z=frame.z.where(frame.index % 2 == 0))
@@ -40,10 +42,34 @@ def test_imputation_keeps_the_differences_between_groups(keys):
         assert at(ours, "oe_ratio", site) == pytest.approx(at(whole, "oe_ratio", site), abs=0.025)
 
 
+@pytest.mark.parametrize("recorded", [0, 1])
+def test_a_site_with_no_values_is_imputed_as_the_average_and_not_as_the_smallest(recorded):
+    frame = people([3000, 2000, 2000, 20], means=[0, 0, 0, 1.5])
+    gapped = frame.assign(z=frame.z.where((frame.site > 0) | (frame.index < recorded)))
+    filled = cohort(gapped, missing={"method": "chained", "imputations": 5})
+    ours, whole = (validate(one, measures=["oe"]) for one in (filled, cohort(frame)))
+    assert at(ours, "oe_ratio") == pytest.approx(at(whole, "oe_ratio"), abs=0.02)
+
+
+def test_loss_by_risk_is_not_blamed_on_the_sites():
+    frame = people([100] * 100, longest=1000)
+    leaves = np.random.default_rng(1).exponential(8 * np.exp(-0.6 * frame.x - 0.4 * frame.z))
+    frame = frame.assign(event=frame.event * (frame.time < leaves), time=frame.time.clip(0, leaves))
+    assert "stand in for" not in " ".join(validate(cohort(frame), measures=["oe"]).findings)
+
+
+@pytest.mark.parametrize("study", ["recalibration", "marker"])
+def test_each_horizon_is_checked_for_sites_that_end_early(study):
+    target = cohort(people([500] * 4, longest=[15, 15, 15, 4]))
+    findings = run(study, target=target, horizon=[2, 5], sites="site").findings
+    (said,) = (line for line in findings if "end too soon" in line)
+    assert "horizon of 5" in said
+
+
 def test_a_site_that_never_records_a_predictor_is_doubted():
     frame = people([500] * 3).assign(z=lambda f: f.z.where(f.site > 0))
     result = validate(cohort(frame, missing={"method": "chained", "imputations": 3}))
-    assert "at 1 of the 3 sites, nobody has z" in " ".join(result.doubts)
+    assert "at 1 of the 3 sites, almost nobody has z" in " ".join(result.doubts)
 
 
 @pytest.mark.parametrize(
@@ -72,13 +98,13 @@ def test_a_subgroup_that_knows_the_outcome_is_not_counted_twice():
 def test_the_observed_risk_is_given_site_by_site_where_follow_up_sways_it():
     frame = people([30_000] * 2, levels=[-0.5, 0.5], longest=[30, 5.5])
     said = " ".join(validate(cohort(frame), measures=["oe"]).findings)
-    risk = float(said.split("the observed risk comes to ")[1].split("%")[0])
+    risk = float(said.split("comes to about ")[1].split("%")[0])
     assert risk == pytest.approx(100 * frame.truth.mean(), rel=0.02)
 
 
 def test_sites_that_end_before_the_horizon_are_owned_up_to():
     result = validate(cohort(people([1000] * 4, longest=[15, 15, 15, 4])))
-    assert "25% of people are at sites where nobody reaches" in " ".join(result.findings)
+    assert "25% of people are at sites that end too soon" in " ".join(result.findings)
 
 
 @pytest.mark.parametrize("sizes", [[1000] * 4, [100] * 40, [5] * 400])

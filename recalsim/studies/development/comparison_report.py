@@ -7,7 +7,7 @@ import pandas as pd
 
 from recalsim.evaluation import Labels
 from recalsim.exhibits import subgroups
-from recalsim.exhibits.censoring import add_censoring
+from recalsim.exhibits.censoring import add_censoring, by_site
 from recalsim.exhibits.curves import Curves
 from recalsim.exhibits.measures import (
     BARS,
@@ -96,7 +96,8 @@ def comparison_output(contest: Contest) -> Output:
             Table("differences", title, results[~alone], "", lambda _: layout, True)
         )
     report.methods += _methods(contest)
-    add_censoring(report, {titles[key]: one for key, one in found.predictions.items()}, found)
+    report.findings += by_site(found)
+    add_censoring(report, {titles[key]: one for key, one in found.predictions.items()})
     add_participants(report, contest.plan.people)
     contest.plan.people.describe(report, "cohort")
     report.assumptions += contest.plan.notes

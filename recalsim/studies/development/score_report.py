@@ -8,7 +8,7 @@ import pandas as pd
 from recalsim.cohorts.cohort import COMPETING_EVENTS
 from recalsim.evaluation import ALL
 from recalsim.exhibits import subgroups
-from recalsim.exhibits.censoring import add_censoring
+from recalsim.exhibits.censoring import add_censoring, by_site
 from recalsim.exhibits.curves import Curves, calibration_methods
 from recalsim.exhibits.measures import (
     WAYS,
@@ -78,7 +78,8 @@ def score_output(work: Development, reported: bool) -> Output:
     report.exhibits += subgroups.by_subgroup(rows, scoring, apparent.divisions, apparent.sites)
     _add_methods(report, work)
     sites.add_methods(report, work)
-    add_censoring(report, {"the score": work.apparent.predictions[SCORE]}, work.apparent)
+    report.findings += by_site(work.apparent)
+    add_censoring(report, {"the score": work.apparent.predictions[SCORE]})
     add_participants(report, work.plan.people, work.test)
     work.plan.people.describe(report, "cohort")
     if work.test:

@@ -15,7 +15,7 @@ from recalsim.evaluation.evaluation import Row
 from recalsim.evaluation.gains import GAINS, LEADING
 from recalsim.evaluation.groups import category_names
 from recalsim.evaluation.impact import IMPACTS
-from recalsim.exhibits.censoring import add_censoring
+from recalsim.exhibits.censoring import add_censoring, by_site
 from recalsim.exhibits.cohorts import cohort_tables
 from recalsim.exhibits.measures import LIMITS
 from recalsim.methods.nested import BASELINE, EXTENDED, Logistic, Side, coefficient_errors
@@ -109,7 +109,7 @@ def real_report(first: Analysed, cells: Sequence[Summary], pictured: bool) -> Re
     report.methods += [wording.models(prepared.kind, scenario.horizon, options), wording.TESTING]
     report.methods += [wording.intervals(scenario.bootstrap), wording.decisions(options)]
     report.methods += [wording.WEIGHTED_TEST] * first.fits[0].extended.fit.weighted
-    add_censoring(report, first.found.predictions, first.found)
+    add_censoring(report, first.found.predictions)
     report.assumptions += dict.fromkeys(note for c in cells for note in c.data.notes)
     if existing := scenario.existing:
         name = scenario.model.name if isinstance(scenario.model, ModelSource) else "the given risks"
@@ -175,6 +175,7 @@ def _findings(cell: Analysed) -> Iterator[str]:
             + f": likelihood-ratio χ²{how} {_test(found, 'lr_adjusted')}."
         )
     yield from map(Lead, other_effects(cell, publication.ratio(cell).lower()))
+    yield from by_site(cell.found)
     if "lr_competing_p" in found:
         yield (
             f"For the hazard of the competing event, χ² is {_test(found, 'lr_competing')}; and for "

@@ -11,7 +11,7 @@ from recalsim.cohorts import Cohort
 from recalsim.errors import under
 from recalsim.evaluation import ALL, Evaluation, Labels
 from recalsim.evaluation.evaluation import Row
-from recalsim.exhibits.censoring import add_censoring
+from recalsim.exhibits.censoring import add_censoring, by_site
 from recalsim.methods.method import Fixed
 from recalsim.metrics import MEASURES, Estimate, Prediction
 from recalsim.models.assumed import assuming
@@ -46,11 +46,13 @@ def run(grid: Grid[Any], context: Context) -> Output:
 
 def _run_real(grid: Grid[Recalibration], planned: list[Plan]) -> Output:
     rows, lacking, draws, found = list[Row](), list[str](), {}, dict[Batch, Evaluation]()
+    uneven = list[str]()
     pictured = {task.batch for task in View(grid, planned, pd.DataFrame()).tasks}
     for plan in counted(planned, "Cohorts"):
         draws[plan] = draw = plan.replicate.draw(random_stream(grid.first.seed, "folds"))
         for batch in counted(plan.batches.values(), "Scores"):
             found[batch] = draw.evaluate(batch)
+            uneven += by_site(found[batch], f" in {batch.target}")
             if batch not in pictured:
                 found[batch].predictions = {}
                 for people in draw.cohorts.values():
@@ -62,7 +64,8 @@ def _run_real(grid: Grid[Recalibration], planned: list[Plan]) -> Output:
     learnt = updates.models(view, draw)
     changes = list(updates.table(view, draw, learnt))
     described = report(view, [(draw, found)], list(dict.fromkeys(lacking)), changes)
-    add_censoring(described, _named(view, found), *found.values())
+    described.findings += dict.fromkeys(uneven)
+    add_censoring(described, _named(view, found))
     output = Output(_as_asked(view), described, one_reference=True)
     # A remedy is learnt for one horizon, so each of a list has its own.
     for horizon in view.reference.document.origin.horizons or [None]:

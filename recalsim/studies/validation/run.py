@@ -8,7 +8,7 @@ from recalsim.cohorts import Cohort, CohortFile
 from recalsim.errors import under
 from recalsim.evaluation import Labels
 from recalsim.exhibits import measures, subgroups
-from recalsim.exhibits.censoring import add_censoring
+from recalsim.exhibits.censoring import add_censoring, by_site
 from recalsim.exhibits.cohorts import cohort_tables, folded_tables, participants
 from recalsim.exhibits.curves import Curves
 from recalsim.exhibits.grid import Described, described_of, joint_report, joint_rows
@@ -46,7 +46,8 @@ def run(grid: Grid[Validation], context: Context) -> Output:
             rows = results_table(analysis.found.rows(), Labels._fields)
             drawn = context.report and number in described_of(grid.keys, len(grid))
             report = _report(analysis, rows, drawn=drawn, stacked=bool(grid.keys))
-        add_censoring(report, analysis.found.predictions, analysis.found)
+        report.findings += by_site(analysis.found)
+        add_censoring(report, analysis.found.predictions)
         kinds.add(analysis.people.kind)
         cells.append(Described(cell.labels, report, rows))
         for name, model in analysis.local_models.items():
