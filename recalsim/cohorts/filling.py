@@ -67,12 +67,12 @@ class Filling:
         as the outcome does.
         """
         columns, imputed, given = cohort.columns, [], list[Expression]()
+        missing = self.settings.missing
         needs = {name: self.needs[name] for name in names if self.needs[name].kind != "risk"}
         risks = [
             risk_term(name, as_numbers(columns[name], name), link_for(cohort.time))
             for name in names
-            if name not in needs
-            and (self.settings.missing.imputations > 1 or self.settings.missing.method != "chained")
+            if name not in needs and (missing.imputations > 1 or missing.method != "chained")
         ]
         for name in needs:
             uses = uses_of(name, self.needs[name].terms * self.needs[name].only_terms, columns)
@@ -81,11 +81,14 @@ class Filling:
                 given += uses
             else:
                 imputed.append(name)
-        terms = (*terms_of(needs), *risks) if self.settings.missing.method == "chained" else ()
-        further = tuple(dict.fromkeys(given + risks))
         grouping = (name for name, need in self.needs.items() if need.divides and not need.sites)
-        chained = Chained(tuple(imputed), terms=terms, given=further, sites=self._sites)
-        return replace(chained, subgroups=tuple(name for name in grouping if name not in names))
+        return Chained(
+            tuple(imputed),
+            terms=(*terms_of(needs), *risks) if missing.method == "chained" else (),
+            given=tuple(dict.fromkeys(given + risks)),
+            sites=self._sites,
+            subgroups=tuple(name for name in grouping if name not in names),
+        )
 
     def imputer(self, cohort: Cohort) -> Imputer | None:
         missing, recorded = self.settings.missing, self._recorded

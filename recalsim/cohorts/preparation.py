@@ -52,13 +52,14 @@ def read_predictors(settings: PredictorFile, needs: Mapping[str, Need], seed: in
                 held[name] = np.where(np.isin(source.rows, rows), np.nan, column)
     value_checks.check_values(source)
     value_checks.check_labels(source, columns, models)
+    columns = value_checks.assumed_by(source, models) | columns
     value_checks.check_scope(source, columns, models)
     if not isinstance(frame, pd.DataFrame):
         table = pa.table(list(source.table.columns.values()), list(map(str, source.table.columns)))
         kept = {kind: pd.ArrowDtype(kind) for kind in (pa.int64(), pa.string())}
         frame = table.to_pandas(types_mapper=kept.get)
         frame.columns = pd.Index(source.table.header)
-    return Predictors(frame, value_checks.assumed_by(source, models) | columns, source.notes)
+    return Predictors(frame, columns, source.notes)
 
 
 def _kept(needs: Mapping[str, Need]) -> list[str]:
@@ -243,7 +244,8 @@ class Preparation:
         compared = {name: cohort.columns[name] for name in self.required if name not in risks}
         value_checks.compare_with_other_files(source, compared)
         value_checks.check_labels(source, compared, models)
-        value_checks.check_scope(source, cohort.columns, models, event := settings.event.column)
+        columns = {**value_checks.assumed_by(source, models), **cohort.columns}
+        value_checks.check_scope(source, columns, models, event := settings.event.column)
         some = cohort.take(thinned(len(cohort)))
         scores = {name: as_numbers(some.columns[name], name) for name in risks}
         for name, model in models.items():

@@ -1,17 +1,14 @@
 """Signs that a table of statistics is in other units than its settings say."""
 
 import re
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from recalsim.arrays import Floats
 from recalsim.cohorts.columns import Source
+from recalsim.cohorts.statistics import Statistics
 from recalsim.fitting.links import link_of
 from recalsim.models import Input, Model
-
-if TYPE_CHECKING:
-    from recalsim.cohorts.statistics import Statistics
 
 _DOUBTFUL, _WRONG = np.log(10) / 2, np.log(5)  # past the first, a tenfold slip is the nearer
 _FLAT = 0.4  # SCORE2's regional slopes are all above 0.69
@@ -27,7 +24,7 @@ def check_sd(source: Source, name: str, sds: Floats, about: Input | None) -> Non
         )
 
 
-def check_risks(source: Source, table: "Statistics", model: Model) -> None:
+def check_risks(source: Source, table: Statistics, model: Model) -> None:
     settings, risks = table.settings, table.risks()
     name, rows = settings.risk or str(settings.rate), table.bands.rows[:, table.fitted]
     if (wrong := ~((risks > 0) & (risks < 1))).any():
@@ -56,7 +53,7 @@ def check_risks(source: Source, table: "Statistics", model: Model) -> None:
         _check_rates(source, table, settings.rate)
 
 
-def _check_rates(source: Source, table: "Statistics", name: str) -> None:
+def _check_rates(source: Source, table: Statistics, name: str) -> None:
     settings, ages = table.settings, table.bands.ages[:, table.fitted]
     if other := settings.competing_rate:
         # Unlike a disease, death is of a known size: near 0.8% a year at 60, doubling in 8 years.

@@ -212,7 +212,6 @@ def assumed_by(source: Source, models: Mapping[str, Model]) -> dict[str, Column]
 def check_scope(
     source: Source, columns: Columns, models: Mapping[str, Model], event: str | None = None
 ) -> None:
-    columns = {**assumed_by(source, models), **columns}
     for name, model in models.items():
         about, scope = model.description, current().scope
         said = {"Its outcome": about.outcome, "Its population": about.population}

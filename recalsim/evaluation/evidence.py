@@ -21,6 +21,14 @@ _LINEAR, _COUNTED, _QUADRATIC = (0.5, 0.5), (1.0, 0.75), (1.0, 1.0)
 _COUNTS = ("nri_category", "nri_weighted", "delta_sensitivity", "delta_net_benefit")
 
 
+def noncentralities(chi2: float, df: float) -> list[float]:
+    """The lower limit, the median and the upper limit."""
+    # Sankaran: the root of the statistic less this offset is near normal, with SD 1.
+    offset = (df - 1) / 2
+    root = math.sqrt(max(chi2 - offset, 0))
+    return [max(max(root + z, 0) ** 2 - offset, 0) for z in (-Z, 0, Z)]
+
+
 @dataclass(slots=True)
 class Evidence(ChiSquared):
     """The likelihood-ratio test with Bartlett's factor, pooled over any imputations."""
@@ -68,10 +76,7 @@ class Evidence(ChiSquared):
         se = (apparent.upper - apparent.lower) / (2 * Z)  # with the doubt of few imputations
         if not math.isfinite(gain + se):
             return Estimate(sign * estimate, apparent.se)
-        # Sankaran: the root of the statistic less this offset is near normal, with SD 1.
-        offset = (df - 1) / 2
-        root = math.sqrt(max(chi2 - offset, 0))
-        low, middle, high = (max(max(root + z, 0) ** 2 - offset, 0) / chi2 for z in (-Z, 0, Z))
+        low, middle, high = (one / chi2 for one in noncentralities(chi2, df))
         size = se * math.sqrt(chi2) / (2 * skew)  # the gain that the error implies
         if skew < 1:  # any excess over the gain itself is a count's noise, which shrinks with it
             kept, own = max(middle, df**-0.5), min(abs(gain) * power / skew, size)

@@ -12,14 +12,14 @@ from recalsim.errors import InputError
 from recalsim.fitting import cox, logistic
 
 F = TypeVar("F", bound=Callable[..., Any])
-_OF_PEOPLE = ("time", "event", "offset", "weights")
+_OF_PEOPLE = ("time", "event", "offset")
 
 
 def _checked(function: F) -> F:
     @wraps(function)
     def call(*arguments: Any, **keys: Any) -> Any:
         given = signature(function).bind(*arguments, **keys).arguments
-        require_aligned({n: given.get(n) for n in ("x", "lp", *_OF_PEOPLE)})
+        require_aligned({n: given.get(n) for n in ("x", "lp", "weights", *_OF_PEOPLE)})
         given |= {n: numbers(given[n], n) for n in _OF_PEOPLE if given.get(n) is not None}
         if np.unique(given["event"]).tolist() == [1, 2]:
             raise InputError(

@@ -25,7 +25,6 @@ from recalsim.fitting.partial import CoxLikelihood
 from recalsim.methods.stacking import Stacking
 from recalsim.metrics import Outcome
 from recalsim.metrics.checks import Censoring
-from recalsim.metrics.incidence import EVENT_FREE
 from recalsim.models import CoxBaseline, Fitted, Form, Model, RiskModel, Terms, fit_model
 from recalsim.models.convert import take_over
 from recalsim.models.user import gives_risks, user_model
@@ -123,8 +122,8 @@ class Training:
     @property
     def thin_at_horizon(self) -> bool:
         """Likewise for a regression there, which rests as much on those who are followed to it."""
-        followed = int(np.count_nonzero(self.outcome.status == EVENT_FREE))
-        few = self.in_stratum and self.outcome.anyone_lost and followed < 2 * FEWEST_EVENTS
+        outcome = self.outcome
+        few = self.in_stratum and outcome.anyone_lost and outcome.event_free < 2 * FEWEST_EVENTS
         return few or self.too_thin_for()
 
     def stacking(self, terms: Terms, x: Floats) -> Stacking:

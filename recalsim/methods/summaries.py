@@ -181,10 +181,12 @@ def _rated(model: Model, tests: Sequence[Expression], columns: Columns) -> list[
             raise InputError(f'the groups "{first}" and "{second}" overlap.', remedy)
     if not (anyone := np.any(held, axis=0)).any():
         raise EstimationError("nobody is in a group with a rate.", "Use wider groups.")
-    for test in model.conditions if isinstance(model, Stratified) else ():
-        if (met := test.holds(model.conformed(columns))).any() and not anyone[met].any():
-            remedy = 'Add their rates, or leave them out under "eligibility".'
-            raise EstimationError(f"no rate covers those with {test}.", remedy)
+    if isinstance(model, Stratified):
+        conformed = model.conformed(columns)
+        for test in model.conditions:
+            if (met := test.holds(conformed)).any() and not anyone[met].any():
+                remedy = 'Add their rates, or leave them out under "eligibility".'
+                raise EstimationError(f"no rate covers those with {test}.", remedy)
     return held
 
 

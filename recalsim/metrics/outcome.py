@@ -153,7 +153,7 @@ class Outcome:
         return frozenset([self.kind, *["weighted"] * self.weighted])
 
     @cached_property
-    def _event_free(self) -> int:
+    def event_free(self) -> int:
         return int(np.count_nonzero(self.status == EVENT_FREE))
 
     @cached_property
@@ -184,7 +184,7 @@ class Outcome:
     def rests_on_a_handful(self) -> bool:
         if not self.anyone_lost:
             return False
-        return too_few_followed(self._event_free, int(np.count_nonzero(self.status == LOST)))
+        return too_few_followed(self.event_free, int(np.count_nonzero(self.status == LOST)))
 
     @cached_property
     def _anyone_spared(self) -> bool:
@@ -256,7 +256,7 @@ class Outcome:
     @cached_property
     def observed(self) -> Estimate:
         """The risk at the horizon, with log-log limits."""
-        counts = self.n, self.events, self._event_free
+        counts = self.n, self.events, self.event_free
         if self.time is None or self.conditional or self.person is not None:
             return observed_risk(self.risk.estimate, self.risk.se, *counts)
         risk, se = self.risk_by(np.zeros(self.n, np.int64), 1)

@@ -60,7 +60,7 @@ def test_influences_keep_the_order_of_the_rows():
 
 @pytest.mark.parametrize("bad", [-1, np.nan, np.inf])
 def test_impossible_weights_are_refused(bad):
-    with pytest.raises(InputError, match="missing"):
+    with pytest.raises(InputError, match="neither missing nor negative"):
         fit_cox(X, PEOPLE.year, PEOPLE.event, weights=np.append(bad, PEOPLE.w[1:]))
 
 

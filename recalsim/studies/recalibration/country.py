@@ -239,7 +239,7 @@ MATCHED = {"risk": "mean risk", "means": "the risk at the mean risk factors"}
 
 
 def moves(scenario: FromStatistics) -> Iterator[Move]:
-    from recalsim.cohorts.statistics import read_statistics
+    from recalsim.cohorts.statistics_reader import read_statistics
 
     sources = {name: _source(scenario, name) for name in dict(scenario.moves)}
     for source, target in scenario.moves:

@@ -12,13 +12,13 @@ from recalsim.arrays import Columns, Floats, Ints, floats, row_count
 from recalsim.cohorts import Imputed
 from recalsim.errors import EstimationError, InputError, quoted
 from recalsim.evaluation import Scoring, evaluate
-from recalsim.evaluation.evidence import Evidence
+from recalsim.evaluation.evidence import Evidence, noncentralities
 from recalsim.fitting.design import independent
 from recalsim.fitting.links import link_for
 from recalsim.methods.method import Fixed
 from recalsim.methods.nested import Nested, fit_side
 from recalsim.metrics import MEASURES, Options
-from recalsim.metrics.estimate import LEVEL, Z
+from recalsim.metrics.estimate import LEVEL
 from recalsim.metrics.prediction import finite
 from recalsim.models import Model
 from recalsim.populations.parametric import Parametric
@@ -64,7 +64,7 @@ class Pilot:
     @cached_property
     def evidence(self) -> Evidence | None:
         """The test that a marker study would make."""
-        fits, end = [], self.horizon
+        fits = []
         with suppress(EstimationError):
             for cohort in self.people.completed:
                 given = self._given(cohort.columns)
@@ -72,7 +72,9 @@ class Pilot:
                     [given, self.fitted.terms.matrix(cohort.columns)[:, self._columns[1]]]
                 )
                 sides = (one[:, independent(one)] for one in (given, x))
-                base, both = (fit_side(cohort, one, [""] * one.shape[1], end) for one in sides)
+                base, both = (
+                    fit_side(cohort, one, [""] * one.shape[1], self.horizon) for one in sides
+                )
                 fits.append(Nested(base, both, int(np.count_nonzero(cohort.event == 1))))
             return Evidence.of_cause(fits) if fits[0].df else None
         return None
@@ -101,20 +103,17 @@ class Pilot:
         return with_effects(self.fitted, floats(logs))
 
     def luck(self) -> list[str]:
-        """n goes with the inverse of the noncentrality, whose limits are Sankaran's."""
+        """n goes with the inverse of the noncentrality."""
         if (test := self.evidence) is None:
             return []
         people, what = f"The pilot's {len(self.people.recorded):,} people", "the marker"
         what = what if self.markers else "the model"
-        offset = (test.df - 1) / 2
-        root = math.sqrt(max(test.statistic - offset, 0))
-        low, high = (max(root + z, 0) ** 2 - offset for z in (-Z, Z))
+        low, size, high = noncentralities(test.statistic, test.df)
         if test.pvalue >= LEVEL or low <= 0:
             return [
                 f"{people} are too few to show that {what} adds anything, so the size that "
                 "rests on its effect may be far too small."
             ]
-        size = test.statistic - 2 * offset
         return [
             f"{people} give {what}'s effect only roughly: within its 95% limits, "
             f"{'power' if self.markers else 'the slope'} needs from about {size / high:.2g} to "

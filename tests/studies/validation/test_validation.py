@@ -170,7 +170,8 @@ def test_what_gives_no_estimate_is_listed_with_its_reason(tmp_path):
     assert "past the longest follow-up" in failures["new", "short: 1", "every measure"]
     assert "observed" not in rows(result, "new", "short: 1").index
     assert rows(result, "flat").loc["auc", "estimate"] == approx(0.5)
-    assert "There is no estimate" in " ".join(result.findings)
+    assert "There is no estimate" in result.findings[-2]
+    assert "sites that end too soon" in result.findings[-1]
     assert all(figure.axes for figure in result.figures.values())
 
 
