@@ -1,6 +1,7 @@
 """The people of one cohort, whether generated or read."""
 
 from collections.abc import Callable, Hashable, Mapping
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar, cast
@@ -144,7 +145,7 @@ class Cohort:
             except EstimationError as error:
                 found = self._memory[key] = about, error.with_traceback(None)
         if isinstance(result := found[1], EstimationError):
-            raise EstimationError(result.cause, result.remedy)
+            raise copy(result)  # or its traceback would tie this cohort in a circle
         return result
 
     def forget(self) -> None:

@@ -22,7 +22,6 @@ Regression = CoxFit | LogisticFit | WeibullFit
 Linear = CoxLikelihood | LogisticLikelihood | WeibullLikelihood
 
 _OTHER_PARAMETERS = ("the intercept", "the shape")
-_SLIGHT = 1e-4  # a penalty that leaves a log likelihood within about 0.001
 _LEEWAY = 10  # how much more may be gained than a score test promises
 
 
@@ -123,23 +122,6 @@ class Candidates:
         if start is None:
             start = np.append(np.zeros(len(chosen)), self.empty.parameters)
         return self._as_fit(chosen, likelihood, *maximise(likelihood, start, spans, names))
-
-    def limit(self, chosen: Ints, start: Floats) -> Regression:
-        """The fit; or if a coefficient is infinite, one with all but the highest likelihood."""
-        with suppress(EstimationError):
-            return self.fit(chosen, start)
-        likelihood, (spans, names) = self.likelihood(chosen), self.labels(chosen)
-        costs = _SLIGHT * spans**2
-
-        def penalised(at: Floats) -> tuple[float, Floats, Floats]:
-            (loglik, score, information), way = likelihood(at), at - start
-            return (
-                loglik - float(costs @ way**2) / 2,
-                score - costs * way,
-                information + np.diag(costs),
-            )
-
-        return self.at(chosen, maximise(penalised, start, spans, names)[0])
 
     def at(self, chosen: Ints, parameters: Floats) -> Regression:
         """A fit whose parameters were found elsewhere, such as under a penalty."""

@@ -25,6 +25,12 @@ _SINGULAR = 1e-11
 _COLLAPSED = 0.7  # a design effect of repeated rows below this is not believed
 
 
+class SeparationError(EstimationError):
+    """A coefficient is infinite. The log likelihood still has a limit, so a ratio can test it."""
+
+    loglik: float
+
+
 @dataclass(frozen=True, eq=False)
 class Fit:
     """Estimates at the maximum, for columns centred at `means`."""
@@ -104,16 +110,16 @@ def maximise(
     for iteration in range(_MAX_ITERATIONS):
         step, promise, furthest, singular = newton_step(information, score, spans)
         if singular >= 0:
-            raise (
-                _separation(reach, names) if iteration else _collinear(information, singular, names)
-            )
+            if iteration:
+                raise _separation(reach, names, loglik)
+            raise _collinear(information, singular, names)
         if promise < _FLAT and furthest < _MOVING:
             return parameters + step, loglik + promise / 2
         reach = step * spans
         # Under separation the likelihood flattens while some coefficient keeps its stride.
         drifting = drifting + 1 if promise < _FLAT else 0
         if drifting == 3:
-            raise _separation(reach, names)
+            raise _separation(reach, names, loglik)
         lowest = loglik - 1e-11 * abs(loglik)  # rounding must not veto a step near the top
         for _ in range(_MAX_HALVINGS):
             loglik, score, information = likelihood(trial := parameters + step)
@@ -126,17 +132,26 @@ def maximise(
     raise EstimationError("the fit did not converge.", "Look for extreme values in the terms.")
 
 
+def highest_loglik(fit: Callable[[], Fit]) -> float:
+    try:
+        return fit().loglik
+    except SeparationError as error:
+        return error.loglik
+
+
 def _overflow() -> EstimationError:
     return EstimationError("the likelihood overflows.", "Look for extreme values in the terms.")
 
 
-def _separation(reach: Floats, names: Sequence[str]) -> EstimationError:
+def _separation(reach: Floats, names: Sequence[str], loglik: float) -> SeparationError:
     size = np.abs(reach)
     culprits = [name for name, s in zip(names, size, strict=True) if s >= 0.1 * size.max()]
-    return EstimationError(
+    error = SeparationError(
         f"separation: the coefficient of {quoted(culprits)} is infinite.",
         "The term splits those with the event from the rest. Merge its levels or leave it out.",
     )
+    error.loglik = loglik
+    return error
 
 
 def _collinear(information: Floats, j: int, names: Sequence[str]) -> EstimationError:

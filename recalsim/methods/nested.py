@@ -18,7 +18,7 @@ from recalsim.fitting.cox import fit_cox
 from recalsim.fitting.inference import chi_squared_p, nested_statistic, score_beyond
 from recalsim.fitting.links import link_of
 from recalsim.fitting.logistic import fit_logistic
-from recalsim.fitting.newton import Fit
+from recalsim.fitting.newton import Fit, SeparationError
 from recalsim.fitting.rubin import Effect
 from recalsim.methods.method import Method, Training
 from recalsim.metrics.estimate import widening
@@ -281,6 +281,17 @@ class NestedTerms:
 
     def fit(self, cohort: Cohort, horizon: float | None) -> Nested:
         return cohort.remembered(horizon, self, lambda: self._fit(cohort, horizon))
+
+    def pvalue(self, cohort: Cohort, horizon: float | None) -> float:
+        """Also where a marker's coefficient is infinite, as when no carrier has the event."""
+        try:
+            return self.fit(cohort, horizon).pvalue
+        except SeparationError as error:
+            base = fit_side(cohort, cohort.matrix(self.base), self.base.names, horizon).fit
+            if base.weighted:
+                raise
+            df = len(self.terms.names) - len(self.base.names)
+            return chi_squared_p(2 * (error.loglik - base.loglik), df)
 
     def _fit(self, cohort: Cohort, horizon: float | None) -> Nested:
         x, names, p = cohort.matrix(self.terms), self.terms.names, len(self.base.names)

@@ -15,6 +15,8 @@ from recalsim.fitting.inference import ChiSquared
 from recalsim.metrics.estimate import Estimate, Z
 from recalsim.metrics.quantities import Scale
 
+_NEARLY = 0.97  # of a mixture's reach, so that customary limits stand where the two agree
+
 
 class Transform(NamedTuple):
     forward: Callable[[Any], Any]
@@ -129,8 +131,11 @@ def random_effects(
     # effect's, and even vanish. It is never allowed to.
     t = float(stdtrit(df, 0.975))
     se = max(math.sqrt(q / df / precision), Z / math.sqrt(fixed_precision) / t)
-    reach = _prediction_limits(effects, variances) if sites > 2 else [math.nan] * 2
-    mean, *limits = back(np.array([centre, centre - t * se, centre + t * se, *reach])).tolist()
+    # It also takes the weights as known, which fails if a few precise sites may hold them all.
+    mixed = _NEARLY * (_mixed_limits(effects, variances, new_site=False) - centre)
+    ends = centre + min(-t * se, mixed[0]), centre + max(t * se, mixed[1])
+    reach = _mixed_limits(effects, variances, new_site=True) if sites > 2 else [math.nan] * 2
+    mean, *limits = back(np.array([centre, *ends, *reach])).tolist()
     pooled = Estimate(mean, se * float(derivative(mean)), limits[0], limits[1])
     i2 = 1 - df / fixed_q if fixed_q > df else 0.0
     return RandomEffects(pooled, limits[2], limits[3], math.sqrt(tau2), i2, sites)
@@ -158,10 +163,10 @@ def _paule_mandel(effects: Floats, variances: Floats) -> float:
     return float(brentq(excess, 0, 2 * effects.var(ddof=1), xtol=1e-15))
 
 
-def _prediction_limits(effects: Floats, variances: Floats) -> list[float]:
-    """Centiles of a new site's value, mixed over the confidence distribution of tau² from Q.
+def _mixed_limits(effects: Floats, variances: Floats, *, new_site: bool) -> Floats:
+    """Of the mean or a new site's value, mixed over the confidence distribution of tau² from Q.
 
-    The usual interval, which takes tau² as known, covers too rarely when sites differ little.
+    The usual intervals, which take tau² as known, cover too rarely when sites differ little.
     """
     from scipy.optimize import brentq
 
@@ -172,10 +177,10 @@ def _prediction_limits(effects: Floats, variances: Floats) -> list[float]:
     q = (weights * (effects - centres[:, None]) ** 2).sum(axis=1)
     below = chdtrc(len(effects) - 1, q)
     shares = np.diff((below[1:] + below[:-1]) / 2, prepend=0, append=1)
-    spreads = np.sqrt(edges + 1 / precision)
+    spreads = np.sqrt(new_site * edges + 1 / precision)
 
     def excess(value: float, level: float) -> float:
         return float(shares @ ndtr((value - centres) / spreads)) - level
 
     ends = effects.min() - 3 * spreads[-1], effects.max() + 3 * spreads[-1]
-    return [float(brentq(excess, *ends, args=(level,))) for level in (0.025, 0.975)]
+    return floats([brentq(excess, *ends, args=(level,)) for level in (0.025, 0.975)])

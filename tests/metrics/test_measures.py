@@ -346,6 +346,13 @@ def test_pooling_sites_of_unequal_precision(seed):
     )
 
 
+def test_a_few_precise_sites_do_not_narrow_the_pooled_limits_too_far():
+    errors, rng = np.repeat([0.02, 0.22], [2, 10]), np.random.default_rng(0)
+    studies = rng.normal(0, np.hypot(errors, 0.07), (500, len(errors)))
+    means = [metrics.random_effects(study, errors).mean for study in studies]
+    assert np.mean([mean.lower < 0 < mean.upper for mean in means]) == approx(0.95, abs=0.03)
+
+
 def test_pooling_sites_that_agree():
     pooled = metrics.random_effects([0.7, 0.7, 0.7], [0.02, 0.03, 0.04], scale="logit")
     assert (pooled.mean.estimate, pooled.tau, pooled.i2) == (approx(0.7), 0, 0)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import astuple
+from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -26,6 +27,7 @@ from recalsim.fitting.inference import (
     nested_statistic,
     proportional_hazards_test,
 )
+from recalsim.fitting.newton import highest_loglik
 from recalsim.metrics.estimate import LEVEL
 from recalsim.metrics.pooling import pool_tests
 from recalsim.models import Block, Competing, Form, Terms
@@ -208,7 +210,8 @@ def _added(empty: Regression, x: Floats, products: Floats, without: Regression) 
     with suppress(EstimationError):
         if df:
             both = Candidates.of(empty, np.hstack([products[:, own], x]))
-            # A sandwich would see no variance in such a cell.
-            fit = (both.fit if without.weighted else both.limit)(both.everything, start)
-            return chi_squared(nested_statistic(without, fit, slice(df)), df)
+            fit = partial(both.fit, both.everything, start)
+            if without.weighted:  # a sandwich would see no variance in such a cell
+                return chi_squared(nested_statistic(without, fit(), slice(df)), df)
+            return chi_squared(2 * max(highest_loglik(fit) - without.loglik, 0), df)
     return ChiSquared(np.nan, df, np.nan)

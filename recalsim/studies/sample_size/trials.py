@@ -17,7 +17,7 @@ from recalsim.evaluation import Scoring
 from recalsim.evaluation.gains import NestedScoring
 from recalsim.evaluation.predictions import Predictor, conditioned
 from recalsim.fitting.conditional import fit_conditional
-from recalsim.fitting.newton import maximise
+from recalsim.fitting.newton import highest_loglik, maximise
 from recalsim.methods.nested import Marked
 from recalsim.metrics import MEASURES, Options, concordance, decisions
 from recalsim.metrics.estimate import Estimate, two_sided_p, wald
@@ -156,7 +156,7 @@ class Marking:
 
         def p_value() -> float:
             if not isinstance(design, NestedCaseControl):
-                return marked.terms.fit(assayed(), marked.horizon).pvalue
+                return marked.terms.pvalue(assayed(), marked.horizon)
             x = cohort.matrix(marked.terms.terms).T[:, risk_sets(design, rng, cohort, score())]
             gain = max(conditional_loglik(x) - conditional_loglik(x[: len(weights)]), 0)
             return float(chdtrc(len(x) - len(weights), 2 * gain))
@@ -199,7 +199,7 @@ def conditional_loglik(x: Floats) -> float:
     if not len(x):
         return float(-x.shape[1] * np.log(x.shape[2]))
     sets, member = np.indices(x.shape[1:]).reshape(2, -1)
-    return fit_conditional(x.reshape(len(x), -1).T, member == 0, sets).loglik
+    return highest_loglik(partial(fit_conditional, x.reshape(len(x), -1).T, member == 0, sets))
 
 
 def one_predictor(rate: float, by: float, exposed: float | None, r2: float, *, cox: bool) -> Marked:

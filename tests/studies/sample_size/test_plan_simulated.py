@@ -138,6 +138,21 @@ def test_binary_marker_power(rng):
     meets([study() for _ in range(1500)], 0.8, found, 0.4)
 
 
+def test_a_marker_whose_carriers_often_have_no_event(rng):
+    marker = {"distribution": "binary", "prevalence": 0.1, "odds_ratio": 0.1}
+    found = plan("marker", baseline_auc=0.7, event_rate=0.1, replicates=1500, **marker)
+
+    def study():
+        x, y = binormal(rng, size(found), 0.1, [distance(0.7)])
+        carrier = rng.random(len(y)) < np.where(y, 1 / 91, 0.1)
+        if y[carrier].any():
+            return rejects(logistic, np.c_[x, carrier], y)
+        # At a risk of 0 the carriers add nothing to the log likelihood.
+        return 2 * (logistic(x[~carrier], y[~carrier])[2] - logistic(x, y)[2]) > LIMIT
+
+    meets([study() for _ in range(1500)], 0.8, found, 0.4)
+
+
 def test_a_scan_and_its_validation(rng):
     scan = {"markers_scanned": 40, "true_markers": 8, "validation_share": 0.4}
     found = plan("marker", baseline_auc=0.75, event_rate=0.3, effect_size=0.5, **scan)
