@@ -86,6 +86,11 @@ def _check(folder: Path, loaded: Loaded, names: Iterable[str], *, overwrite: boo
         return
     earlier = _earlier(folder)
     ours = {_RECORD, *earlier.files} if earlier else set()
+    written = {(folder / name).resolve() for name in ours}
+    for source in (data.source for data in loaded.document.origin.data.values()):
+        if isinstance(source, Path) and source.resolve() in written:
+            cause = f'this run reads "{source}", and saving to "{folder}" could remove it.'
+            raise InputError(cause, "Choose another folder.")
     if not overwrite and (loss := _loss(folder, earlier, loaded)):
         raise InputError(
             f'the folder "{folder}" {loss}.',

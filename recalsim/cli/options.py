@@ -20,6 +20,7 @@ def _repeated(name: str, metavar: str, meaning: str) -> Any:
 column_options = together(
     _repeated("--column", "INPUT=COLUMN", "An input's name in the file."),
     _repeated("--unit", "INPUT=UNIT", "An input's unit in the file, to convert it from."),
+    _repeated("--type", "INPUT=TYPE", "Read it as a category, or as a number."),
     _repeated("--levels", "INPUT=LEVEL:CODE,...", "Its codes, as in sex=male:1,female:2."),
     _repeated("--derive", "INPUT=EXPRESSION", "Work an input out, as in ratio=tc/hdl."),
     _repeated("--assume", "INPUT=VALUE", "Everyone's value of an input that the file lacks."),
@@ -42,6 +43,7 @@ _OPTION_FOR: dict[str, Any] = {
     r'"columns: \{(.+?): \{levels: \{(.+?)\}\}\}"': lambda found: (
         "--levels " + shlex.quote(f"{found[1]}={found[2].replace(': ', ':').replace(', ', ',')}")
     ),
+    r'"columns: \{([^{}]+?): \{(type|unit): (\w+)\}\}"': r"--\2 \1=\3",
     r'"columns: \{(.+?): NAME\}"': r"--column \1=NAME",
     r'"columns: \{(.+?): \{missing_codes: \[(.+?)\]\}\}"': r"--missing-code \1=\2",
     r'"(confirm|impossible|id|repeats): \[?(.+?)\]?"': lambda found: (
@@ -99,7 +101,7 @@ def assignments(given: Iterable[str], option: str) -> dict[str, str]:
 def predictor_settings(file: Path, **options: Any) -> dict[str, Any]:
     """The keys of a scenario's cohort that the options stand for."""
     columns: dict[str, dict[str, Any]] = {}
-    for key in ("column", "unit", "levels"):
+    for key in ("column", "unit", "type", "levels"):
         for name, value in assignments(options[key], f"--{key}").items():
             columns.setdefault(name, {})[key] = _codes(value) if key == "levels" else value
     codes = [

@@ -31,6 +31,7 @@ from recalsim.expressions.parser import COMPARISONS, Node
 
 _TICKS = ("1", "x", "X", "✓", "✔")
 _SEXES = ("female", "male")
+_FORMS = {"number": [False], "category": [True], None: [False, True]}  # whether by label
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
@@ -100,7 +101,8 @@ class Source(OpenFile):
         if need.undated and cells and cells.holds_dates:
             remedy = f'For years, write "1970 + `{name}` / 365.25".'
             raise self.refuse(f'"{name}" holds dates, and a calendar must be numbers.', remedy)
-        column = self._read(name, kind, need.levels)
+        by_label = kind == "number" and cells and self._means_labels(name, need)
+        column = self._read(name, "category" if by_label else kind, need.levels)
         if kind == "category":
             factor = without_unused(as_factor(column, name))
             return self._on_levels(name, factor, need.levels) if need.levels else factor
@@ -137,8 +139,24 @@ class Source(OpenFile):
         if self.is_derived(name) or self.given(name).levels:
             return [as_factor(self.column(name, Need("category")), name)]
         cells = self.cells(name)
-        forms = [False, True] if cells.labelled else [False]
+        forms = _FORMS[self.given(name).type] if cells.labelled else [False]
         return [without_unused(self.remaining(cells.levels(by_label=form))) for form in forms]
+
+    def _means_labels(self, name: str, need: Need) -> bool:
+        """R's factors are stored so. A rule may name the codes of no and yes; a model would not."""
+        nodes = (node for term in need.terms for node in walk(term.root))
+        truths = bool(need.models) and not any(node.op in COMPARISONS for node in nodes)
+        given, both = self.given(name), self.cells(name).contrary_label(truths=truths)
+        if both and not (given.type or given.levels):
+            raise self.ambiguous(name, f'the code {both[0]:g} has the label "{both[1]}"')
+        return bool(both) and given.type == "category"
+
+    def ambiguous(self, name: str, why: str) -> InputError:
+        return self.refuse(
+            f'in column "{name}", {why}, so it is not clear which is meant.',
+            f'For the labels, add "columns: {{{name}: {{type: category}}}}"; for the codes, '
+            f'"columns: {{{name}: {{type: number}}}}".',
+        )
 
     def _check_dates(self, name: str, compared: Sequence[Node]) -> None:
         dated = any(arg.op == "text" and _DATE.fullmatch(str(arg.value)) for arg in compared)

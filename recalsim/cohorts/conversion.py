@@ -14,20 +14,30 @@ from recalsim.words import note_unit
 
 def in_percent(file: OpenFile, name: str) -> bool:
     """Whether only the settings say so: the cells show no percent sign."""
-    given, cells = file.given(name), file.cells(name)
-    shown = cells.has_percent_signs or cells.position in file.table.percentages
-    return not shown and (given.percent or units.same_unit(given.unit or "", "%"))
+    given = file.given(name)
+    return not _signed(file, name) and (given.percent or units.same_unit(given.unit or "", "%"))
+
+
+def _signed(file: OpenFile, name: str) -> bool:
+    cells = file.cells(name)
+    return cells.has_percent_signs or cells.position in file.table.percentages
 
 
 def converted(file: OpenFile, name: str, numbers: Floats, need: Need) -> Floats:
     given = file.given(name)
     own = None if file.is_derived(name) else file.cells(name).duration_unit
-    signed = not file.is_derived(name) and file.cells(name).has_percent_signs
+    signed = not file.is_derived(name) and _signed(file, name)
     in_percent = given.percent or (signed and not given.unit)
     unit = "%" if in_percent else given.unit
     to = need.unit or given.to or ("proportion" if in_percent or need.kind == "risk" else None)
     if signed and need.kind != "risk" and not (given.percent or given.unit or need.unit):
         to = None
+        if (need.codes or need.models) and not file.cells(name).has_percent_signs:
+            raise file.refuse(
+                f'column "{name}" shows percentages and holds fractions: 45% may mean 45 or 0.45.',
+                f'For 45, add "columns: {{{name}: {{unit: percent}}}}"; for 0.45, '
+                f'"columns: {{{name}: {{unit: proportion}}}}".',
+            )
     if own and not unit:
         unit, to = own, to or "days"
     note_unit(name, unit, to)
@@ -46,7 +56,9 @@ def converted(file: OpenFile, name: str, numbers: Floats, need: Need) -> Floats:
     with under("columns", name, "unit"):
         converted = units.convert(numbers, unit, to, analyte)
     file.note(f'"{name}" was converted from {unit} to {to}.')
-    # 7% must be the threshold 0.07, not its neighbour.
+    # 7% must be the threshold 0.07, not its neighbour, and the reverse.
+    if units.same_unit(to, "%"):
+        return converted.round(13)
     return converted.round(15) if to == "proportion" else converted
 
 

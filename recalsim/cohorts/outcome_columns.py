@@ -118,6 +118,12 @@ class _Reading:
     outcomes: list[int | None]
 
     @property
+    def by_row(self) -> Ints:
+        return ints([*(outcome or CENSORED for outcome in self.outcomes), UNKNOWN])[
+            self.factor.codes
+        ]
+
+    @property
     def unmapped(self) -> list[str]:
         pairs = zip(self.factor.levels, self.outcomes, strict=True)
         return [level for level, outcome in pairs if outcome is None]
@@ -130,6 +136,9 @@ def read_event(source: Source, codes: EventCodes, *, checked: bool = True) -> In
         stated = {EVENT: ("1",), CENSORED: ("0",)}
     readings = [_Reading(form, meanings(form, stated)) for form in source.spellings(codes.column)]
     best = min(readings, key=lambda reading: len(reading.unmapped))
+    rivals = [one for one in readings if len(one.unmapped) == len(best.unmapped)]
+    if rivals[1:] and (rivals[0].by_row != rivals[1].by_row).any():
+        raise source.ambiguous(codes.column, "the codes and their labels give different events")
     factor, outcomes = best.factor, best.outcomes
     # With the event named, the one code that is left can only mean no event.
     if codes.event and not codes.censored and len(best.unmapped) == 1 and EVENT in outcomes:
@@ -150,4 +159,4 @@ def read_event(source: Source, codes: EventCodes, *, checked: bool = True) -> In
             'censored: [0]}".',
             factor.codes == outcomes.index(None),
         )
-    return ints([*(outcome or CENSORED for outcome in outcomes), UNKNOWN])[factor.codes]
+    return _Reading(factor, outcomes).by_row

@@ -99,6 +99,19 @@ class Cells:
         own = self.table.labels.get(self.position, {})
         return (own[0], own[1]) if own.get(0) and own.get(1) else None
 
+    def contrary_label(self, *, truths: bool) -> tuple[float, str] | None:
+        """A code in use, and its label, which is another number; or, with `truths`, yes or no."""
+        if not self.has_coded_labels:
+            return None
+        labels = self.table.labels[self.position]
+        codes = [code for code in np.unique(self.numbers()).tolist() if code in labels]
+        words = tuple(labels[code] for code in codes)
+        meant = _truths(Factor(np.arange(len(words)), words)) if truths and words else None
+        if meant is None:
+            meant = spelling.to_numbers(pa.array(words, pa.string()), ".")
+        pairs = zip(codes, words, meant, strict=True)
+        return next(((code, word) for code, word, value in pairs if abs(value - code) > 0), None)
+
     @property
     def duration_unit(self) -> str | None:
         """The unit in which a column of durations gives its numbers."""
@@ -160,7 +173,8 @@ class Cells:
         if self.missing_codes:
             codes = spelling.to_numbers(pa.array(self.missing_codes), ".").tolist()
             labels = self.table.labels.get(self.position, {})
-            codes += [c for c, label in labels.items() if matching(label, self.missing_codes)]
+            named = (code for code, label in labels.items() if matching(label, self.missing_codes))
+            codes += [code for code in named if not isinstance(code, str)]  # not Stata's .a to .z
             numbers = np.where(np.isin(numbers, codes), np.nan, numbers)
         return numbers
 
@@ -234,6 +248,12 @@ class Cells:
                 )
             read_as = f" ({order.replace('_', ' ')})" if order else ""
             self._refuse_any(bad, f"which is not a date{read_as}", remedy)
+        if spelling.half_converted(texts.values):
+            raise self.table.refuse(
+                f'in column "{self.name}", the dates whose day is past 12 are text and the others '
+                "are not, so a spreadsheet has probably swapped their days and months.",
+                "Use the file that it opened, or import that again with the order of its dates.",
+            )
         return texts.spread(days)
 
     @property

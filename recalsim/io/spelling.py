@@ -14,6 +14,7 @@ _SECONDS_A_DAY = 86_400
 _CLOCK = r"([ T:]+\d{1,2}:\d\d.*)?$"
 _YEAR_FIRST = r"^(\d{4})[-/.](\d\d?)[-/.](\d\d?)" + _CLOCK
 _YEAR_LAST = r"^(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{4})" + _CLOCK
+_PAST_12 = r"(1[3-9]|[23]\d)"
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _NAMED = (
     rf"(?i)^(\d\d?[-/. ]*{_MONTH}|{_MONTH}[-/. ]+\d\d?(st|nd|rd|th)?[-/, ])[-/., ]*\d{{4}}{_CLOCK}"
@@ -70,6 +71,13 @@ def is_date(texts: pa.Array) -> Flags:
     return matches(texts, _YEAR_FIRST) | matches(texts, _YEAR_LAST) | matches(texts, _NAMED)
 
 
+def half_converted(texts: pa.Array) -> bool:
+    """Whether just those dates that can be read either way have become year, month and day."""
+    left, made = matches(texts, _YEAR_LAST), matches(texts, _YEAR_FIRST)
+    late = matches(texts, rf"^(\d+[-/.] ?)*{_PAST_12}\b")
+    return bool(min(left.sum(), made.sum()) >= 3 and (late == left)[left | made].all())
+
+
 @dataclass(frozen=True)
 class DateOrder:
     """What a set of dates shows of the order of day and month."""
@@ -79,8 +87,7 @@ class DateOrder:
 
     @classmethod
     def of(cls, texts: pa.Array, others: Iterable[pa.Array] = ()) -> "DateOrder":
-        past_12 = r"(1[3-9]|[23]\d)[-/.]"
-        patterns = {"day_first": f"^{past_12}", "month_first": rf"^\d\d?[-/.] ?{past_12}"}
+        patterns = {"day_first": f"^{_PAST_12}[-/.]", "month_first": rf"^\d\d?[-/.] ?{_PAST_12}"}
         demanded = frozenset(
             order
             for each in (texts, *others)

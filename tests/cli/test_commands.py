@@ -107,6 +107,18 @@ def test_only_the_same_run_or_a_longer_one_replaces_results_unasked():
     assert "has been edited" in run("--out", "out", "--replicates", 30).stderr
 
 
+def test_overwrite_does_not_remove_a_file_that_the_run_reads():
+    assert (
+        cli(
+            "run", "rotterdam-development", "--replicates", 2, "--no-report", "--out", "out"
+        ).exit_code
+        == 0
+    )
+    refusal = cli("package", "out/model.yaml", "--out", "out", "--overwrite")
+    assert "could remove it" in refusal.stderr
+    assert Path("out/model.yaml").is_file()
+
+
 def test_overwrite_leaves_nothing_stale():
     run("--out", "out")
     assert cli("run", "rotterdam-gbsg", "--out", "out", "--no-report", "--overwrite").exit_code == 0

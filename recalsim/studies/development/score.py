@@ -37,6 +37,7 @@ SCORE = "The score"
 DEFAULT_SAMPLES = 200
 _RATIOS = {"logistic": "Odds ratio", "fine_gray": "Subdistribution hazard ratio"}
 _STEPS = {"form", "ties", "horizon", "terms", "selection", "keep", "fractional", "cohort", "strata"}
+_STEPS |= {"subgroups", "sites"}  # which imputation uses
 MAX_STRATA = 100
 
 

@@ -129,3 +129,20 @@ def test_a_site_that_stops_short_of_the_horizon_keeps_its_own_level():
 def test_a_term_that_is_the_same_within_each_stratum_is_named():
     with pytest.raises(InputError, match='"urban" does not vary within any site'):
         develop(DEATHS.assign(urban=DEATHS.site // 2), terms=["age", "urban"], strata="site")
+
+
+def test_checkpoints_are_not_reused_when_imputation_has_other_subgroups(tmp_path):
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(2, size=(2, 300))
+    x = rng.normal(size=300) + a
+    people = pd.DataFrame({"a": a, "b": b, "event": rng.normal(size=300) < x - 1})
+    missing = {"method": "chained", "imputations": 2}
+    cohort = {"data": people.assign(x=np.where(rng.random(300) < 0.3, np.nan, x)), "event": "event"}
+    scenario = {"study": "development", "cohort": cohort | {"missing": missing}, "terms": ["x"]}
+
+    def results(by, **how):
+        keys = {"subgroups": [by], "replicates": 4, "folds": 3}
+        return recalsim.run(scenario | keys, report=False, workers=1, **how).results
+
+    results("a", checkpoints=tmp_path)
+    pd.testing.assert_frame_equal(results("b", checkpoints=tmp_path), results("b"))
