@@ -270,13 +270,13 @@ def rejections(setting, replicates, error=None, update=None, folds=1, estimated=
     return flags
 
 
-def pooling(sites, tau, replicates):
+def pooling(sizes, tau, replicates):
     """Coverage of pooled O/E, where each site's true log O/E is normal with this spread."""
-    setting, flags = Setting("censored", 1000, 0.6), defaultdict(list)
+    sites, flags = len(sizes), defaultdict(list)
     for replicate in range(1, replicates + 1):
         rng = np.random.default_rng([replicate, sites, round(100 * tau)])
         *truths, new = np.exp(rng.normal(0, tau, sites + 1))
-        cohorts = [draw(setting, rng) for _ in truths]
+        cohorts = [draw(Setting("censored", n, 0.6), rng) for n in sizes]
         ratios = [observed_and_expected(*predictions(o, risks[0])).ratio for o, risks, _ in cohorts]
         estimates, errors = np.array([(r.estimate, r.se) for r in ratios]).T * truths
         fit = random_effects(estimates, errors, scale="log")
@@ -410,7 +410,8 @@ def selected(study, replicates, selection):
 def learners(study, method, first, second):
     """Logistic regression on the terms at the places `first`, and `method` on the `second`."""
     each = [("logistic", first), (method, second)]
-    return [Learner(MethodSettings(method=m), [study.terms[i] for i in at]) for m, at in each], None
+    terms = Terms.learn(study.terms, study.draw(np.random.default_rng(0)).columns)
+    return [Learner(MethodSettings(method=m), terms.select(at)) for m, at in each], None
 
 
 def remedies(study, first, second):
@@ -471,7 +472,10 @@ def power(replicates):
 
 def sites(replicates):
     for count, tau in product([5, 15], [0.1, 0.3]):
-        yield f"{count} sites, SD {tau} in log O/E", pooling(count, tau, replicates)
+        yield f"{count} sites, SD {tau} in log O/E", pooling([1000] * count, tau, replicates)
+    for tau in (0.1, 0.3):
+        label = f"2 sites of 10,000 and 10 of 200, SD {tau} in log O/E"
+        yield label, pooling([10_000] * 2 + [200] * 10, tau, replicates)
 
 
 def imputations(replicates):

@@ -8,13 +8,14 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from scipy.special import cython_special
 
-from recalsim.arrays import Floats, Rows, by_person, effective_size, floats
+from recalsim.arrays import Floats, Rows, by_person, effective_size, floats, ints
 from recalsim.errors import EstimationError, InputError
 from recalsim.fitting.cox import CoxFit
-from recalsim.fitting.newton import Fit
+from recalsim.fitting.newton import Fit, relative_to
 from recalsim.fitting.partial import CoxLikelihood
 
 TimeScale = Literal["km", "rank"]
+_FLOOR = 2 / 3  # of the variance to be expected
 _EFFECTIVE = 300  # events, by Kish's count
 
 
@@ -70,10 +71,31 @@ def ratio_statistic(gain: float, fit: Fit, tested: Rows, robust: Floats | None =
 
 def robust_score(fit: Fit, null: Floats, tested: Rows) -> float:
     """The generalised score test's χ². `null` is the maximum with the `tested` parameters at 0."""
-    residuals = fit.likelihood.residuals(null)  # type: ignore[attr-defined]
-    efficient = np.linalg.solve(fit.likelihood(null)[2], residuals)[tested]
-    efficient = by_person(efficient, fit.person)
-    return _quadratic_form(efficient.sum(axis=1), efficient @ efficient.T).statistic
+    own: Any = fit.likelihood
+    rows = np.linalg.inv(own(null)[2])[tested]
+    efficient = by_person(rows @ own.residuals(null), fit.person)
+    variance = floored(efficient @ efficient.T, own, null, rows)
+    return _quadratic_form(efficient.sum(axis=1), variance).statistic
+
+
+def floored(variance: Floats, own: Any, null: Floats, rows: Floats) -> Floats:
+    """The robust variance of `rows` times the score of the likelihood `own`, kept from collapse.
+
+    It collapses if the heavy carriers of a rare marker happen to have no event. The floor comes
+    from the events that they were expected to have, and puts a count's χ² near its likelihood
+    ratio.
+    """
+    surplus, binary = own.surplus(null), hasattr(own, "outcome")
+    had = ints(own.outcome if binary else own.died)
+    weights = np.ones(len(had)) if own.weights is None else own.weights
+    expected = had - surplus / weights
+    # A design may weigh all cases less, which says nothing of who was likely to be one.
+    typical = np.bincount(had, weights**2) / np.bincount(had, weights).clip(min=1e-300)
+    spread = (expected * (1 - binary * expected)).clip(min=0) * weights**2 / typical.take(had)
+    x = rows @ own.columns
+    x -= (x @ spread / spread.sum())[:, None]
+    ratios, axes = relative_to((x * spread) @ x.T * (surplus @ surplus / spread.sum()), variance)
+    return floats(variance + axes * (_FLOOR - ratios).clip(min=0) @ axes.T)
 
 
 def score_beyond(smaller: Fit, fit: Fit, added: Rows) -> float:

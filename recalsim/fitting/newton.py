@@ -29,6 +29,8 @@ class SeparationError(EstimationError):
     """A coefficient is infinite. The log likelihood still has a limit, so a ratio can test it."""
 
     loglik: float
+    parameters: Floats
+    """At which it all but reaches that limit."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,9 +76,7 @@ class Fit:
         sandwich = floats(influence @ influence.T)
         if self.person is None or getattr(self.likelihood, "weights", None) is not None:
             return sandwich
-        root = np.linalg.cholesky(self.parameter_covariance)
-        effects, axes = np.linalg.eigh(np.linalg.solve(root, np.linalg.solve(root, sandwich).T))
-        axes = root @ axes
+        effects, axes = relative_to(self.parameter_covariance, sandwich)
         return floats(sandwich + axes * np.where(effects < _COLLAPSED, 1 - effects, 0) @ axes.T)
 
     @property
@@ -98,6 +98,13 @@ class Fit:
         return 2 * float(effects.trace()) - 2 * self.loglik
 
 
+def relative_to(usual: Floats, covariance: Floats) -> tuple[Floats, Floats]:
+    """The ratios of a covariance to the usual one, along axes whose squares sum to that."""
+    root = np.linalg.cholesky(usual)
+    ratios, axes = np.linalg.eigh(np.linalg.solve(root, np.linalg.solve(root, covariance).T))
+    return floats(ratios), floats(root @ axes)
+
+
 def maximise(
     likelihood: Likelihood, start: Floats, spans: Floats, names: Sequence[str]
 ) -> tuple[Floats, float]:
@@ -111,7 +118,7 @@ def maximise(
         step, promise, furthest, singular = newton_step(information, score, spans)
         if singular >= 0:
             if iteration:
-                raise _separation(reach, names, loglik)
+                raise _separation(reach, names, loglik, parameters)
             raise _collinear(information, singular, names)
         if promise < _FLAT and furthest < _MOVING:
             return parameters + step, loglik + promise / 2
@@ -119,7 +126,7 @@ def maximise(
         # Under separation the likelihood flattens while some coefficient keeps its stride.
         drifting = drifting + 1 if promise < _FLAT else 0
         if drifting == 3:
-            raise _separation(reach, names, loglik)
+            raise _separation(reach, names, loglik, parameters)
         lowest = loglik - 1e-11 * abs(loglik)  # rounding must not veto a step near the top
         for _ in range(_MAX_HALVINGS):
             loglik, score, information = likelihood(trial := parameters + step)
@@ -143,14 +150,14 @@ def _overflow() -> EstimationError:
     return EstimationError("the likelihood overflows.", "Look for extreme values in the terms.")
 
 
-def _separation(reach: Floats, names: Sequence[str], loglik: float) -> SeparationError:
+def _separation(reach: Floats, names: Sequence[str], loglik: float, at: Floats) -> SeparationError:
     size = np.abs(reach)
     culprits = [name for name, s in zip(names, size, strict=True) if s >= 0.1 * size.max()]
     error = SeparationError(
         f"separation: the coefficient of {quoted(culprits)} is infinite.",
         "The term splits those with the event from the rest. Merge its levels or leave it out.",
     )
-    error.loglik = loglik
+    error.loglik, error.parameters = loglik, at
     return error
 
 

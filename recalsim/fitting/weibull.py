@@ -56,6 +56,9 @@ class WeibullLikelihood:
             )
         return terms if self.weights is None else tuple(self.weights * term for term in terms)
 
+    def surplus(self, parameters: Floats) -> Floats:
+        return self._terms(parameters)[1]
+
     def residuals(self, parameters: Floats) -> Floats:
         """Each followed person's part of the score: parameters by people."""
         _, surplus, on_shape, *_ = self._terms(parameters)

@@ -15,12 +15,13 @@ from recalsim.arrays import Columns, Floats, Ints, among, by_person, floats, int
 from recalsim.cohorts import Cohort
 from recalsim.documents.user_code import UserCode
 from recalsim.errors import EstimationError, InputError
-from recalsim.expressions import Expression
 from recalsim.fitting import LogisticFit, linear_predictor
 from recalsim.fitting.additive import fit_additive
 from recalsim.fitting.candidates import Candidates
+from recalsim.fitting.design import independent
 from recalsim.fitting.links import link_of
 from recalsim.fitting.logistic import fit_logistic
+from recalsim.fitting.newton import SeparationError
 from recalsim.fitting.ridge import Ridge, uniformly_shrunk
 from recalsim.methods.method import Training
 from recalsim.methods.settings import MethodSettings
@@ -55,6 +56,12 @@ class Known(NamedTuple):
             x[known], floats(outcome.cases[known]), weights, True, among(outcome.person, known)
         )
 
+    def balanced(self) -> tuple["Known", float]:
+        """With cases and the rest weighing the same on average; and the log odds that this adds."""
+        cases = ints(self.cases)
+        means = np.bincount(cases, self.weights) / np.bincount(cases)
+        return self._replace(weights=self.weights / means[cases]), math.log(means[0] / means[1])
+
     @property
     def repetition(self) -> float:
         """How many rows tell as much as one would, were they of different people."""
@@ -79,10 +86,10 @@ class _Learnt(Model):
 
 @dataclass(frozen=True, eq=False)
 class Learner:
-    """A method fitted to some terms."""
+    """A method fitted to some terms. They are the whole cohort's, since a fold may lack a level."""
 
     method: MethodSettings
-    terms: Sequence[Expression]
+    terms: Terms
 
     @property
     def estimated(self) -> int:
@@ -90,32 +97,42 @@ class Learner:
         return 2 if self.method.method == "logistic" else 1
 
     def fit(self, training: Training) -> Model:
-        terms = Terms.learn(self.terms, training.columns)
-        x = terms.matrix(training.columns)
+        x, method = self.terms.matrix(training.columns), self.method.method
         known = Known.of(x, training.given(*x.T))
-        if self.method.method in ("logistic", "ridge", "uniform"):
-            fit = self._logistic(known, terms, training)
-            return _Learnt(terms, lambda x: linear_predictor(x, fit.coefficients, fit.intercept))
+        if method in ("logistic", "uniform", "ridge", "gam"):
+            penalised = method in ("ridge", "gam")
+            kept = np.flatnonzero(np.ptp(known.x, axis=0)) if penalised else independent(known.x)
+            names = [self.terms.names[j] for j in kept]
+            log_odds = self._regression(known._replace(x=known.x[:, kept]), names, training)
+            return _Learnt(self.terms, lambda x: log_odds(x[:, kept]))
+        code = self.method.estimator or UserCode(method, method)
+        estimator, rng, watched = _estimator(self.method, known), training.rng, dict[str, Any]()
+        # Leaves are sized in people, and a forest would seldom draw a case who weighs little.
+        known, added = (known, 0.0) if self.method.estimator else known.balanced()
+        if method == "boosting" and known.person is not None:
+            known, watched = _watching(known, rng)
+        log_odds = _fitted(estimator, code, known, rng, watched)
+        return _Learnt(self.terms, lambda x: log_odds(x) - added)
+
+    def _regression(self, known: Known, names: Sequence[str], training: Training) -> LogOdds:
         if self.method.method == "gam":
             weights = known.weights / known.repetition
-            return _Learnt(terms, fit_additive(*known[:2], weights, self.method.knots).log_odds)
-        code = self.method.estimator or UserCode(self.method.method, self.method.method)
-        estimator, rng, watched = _estimator(self.method, known), training.rng, dict[str, Any]()
-        if self.method.method == "boosting" and known.person is not None:
-            known, watched = _watching(known, rng)
-        return _Learnt(terms, _fitted(estimator, code, known, rng, watched))
+            return fit_additive(*known[:2], weights, self.method.knots).log_odds
+        fit = self._logistic(known, names, training)
+        return lambda x: linear_predictor(x, fit.coefficients, fit.intercept)
 
-    def _logistic(self, known: Known, terms: Terms, training: Training) -> LogisticFit:
+    def _logistic(self, known: Known, names: Sequence[str], training: Training) -> LogisticFit:
         if self.method.method == "logistic":
-            return fit_logistic(known.x, known.cases, weights=known.weights, names=terms.names)
+            try:
+                return fit_logistic(known.x, known.cases, weights=known.weights, names=names)
+            except SeparationError as error:  # as in R, a level with no event has next to no risk
+                parameters = error.parameters
         empty = fit_logistic(known.x[:, :0], known.cases, weights=known.weights)
         cohort, rows = training.cohort, training.outcome.known_weights > 0
-        candidates = Candidates.of(
-            empty.of_people(among(cohort.person, rows)), known.x, terms.names
-        )
+        candidates = Candidates.of(empty.of_people(among(cohort.person, rows)), known.x, names)
         if self.method.method == "uniform":
             parameters = uniformly_shrunk(candidates)[0]
-        else:
+        elif self.method.method == "ridge":
             people = training.on(Cohort({}, None, ints(known.cases), origin=cohort.together[rows]))
             parameters = people.tuned(Ridge(candidates), "best")[0]
         return cast(LogisticFit, candidates.at(candidates.everything, parameters))

@@ -6,7 +6,6 @@ from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import compress
 
 import numpy as np
 
@@ -17,8 +16,9 @@ from recalsim.columns.disclosure import SMALLEST
 from recalsim.errors import EstimationError
 from recalsim.expressions import Expression
 from recalsim.fitting.conditional import fit_conditional
-from recalsim.fitting.inference import chi_squared_p
-from recalsim.fitting.newton import maximise
+from recalsim.fitting.design import independent
+from recalsim.fitting.inference import chi_squared_p, floored
+from recalsim.fitting.newton import SeparationError, maximise
 from recalsim.methods.method import Chosen, Training, model_from
 from recalsim.methods.nested import EXTENDED, Nested, NestedTerms, fit_side
 from recalsim.metrics.estimate import LEVEL, Estimate, wald
@@ -27,7 +27,8 @@ from recalsim.models import Model, Terms
 
 SCANNED, CHOSEN = "scanned ", "chosen "
 """Before a marker's name: the column of its values, and the choice of it for a panel."""
-_SHORTLIST = 5  # markers that are fitted for each place in a panel
+_PATIENCE = 20  # markers in a row, in order of promise, that are not found before a fold stops
+_SETTLED = 12  # a log hazard or log odds this far from the cases' is that of a level set apart
 
 
 def q_values(p: Floats) -> Floats:
@@ -85,8 +86,9 @@ class InSets:
         _require_events(min(case.sum(), (~case).sum()))
         _require_spread(own)
         _, first, sets = np.unique(self.sets[rows], return_index=True, return_inverse=True)
-        varied = (x != x[first][sets]).any(axis=0)  # matching removes the others
-        names = list(compress(self.names, varied))
+        within = x - x[first][sets]  # matching removes a column that is 0 here
+        varied = independent(within)
+        names = [self.names[j] for j in varied]
         base = fit_conditional(x[:, varied], case, sets, names)
         fit = fit_conditional(np.column_stack([x[:, varied], own]), case, sets, [*names, name])
         _, score, information = fit.likelihood(np.append(base.coefficients, 0.0))
@@ -108,7 +110,7 @@ class Baseline:
         self._wider = copy(own := self.side.fit.likelihood)
         vars(self._wider)["columns"] = np.insert(own.columns, len(names), 0.0, axis=0)
         self._spans = np.where((spans := np.ptp(self._wider.columns, axis=1)) > 0, spans, 1.0)
-        self._last: tuple[Flags, Baseline] | None = None
+        self._last: tuple[Flags, Flags, Baseline] | None = None
 
     @classmethod
     def of(cls, cohort: Cohort, terms: Terms) -> "Baseline":
@@ -120,11 +122,23 @@ class Baseline:
             return self._added(name, values)
         rows = _known(values)
         if self._last is None or not np.array_equal(rows, self._last[0]):
-            x = self.x.T.compress(rows, axis=1)
-            varied = (x != x[:, :1]).any(axis=1)  # a marker may be measured in one sex alone
-            names = list(compress(self.names, varied))
-            self._last = rows, Baseline(self.cohort.take(rows), x[varied].T, names)
-        return self._last[1]._added(name, values[rows])
+            self._last = rows, *self._among(rows)
+        _, telling, baseline = self._last
+        return baseline._added(name, values[telling])
+
+    def _among(self, rows: Flags) -> tuple[Flags, "Baseline"]:
+        """Without those of a level that is left with one outcome, who say nothing of a marker."""
+        cohort, x = self.cohort.take(rows), self.x.T.compress(rows, axis=1)
+        _require_events(int((cases := cohort.event == EVENT).sum()))
+        kept = independent(x.T)  # a marker may be measured in one sex alone
+        try:
+            return rows, Baseline(cohort, x[kept].T, [self.names[j] for j in kept])
+        except SeparationError as error:
+            lp, rest = error.parameters[: len(kept)] @ x[kept], rows.copy()
+            rest[rows] = abs(lp - np.median(lp[cases])) < _SETTLED
+            if rest[rows].all():
+                raise
+            return self._among(rest)
 
     def _added(self, name: str, values: Floats) -> Scores:
         _require_spread(values)
@@ -140,7 +154,12 @@ class Baseline:
             return found
 
         names = [*self.names, name, "the intercept"][: len(null)]
-        best, loglik = maximise(likelihood, null, self._spans, names)
+        try:
+            best, loglik = maximise(likelihood, null, self._spans, names)
+        except SeparationError as error:  # as when every carrier is a case
+            score = self._score_test(null, *seen[0][1:])
+            chi2 = score if base.weighted else 2 * (error.loglik - base.loglik)
+            return _row(len(values), self.events, sd, Estimate(math.nan), chi2, score)
         fit = type(base)(best[: j + 1], np.append(base.means, mean), loglik, wider, best)  # type: ignore[arg-type]
         # The last step was too small to change the information.
         vars(fit)["parameter_covariance"] = np.linalg.inv(seen[-1][2])
@@ -156,7 +175,7 @@ class Baseline:
             return float(score[j] ** 2 * row[j])
         own = row @ self._wider.residuals(null)
         variance = (design.covariance if design else gram)([own], self.cohort.person)
-        return float(own.sum() ** 2 / variance[0, 0])
+        return float(own.sum() ** 2 / floored(variance, self._wider, null, row[None])[0, 0])
 
     def promise(self, markers: Sequence[Floats]) -> Floats:
         """Each marker's squared score, over its variance about the terms. A gap takes the mean."""
@@ -208,9 +227,13 @@ class BestPanel:
         """Each marker, with the value that fills its gaps."""
         baseline, p = Baseline.of(cohort, self.base), np.ones(len(self.markers))
         values = [floats(cohort.columns[SCANNED + name]) for name in self.markers]  # type: ignore[arg-type]
-        for j in np.argsort(-baseline.promise(values))[: _SHORTLIST * self.most]:
+        missed = 0
+        for rank, j in enumerate(np.argsort(-baseline.promise(values)), start=1):
             with suppress(EstimationError):  # the scan of everyone reports such causes
                 p[j] = baseline.test(self.markers[j], values[j])["lr_adjusted_p"].estimate
+                missed = 0 if p[j] <= self.rate * rank / len(p) else missed + 1
+            if missed == _PATIENCE:
+                break
         chosen: dict[str, float] = {}
         for j in p.argsort(kind="stable")[: (q_values(p) <= self.rate).sum()]:
             name, known = self.markers[j], ~np.isnan(values[j])

@@ -244,4 +244,6 @@ class MethodSettings(RemedyOptions):
 
 
 def is_estimator(given: Any) -> bool:
-    return not isinstance(given, type) and all(hasattr(given, n) for n in ("fit", "predict_proba"))
+    # A stack shows no predict_proba until it has made its own final estimator.
+    risks = hasattr(given, "predict_proba") or getattr(given, "final_estimator", 0) is None
+    return not isinstance(given, type) and hasattr(given, "fit") and risks

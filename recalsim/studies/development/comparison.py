@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import combinations, pairwise
 
 import numpy as np
@@ -87,7 +87,8 @@ class Plan:
             return [Entry(name, label, UserMethod(code, names)) for label, names in inputs.items()]
         if code and self.people.outcome.anyone_lost:
             weight_argument(code.given)
-        return [Entry(name, label, Learner(method, terms)) for label, terms in sets]
+        learn = partial(Terms.learn, columns=self.cohort.columns)
+        return [Entry(name, label, Learner(method, learn(terms))) for label, terms in sets]
 
 
 class Contest:
@@ -109,6 +110,7 @@ class Contest:
         if not found.predictions:
             cause = next(iter(found.unfitted.values())).cause
             raise EstimationError(f"no method gave a model in any fold: {cause}", key=("terms",))
+        self._without_new_sites()
         self.held_out = {self.entries[key]: one for key, one in found.predictions.items()}
         for entry, prediction in self.held_out.items():
             with suppress(EstimationError):
@@ -119,6 +121,14 @@ class Contest:
         self.compared = {
             (old, new): scores for old, new in pairs if (scores := found.of(new.key, ALL, old.key))
         }
+
+    def _without_new_sites(self) -> None:
+        """Every site is in the training folds, and a learner can tell them apart."""
+        taught = {key for key, entry in self.entries.items() if entry.method.estimated}
+        for labels, scores in self.found.estimates.items():
+            if taught & {labels.model, labels.reference}:
+                for name in [name for name in scores if name.endswith("_new_site")]:
+                    scores[name] = Estimate(scores[name].estimate)
 
     def _by_fold(self, prediction: Prediction) -> Scores:
         """The spread between folds, and for a binary outcome Hosmer and Lemeshow's test in each."""

@@ -247,6 +247,8 @@ def _methods(contest: Contest) -> Iterator[str]:
         + ". Each person's risk comes from fits to the other folds. Limits are for the fitted "
         "models in new people, and allow for the variation between training sets."
     )
+    if contest.found.sites:
+        yield "Every site helps to fit each method, so none has limits for a new site."
     if scenario.replicates or scenario.until:
         yield "A comparison has folds, not replicates, so the number of replicates plays no part."
     if len(scenario.terms) > 1:

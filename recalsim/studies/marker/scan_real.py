@@ -1,5 +1,6 @@
 """A scan of the user's own cohort or sample."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -130,16 +131,23 @@ def _findings(data: Loaded, scanned: Scanned, where: str) -> Iterator[str]:
     tested = f"{len(scanned.rows):,} marker{'s' * (len(scanned.rows) != 1)}"
     named = f": {listing(found)}" * bool(found)
     yield f"At {scan_report.rate(scanner)}, the scan {which} the {tested} tested{where}{named}."
-    if found:
-        best = scanned.rows[found[0]]["ratio_per_sd"]
+    ratios = {name: scanned.rows[name]["ratio_per_sd"] for name in found}
+    apart = [name for name, ratio in ratios.items() if math.isnan(ratio.estimate)]
+    if found and found[0] not in apart:
+        best = ratios[found[0]]
         yield (
             f"The strongest is {found[0]}: {scan_report.ratio(scanner).lower()} per SD "
             f"{interval(best.estimate, best.lower, best.upper, 2)}. Being picked as the strongest "
             "tends to exaggerate it."
         )
+    if apart:
+        yield (
+            f"For {listing(apart)}, all on one side of some value have the same outcome. That "
+            "gives a test, but no finite ratio and no place in a panel."
+        )
     if (size := gains.get("panel_markers")) and not size.estimate:
         yield "No fold found a marker for a panel, so the cross-validated gain is zero."
-    elif size:
+    elif size and any(_gains(scanned)):
         changes = {
             quantity(n).short: e for n, e in gains.items() if n in ("delta_auc", "delta_brier")
         }
@@ -150,6 +158,8 @@ def _findings(data: Loaded, scanned: Scanned, where: str) -> Iterator[str]:
         )
         if chosen := scanner.panel.choose(data.people.completed[0]):
             yield f"Chosen likewise from everyone, the panel is {listing(chosen, scanner.most)}."
+    elif size:
+        yield "The panel's gain is not estimated, since some folds gave no model."
     yield from (f"For the panel, {cause}" for cause in scanned.failures)
     if scanned.causes:
         yield f"There is no estimate for {listing(scanned.causes)}: a table gives the causes."
@@ -172,7 +182,7 @@ def _with_limits(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _strongest(table: pd.DataFrame) -> pd.DataFrame:
-    top = table.dropna(subset="ratio_per_sd").head(_MOST_SHOWN)
+    top = table.dropna(subset="lr_p").head(_MOST_SHOWN)
     limits = top[["ratio_per_sd", "lower", "upper"]].itertuples(index=False)
     shown = top.loc[:, :"events"].assign(
         **{"ratio (95% interval)": [interval(e, low, high, 2) for e, low, high in limits]},

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import reference
 from scipy.special import expit, ndtr
+from sklearn.ensemble import StackingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import KNeighborsClassifier
@@ -130,10 +131,41 @@ def test_adding_a_method_changes_no_other():
 
 
 def test_a_method_that_fails_is_counted_and_the_rest_go_on():
-    people = binary(300).assign(c=lambda d: d.a + d.b)
-    result = compare(people, ["logistic", "gam"], terms=["a", "b", "c"])
-    assert alone(result, "failures").to_dict() == {"logistic": 4, "gam": 0}
-    assert any("collinear" in text for text in result.findings)
+    people = binary(300).assign(c=lambda d: (d.index < 30) & ~d.event)
+    result = compare(people, ["uniform", "gam"], terms=["a", "b", "c"])
+    assert alone(result, "failures").to_dict() == {"uniform": 4, "gam": 0}
+    assert any("Separation" in text for text in result.findings)
+
+
+def test_a_level_of_one_person_costs_no_method_its_folds():
+    people = binary(1000).assign(c=["other", *np.resize(["x", "y"], 999)])
+    methods = METHODS | {"ridge": "ridge"}
+    result = compare(people, methods, terms=["a", "b", "c"])
+    assert alone(result, "failures").to_dict() == dict.fromkeys(methods, 0)
+    without = compare(people.replace("other", "x"), ["logistic"], terms=["a", "b", "c"])
+    assert alone(result, "auc").logistic == pytest.approx(alone(without, "auc").logistic, abs=0.003)
+
+
+def test_trees_suit_a_sample_whose_controls_weigh_far_more():
+    people = binary().assign(w=lambda d: np.where(d.event, 1, 100))
+    methods = {name: METHODS[name] for name in ("boosting", "forest")}
+    plain = compare(people, methods)
+    weighted = compare({"data": people, "event": "event", "weights": "w"}, methods)
+    # Weights that go by outcome alone change the level of risk, and nobody's rank.
+    assert alone(weighted, "auc").tolist() == pytest.approx(alone(plain, "auc").tolist(), abs=0.005)
+    assert alone(weighted, "oe_ratio").boosting == pytest.approx(1, abs=0.1)
+
+
+def test_methods_that_saw_every_site_have_no_limits_for_a_new_one():
+    result = compare(binary().assign(site=np.arange(2000) % 5), ["logistic"], sites="site")
+    assert np.isnan(alone(result, "oe_ratio_new_site", "lower")).all()
+    assert alone(result, "oe_ratio_sites").tolist() == [5]
+
+
+def test_a_stack_with_its_default_final_estimator_is_taken():
+    stack = StackingClassifier([("logistic", LogisticRegression())])
+    found = alone(compare(binary(500), {"logistic": "logistic", "stack": stack}), "auc")
+    assert found["stack"] == pytest.approx(found["logistic"], abs=0.005)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import chi2, false_discovery_control
+from scipy.stats import chi2, chi2_contingency, false_discovery_control
 
 import recalsim
 from recalsim.errors import InputError
@@ -69,11 +69,11 @@ def test_rows_equal_those_of_r(kind):
 
 def test_a_marker_that_cannot_be_fitted_has_its_cause_and_harms_no_other():
     bad = {"m_flat": 1.0, "m_empty": np.nan, "m_age": 2 * PEOPLE["age"]}
-    bad |= {"m_splits": (PEOPLE["event"] == 1) * 1, "m_rare": (PEOPLE.index > 397) * 1}
+    bad |= {"m_rare": (PEOPLE.index > 397) * 1}
     bad |= {"m_words": np.resize(["a", "b", "c"], 400)}
     result = scan(PEOPLE.assign(**bad), panel_size=3)
     causes = result.tables["not_estimated"].set_index("marker")["cause"]
-    words = "same for everyone", "have a value", "collinear", "separation", "differ", "two levels"
+    words = "same for everyone", "have a value", "collinear", "differ", "two levels"
     for name, expected in zip(bad, words, strict=True):
         assert expected in causes[name]
     ours, clean = by_marker(result)["lr_q"], by_marker(scan())["lr_q"]
@@ -86,6 +86,43 @@ def test_a_marker_measured_in_one_sex_is_tested_there():
     ours = by_marker(scan(PEOPLE.assign(m1=PEOPLE["m1"].where(PEOPLE["male"] == 1))))
     men = by_marker(scan(PEOPLE.query("male == 1"), terms=["age"], scan=["m1"]))
     assert ours["lr_chi2"]["m1"] == pytest.approx(men["lr_chi2"]["m1"])
+
+
+def test_levels_that_a_marker_leaves_empty_or_without_events_do_not_cost_its_test():
+    people = cohort(900, 1, 3, [0.5]).assign(site=np.resize(list("abcd"), 900))
+    gone = (people["site"] == "a") | ((people["site"] == "b") & (people["event"] == 1))
+    ours = scan(people.assign(m0=people["m0"].mask(gone)), PLAIN, terms=["age", "site"])
+    rest = scan(people.query("site > 'b'"), PLAIN, terms=["age", "site"])
+    assert by_marker(ours)["lr_chi2"]["m0"] == pytest.approx(by_marker(rest)["lr_chi2"]["m0"])
+
+
+def test_a_marker_whose_carriers_are_all_cases_is_found_without_a_ratio():
+    people = pd.DataFrame({"case": np.arange(400) % 2, "male": np.arange(400) // 2 % 2})
+    people["m0"] = people["case"] * (people.index < 40)
+    result = scan(people, {"event": "case"}, terms=["male"])
+    row = by_marker(result).loc["m0"]
+    g_test = chi2_contingency([[20, 0], [180, 200]], correction=False, lambda_="log-likelihood")
+    assert row["lr_chi2"] == pytest.approx(g_test.statistic, rel=1e-6)
+    assert np.isnan(row["ratio_per_sd"])
+    assert "no finite ratio" in result.findings[1]
+    assert result.report.headline.shown["marker"].tolist() == ["m0"]
+
+
+def test_many_alike_markers_do_not_crowd_a_weaker_one_out_of_the_panel():
+    people = cohort(1500, 2, 4, [0.8, 0.4])
+    noise = np.random.default_rng(0).normal(0, 0.1, (1500, 70))
+    alike = pd.DataFrame(noise + people[["m0"]].to_numpy()).add_prefix("m_like")
+    assert by_marker(scan(people.join(alike), PLAIN, panel_size=10))["panel_share"]["m1"] == 1
+
+
+@pytest.mark.parametrize("outcome", [PLAIN, {"event": "event"}])
+def test_rare_useless_markers_are_not_found_under_uneven_weights(outcome):
+    rng = np.random.default_rng(5)
+    people = cohort(2000, 0, 5, rate=0.008).assign(w=rng.choice([1, 10], 2000, p=[0.7, 0.3]))
+    carriers = pd.DataFrame(rng.binomial(2, 0.02, (2000, 400))).add_prefix("m")
+    p = by_marker(scan(people.join(carriers), outcome | {"weights": "w"}))["lr_adjusted_p"]
+    assert (p < 0.001).sum() <= 2
+    assert 0.01 < (p < 0.05).mean() < 0.075
 
 
 def test_patterns_terms_and_names_mix():
