@@ -87,7 +87,7 @@ def _answer(kind: str, given: dict[str, Any]) -> None:
     baseline_auc="Of the model without the marker.",
     **_OUTCOME,
     effect_size="The marker's difference between events and non-events, in SDs.",
-    odds_ratio="Or its odds ratio per SD, adjusted for the baseline score.",
+    odds_ratio="Or its odds ratio per SD, adjusted for the baseline score; crude if binary.",
     marker_auc="Or its own AUC.",
     hazard_ratio="With --horizon: per SD, adjusted.",
     competing_rate="With --horizon: competing events per person per unit of time.",

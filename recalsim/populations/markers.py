@@ -32,9 +32,9 @@ class MarkerSettings(Section):
     effect_size: Annotated[float, Field(ge=-10, le=10)] | None = None
     """The unadjusted difference between events and non-events, in SDs."""
     odds_ratio: _Ratio | None = None
-    """Per SD, adjusted for the baseline score. For a binary marker, positive against negative."""
+    """Per SD, adjusted for the baseline score. For a binary marker, crude: yes against no."""
     hazard_ratio: _Ratio | None = None
-    """As the odds ratio, for a censored outcome. It needs a horizon."""
+    """Likewise, but always adjusted, for a censored outcome. It needs a horizon."""
     marker_auc: Proportion | None = None
     """The AUC of the marker on its own; for a censored outcome, at the horizon."""
     correlation: float = 0.0

@@ -42,7 +42,7 @@ def curves(table: pd.DataFrame, targets: pd.DataFrame, n: int | None, key: str) 
             )
         if n:
             ax.axvline(n, **GUIDE)
-        room = 28 if columns == 3 else 44 if count > 1 else 80
+        room = 26 if columns == 3 else 44 if count > 1 else 80
         ax.set(xscale="log", xlabel="People", title=textwrap.fill(title, room))
         log_ticks(ax.xaxis)
         _thin_labels(ax, 4 if columns == 3 else 6)

@@ -111,7 +111,14 @@ class MarkerPlan(Panel, MarkerTargets, FollowUp):
         self.check_controls(people.event_share)
         if not people.normal:
             (marked, large), setting = self.large_sample(people), self._setting(people)
-            return self.from_sample(marked, large, setting, people.event_share, self._key)
+            plan = self.from_sample(marked, large, setting, people.event_share, self._key)
+            if self.distribution == "binary" and self.odds_ratio and self.correlation:
+                log = marked.terms.fit(large, None).extended.fit.coefficients[-1]
+                plan.cautions.append(
+                    f"A binary marker's odds ratio is the crude one. Adjusted for the score, it is "
+                    f"about {number(math.exp(log), 2)}, and that is what the study must detect."
+                )
+            return plan
         plan = self._by_theory(people)
         if self.n and doubt == Doubt() and self._has_formula and not self.markers:
             self._add_detectable(plan)
@@ -126,9 +133,19 @@ class MarkerPlan(Panel, MarkerTargets, FollowUp):
             each = self._assayed(people).noncentrality
         else:
             each = _cox_noncentrality(people)
-        df, cases = len(people.markers), people.event_share * self.participants(people.event_share)
-        fewest = _PANEL_EVENTS * df / cases if df > 1 else 0
-        return lambda n, alpha: formulas.chi2_power(n * each, df, alpha) if n >= fewest else 0.0
+        return lambda n, alpha: formulas.chi2_power(n * each, len(people.markers), alpha)
+
+    def _allow_for_panel(self, plan: Plan, count: int) -> None:
+        stage = min(share, 1 - share) if (share := self.validation_share) else 1
+        fewest = math.ceil(_PANEL_EVENTS * count / (plan.event_share * stage))
+        power, *widths = plan.criteria
+        if (self.n or power.size() or fewest) < fewest:
+            then = "the power overstates what the markers show" if self.n else "n is raised to that"
+            plan.cautions.append(
+                f"With under {_PANEL_EVENTS} events for each marker their test rejects too often, "
+                f"so {then}."
+            )
+        plan.criteria = [replace(power, fewest=fewest), *widths]
 
     def _by_theory(self, people: People) -> Plan:
         share, marker = people.event_share, people.markers[0]
@@ -153,8 +170,8 @@ class MarkerPlan(Panel, MarkerTargets, FollowUp):
             if abs(effect := model.adjusted_effect) > 1e-9 and effect * model.effect_size <= 0:
                 cautions.append(
                     f"The correlation alone would give the marker a difference of "
-                    f"{number(model.useless_effect)} SD. The gain rests on its having less than "
-                    "that, so that adjustment reverses its effect."
+                    f"{number(model.useless_effect)} SD. The gain rests on its having a smaller "
+                    "one, so that adjustment reverses its effect."
                 )
         never = None
         if all(abs(m.effect - self._useless(m.correlation)) < 1e-9 for m in people.markers):
@@ -172,7 +189,10 @@ class MarkerPlan(Panel, MarkerTargets, FollowUp):
             cautions=cautions,
             rival=rival if single and self.matching_strata == 1 and power else None,
         )
-        return self.finish(plan, people, participants, gains)
+        plan = self.finish(plan, people, participants, gains)
+        if not single:
+            self._allow_for_panel(plan, len(people.markers))
+        return plan
 
     def _setting(self, people: People) -> str:
         parts = [self.outcome_text(self.event_rate)]

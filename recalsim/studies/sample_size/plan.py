@@ -53,6 +53,8 @@ class Criterion:
     """Why no n meets the target."""
     route: str = ""
     """Routes are alternatives: the answer is the least n that meets all criteria of one."""
+    fewest: int = 2
+    """The least n that will do, whatever the formula says."""
     guess: int | None = None
     """Where a search starts if there is no formula."""
     target_note: str = ""
@@ -75,7 +77,7 @@ class Criterion:
         """The least n that meets the target by the formula, if there is one and any n does."""
         if not ((formula := self.formula) and self.met(formula(MAX_PEOPLE))):
             return None
-        return bisect_left(range(MAX_PEOPLE), True, 2, key=lambda n: self.met(formula(n)))
+        return bisect_left(range(MAX_PEOPLE), True, self.fewest, key=lambda n: self.met(formula(n)))
 
     def text(self, value: float) -> str:
         if self.kind == "power":

@@ -8,8 +8,10 @@ import numpy as np
 from pydantic import Field, model_validator
 from scipy.special import expit, logit, rel_entr
 
+from recalsim.arrays import Floats
 from recalsim.documents.settings import Positive
 from recalsim.errors import InputError
+from recalsim.metrics.binormal import normal_grid
 from recalsim.studies.sample_size import formulas, wording
 from recalsim.studies.sample_size.plan import Criterion, Plan, Rival, Trial
 from recalsim.studies.sample_size.risks import Risks
@@ -69,12 +71,10 @@ class PredictorPlan(Tested):
         else:
             formula = partial(formulas.hsieh_normal, rate, effect, r2, alpha)
         source = "the formula of Hsieh and Lavori" if self.hazard_ratio else "Hsieh's formula"
-        rival = None
-        if exposed or self.odds_ratio:  # those formulas fail for strong effects or unequal groups
-            rival = Rival("hsieh_lavori" if self.hazard_ratio else "hsieh", source, formula)
-            each = (1 - r2) * _noncentrality(rate, effect, exposed, cox=not self.odds_ratio)
-            formula = partial(formulas.power, noncentrality=max(each, 0), alpha=alpha)
-            source = "the expected likelihood ratio"
+        # Those formulas fail for strong effects or unequal groups.
+        rival = Rival("hsieh_lavori" if self.hazard_ratio else "hsieh", source, formula)
+        each = _noncentrality(rate, effect, exposed, r2, cox=not self.odds_ratio)
+        formula = partial(formulas.power, noncentrality=max(each, 0), alpha=alpha)
         names = "power", "power", f"power {wording.level(alpha)}"
         never = None if effect else "a ratio of 1 is no effect, so there is nothing to detect."
         key = "hazard_ratio" if self.hazard_ratio else "odds_ratio"
@@ -83,7 +83,7 @@ class PredictorPlan(Tested):
             [Criterion(*names, "power", self.wanted_power, formula, never=never, key=key)],
             share,
             partial(self._trial, rate, effect),
-            source,
+            "the expected likelihood ratio",
             rival=rival,
             findings=[
                 "The formula gives too few people if other covariates predict strongly: "
@@ -115,17 +115,25 @@ class PredictorPlan(Tested):
         return Marking(one_predictor(rate, effect, self.exposed, self.r2, cox=cox), self.alpha)
 
 
-def _noncentrality(rate: float, effect: float, exposed: float | None, *, cox: bool) -> float:
-    """What a person adds to the likelihood ratio's, with constant hazards if `cox`."""
-    people = Risks.predictor(exposed)
-    shares, effects = people.weights, effect * people.lp
-    if not cox:
-        risks = expit(logit(rate) + effects)
-        mean = shares @ risks
-        return float(2 * shares @ (rel_entr(risks, mean) + rel_entr(1 - risks, 1 - mean)))
-    hazards = np.exp(people.intercept(effect, rate) + effects)
-    events = shares * -np.expm1(-hazards)
-    return float(2 * events @ np.log(hazards * (events / hazards).sum() / rate))
+def _noncentrality(rate: float, by: float, exposed: float | None, r2: float, *, cox: bool) -> float:
+    """What a person adds to the likelihood ratio's, beside the covariate of the simulated study."""
+    own, rest = Risks.predictor(exposed), normal_grid(21, 5.0) if r2 else (np.zeros(1), np.ones(1))
+    x, shares = own.lp.repeat(len(rest[0])), np.outer(own.weights, rest[1]).ravel()
+    sd = math.sqrt(exposed * (1 - exposed)) if exposed else 1
+    covariate = math.sqrt(r2) * x / sd + math.sqrt(1 - r2) * np.tile(rest[0], len(own.lp))
+    if cox:
+        people = Risks(own.intercept(by, rate) + by * x, shares, "cloglog")
+        return people.cox_noncentrality(0, covariate)
+    risks = expit(logit(rate) + by * x)
+
+    def fitted(slope: float) -> Floats:
+        return Risks(covariate, shares).rescaled(slope, float(shares @ risks)).risk
+
+    def moment(slope: float) -> float:
+        return float(shares * fitted(slope) @ covariate)
+
+    without = fitted(formulas.solve(moment, float(shares * risks @ covariate), -30, 30, steps=26))
+    return float(2 * shares @ (rel_entr(risks, without) + rel_entr(1 - risks, 1 - without)))
 
 
 PLAN = PredictorPlan

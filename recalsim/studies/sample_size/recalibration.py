@@ -1,6 +1,7 @@
 """Local people needed before recalibrating an imported model does more good than harm."""
 
 import math
+from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
 from typing import Annotated, ClassVar, Literal, Self
@@ -58,7 +59,15 @@ class RecalibrationTargets(Design):
         "refit estimates them all."
     )
 
-    def compose(self, world: World, model: Model, setting: str, event_share: float) -> Plan:
+    def compose(
+        self,
+        world: World,
+        model: Model,
+        setting: str,
+        event_share: float,
+        exact: Collection[str] = (),
+    ) -> Plan:
+        """The `exact` remedies can find the true risks, which no sample is large enough to show."""
         people = world.large_sample(self.seed)
         local, imported = Training(people, self.horizon), _error(model, people, self.horizon)
         chosen = [remedy for remedy in REMEDIES if remedy in (self.remedies or REMEDIES)]
@@ -71,7 +80,9 @@ class RecalibrationTargets(Design):
         findings = [f"The imported model's risks are off by {number(imported)} on average."]
         for remedy in chosen:
             try:
-                least[remedy] = _error_after(remedy, model, local, people)
+                least[remedy] = (
+                    0.0 if remedy in exact else _error_after(remedy, model, local, people)
+                )
             except EstimationError as error:  # an assumed input, say, has no coefficient to find
                 if self.remedies or remedy != "refit":
                     raise
@@ -178,7 +189,10 @@ class RecalibrationPlan(RecalibrationTargets, FollowUp):
             f"{plain(self.oe_ratio)} and a calibration slope of {plain(self.calibration_slope)}"
         )
         share = truth.event_share(self.dropout) if self.horizon else rate
-        return replace(self.compose(world, model, setting, share), effort=world.effort)
+        exact = ["refit"]
+        if best == self.c_statistic:
+            exact += ["slope", *["baseline"] * (self.calibration_slope == 1)]
+        return replace(self.compose(world, model, setting, share, exact), effort=world.effort)
 
 
 PLAN = RecalibrationPlan

@@ -126,7 +126,7 @@ def _cost(solved: Solution) -> str:
         return f"{cost}."
     ours, best = solved.design.design_text, solved.compared[0]
     if ours != (cheapest := best.design.design_text):
-        return f"{cost}. The cheapest is {cheapest}, at {best.cost:,.0f}."
+        return f"{cost} by {ours}. The cheapest is {cheapest}, at {best.cost:,.0f}."
     if len(solved.compared) == 1:
         return f"{cost} by {ours}, the only one that can be sized for these targets."
     cost += f" by {ours}, the cheapest of the {len(solved.compared)} compared."

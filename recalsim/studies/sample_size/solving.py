@@ -176,7 +176,8 @@ class Solution:
 
         alpha = self.scenario.alpha if isinstance(self.scenario, Tested) else LEVEL
         budget = partial(self._budget, rough=self.rough)
-        searching = Search(criterion, simulate, budget, self.fewest, self.most, alpha)
+        fewest = max(self.fewest, criterion.fewest)
+        searching = Search(criterion, simulate, budget, fewest, self.most, alpha)
         return (replace(searching, precision=_ROUGH) if self.rough else searching).run(start)
 
     def _budget(self, n: int, *, rough: bool) -> int:

@@ -130,7 +130,7 @@ def test_hsieh_lavori():
     for row in rows("cox_power"):
         same = ("hazard_ratio", "sd", "exposed", "r2", "alpha", "power")
         found = plan("predictor", event_rate=row.event_share, **{k: getattr(row, k) for k in same})
-        assert found.get("n_hsieh_lavori", found["n"]) == near(row.pkg_n)
+        assert found["n_hsieh_lavori"] == near(row.pkg_n)
 
 
 @pytest.mark.parametrize(
@@ -138,6 +138,8 @@ def test_hsieh_lavori():
     [
         {"hazard_ratio": 0.5, "exposed": 0.2, "event_rate": 0.1},  # Hsieh and Lavori: 70%
         {"odds_ratio": 2, "event_rate": 0.5},  # Hsieh: 74%
+        {"hazard_ratio": 2, "event_rate": 0.8, "r2": 0.2},  # Hsieh and Lavori: 72%
+        {"odds_ratio": 3, "event_rate": 0.2, "exposed": 0.05, "r2": 0.5},
     ],
 )
 def test_one_predictor_has_its_power_where_the_usual_formulas_fail(effect):

@@ -69,6 +69,25 @@ def test_several_markers_are_one_with_more_degrees_of_freedom():
     assert found(MARKER, marker_count=100)["events"] == pytest.approx(400, abs=1)
 
 
+def test_a_panel_with_few_events_has_its_power_and_a_caution():
+    result = run(MARKER, marker_count=20, n=750)
+    assert result.results.set_index("measure").estimate["power"] > 0.99
+    assert any("rejects too often" in text for text in result.findings)
+    assert any("n is raised" in text for text in run(MARKER, marker_count=20).findings)
+
+
+def test_a_binary_marker_says_when_adjustment_reverses_it():
+    marker = {"distribution": "binary", "prevalence": 0.2, "odds_ratio": 1.5, "correlation": 0.4}
+    findings = run(BASE, n=500, **marker).findings
+    assert any("Adjusted for the score, it is about 0.7" in text for text in findings)  # R: 0.77
+
+
+def test_a_refit_of_the_true_predictors_can_reach_any_error():
+    figures = {"event_rate": 0.1, "c_statistic": 0.72, "local_c_statistic": 0.75, "n": 1000}
+    least = found({"plan": "recalibration"}, replicates=5, **figures).filter(like="least_error")
+    assert least["least_error_refit"] == 0 < least["least_error_slope"]
+
+
 def test_the_risk_under_competing_events_is_the_absolute_one():
     assert found(CENSORED, dropout_rate=0, competing_rate=0.1, n=1000)["events"] == pytest.approx(
         100
