@@ -103,6 +103,10 @@ def by(time: float | None) -> str:
     return "" if time is None else f" by {horizon(time)}"
 
 
+def people(n: int, distinct: int, kind: str = "people") -> str:
+    return f"{n:,} rows of " * (distinct < n) + f"{distinct:,} {kind}"
+
+
 def event() -> str:
     return current().outcome or "the event"
 

@@ -272,3 +272,26 @@ def test_an_outer_group_of_one_person_has_no_mean_risk(tmp_path):
     found = result.results.set_index("measure")["estimate"]
     assert found["risk_lowest_group"] < 0.3
     assert not np.isclose(found, 0.8765).any()
+
+
+def test_a_person_with_many_rows_is_still_too_few(tmp_path):
+    people = synthetic(300, 3).assign(risk=lambda d: d.risk.round(2))
+    people.loc[0, "risk"] = 0.98617
+    rows = people.loc[people.index.repeat(12)].assign(other=lambda d: d.risk / 2)
+    cohort = {"data": rows, "event": "event", "id": "id", "repeats": "keep"}
+    models = {"a": {"risk": "risk"}, "b": {"risk": "other"}}
+    keys = {"models": models, "subgroups": ["region"], "risk_categories": [0.3, 0.985]}
+    result = recalsim.run({"study": "validation", "cohort": cohort} | keys, out=tmp_path)
+    assert any("3,600 rows of 300 people" in text for text in result.findings)
+    tables = "".join(path.read_text("utf-8") for path in tmp_path.rglob("*.csv"))
+    assert "island" in tables
+    assert not re.search(r"0\.9861[67]|103\.71", tables)
+
+
+@pytest.mark.parametrize("keys", [{"replicates": 2}, {"methods": ["logistic"]}])
+def test_a_finished_development_keeps_nobodys_risk(keys, tmp_path):
+    cohort = {"data": synthetic(500, 4), "event": "event"}
+    scenario = {"study": "development", "cohort": cohort, "terms": ["age"]} | keys
+    recalsim.run(scenario, out=tmp_path, report=False)
+    widths = [np.load(path)["values"].shape[-1] for path in tmp_path.rglob("*.npz")]
+    assert max(widths, default=0) < 500

@@ -67,6 +67,7 @@ def run(
         runner = Runner(workers, cluster, Path(checkpoints) if checkpoints else None, progress)
         with words.speaking(scenario.grid.vocabulary()):
             result = _run(scenario, Context(runner, report))
+        runner.forget_people()
         if out is not None:
             result.save(out, report=report, export=export, overwrite=overwrite)
     return result

@@ -20,7 +20,7 @@ from recalsim.arrays import (
     variance,
 )
 from recalsim.cohorts.cohort import COMPETING, EVENT, Cohort
-from recalsim.columns.disclosure import hidden, identifies, rounded
+from recalsim.columns.disclosure import hidden, identifies, people_among, people_in, rounded
 from recalsim.columns.frames import AS_HELD
 from recalsim.columns.levels import as_factor
 
@@ -60,14 +60,18 @@ def characteristics(
         if not isinstance(column, Factor) and is_binary(column).all():
             column = Factor(np.nan_to_num(column, nan=-1).astype(np.int64), ("", "1"))
         described[f"{name} (column)" if name in described else name] = column
-    groups, hide = list(_groups(cohort, by, merged=True)), {}
+    groups, hide, recorded = list(_groups(cohort, by, merged=True)), {}, {}
     for name, values in described.items():
-        recorded = [np.count_nonzero(~is_missing(values[rows])) for _, rows in groups]
-        hide[name] = [*hidden(recorded[:1]), *hidden(recorded[1:])]
+        recorded[name] = [
+            people_among(~is_missing(values[rows]), among(cohort.person, rows))
+            for _, rows in groups
+        ]
+        hide[name] = [*hidden(recorded[name][:1]), *hidden(recorded[name][1:])]
     for place, (group, rows) in enumerate(groups):
         weights = among(cohort.weights, rows)
         for name, values in described.items():
-            for summary in _summaries(values[rows], weights, quartiles, hide[name][place]):
+            centiles = quartiles and recorded[name][place] >= _FOR_QUARTILES
+            for summary in _summaries(values[rows], weights, centiles, hide[name][place]):
                 row: Row = {"group": group, "column": name, "level": "", **summary}
                 if name == "follow-up":  # its centiles are the times of people's events
                     row |= {key: rounded(row[key], round, 100) for key in _QUARTILES if key in row}
@@ -80,7 +84,7 @@ def _groups(cohort: Cohort, by: str | None, *, merged: bool) -> Iterator[tuple[s
         factor = as_factor(cohort.columns[by], by)
         levels = np.array([*factor.levels, "missing"])
         codes = factor.codes % len(levels)
-        sizes = np.bincount(codes, minlength=len(levels))
+        sizes = people_in(codes, cohort.person, len(levels))
         small = hidden(sizes) & merged  # one column for these tells no more than the total does
         if len(own := np.flatnonzero(~small & (sizes > 0))):
             yield from ((f"{by}: {levels[code]}", codes == code) for code in own)
@@ -104,7 +108,7 @@ def _summaries(
         weights = among(weights, ~np.isnan(column))
         mean, sd = np.average(values, weights=weights), variance(floats(values), weights) ** 0.5
         numbers = [len(values), np.nan, mean, sd]
-        if quartiles and len(values) >= _FOR_QUARTILES:
+        if quartiles:
             numbers += list(quantiles(floats(values), [0.5, 0.25, 0.75], weights))
         yield dict(zip(SUMMARIES, numbers, strict=False))
     else:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from recalsim.arrays import Factor, Flags, Floats
+from recalsim.arrays import Factor, Flags, Floats, Ints, ints
 from recalsim.errors import InputError
 
 SMALLEST = 5  # a summary of fewer people comes close to telling their own values
@@ -52,6 +52,20 @@ def refuse_identifiers(factor: Factor, name: str) -> None:
         raise InputError(
             cause, "Leave it out, or group numbers with cut, as in cut(age, [50, 60])."
         )
+
+
+def people_in(labels: Ints, person: Ints | None, count: int = 0) -> Ints:
+    """Of each label. However many rows a person has, they are still one person's values."""
+    if person is not None:
+        width = labels.max(initial=0) + 1
+        labels = np.unique(person * width + labels) % width
+    return ints(np.bincount(labels, minlength=count))
+
+
+def people_among(rows: Flags | Ints, person: Ints | None) -> int:
+    if person is not None:
+        return len(np.unique(person[rows]))
+    return int(rows.sum()) if rows.dtype == bool else len(rows)
 
 
 def hidden(counts: ArrayLike, already: Flags | bool = False) -> Flags:

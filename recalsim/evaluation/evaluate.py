@@ -76,7 +76,7 @@ def evaluate(
         over_sites(found, sites, scoring.by_site)
     if data.recorded.truth is None:  # synthetic people have nothing to hide
         for division in filter(None, [*subgroups, sites]):
-            withhold(found, division)
+            withhold(found, division, data.recorded.person)
     return found
 
 

@@ -17,10 +17,10 @@ def limits(name: str, value: Estimate) -> dict[str, float]:
 
 
 def group_rows(labels: Labels, groups: Sequence[GroupRow]) -> list[Row]:
-    if labels.subgroup != ALL and min(group.n for group in groups) < SMALLEST:
+    if labels.subgroup != ALL and min(group.people for group in groups) < SMALLEST:
         return []
     rows = []
-    for group, hide in zip(groups, hidden([group.n for group in groups]), strict=True):
+    for group, hide in zip(groups, hidden([group.people for group in groups]), strict=True):
         predicted = np.nan if hide else group.mean_risk
         observed = group.observed if group.followed else Estimate(np.nan)
         rows.append(
@@ -35,7 +35,7 @@ def group_rows(labels: Labels, groups: Sequence[GroupRow]) -> list[Row]:
 
 def cell_rows(labels: Labels, cells: Sequence[Cell], cuts: Sequence[float]) -> Iterator[Row]:
     names = category_names(cuts)
-    for cell, hide in zip(cells, hidden([cell.n for cell in cells]), strict=True):
+    for cell, hide in zip(cells, hidden([cell.people for cell in cells]), strict=True):
         yield (
             labels._asdict()
             | {"reference_category": names[cell.old], "model_category": names[cell.new]}

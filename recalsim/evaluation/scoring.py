@@ -12,7 +12,7 @@ import numpy as np
 
 from recalsim.arrays import Columns, Ints
 from recalsim.cohorts import Cohort
-from recalsim.columns.disclosure import SMALLEST
+from recalsim.columns.disclosure import SMALLEST, people_among
 from recalsim.errors import EstimationError, InputError
 from recalsim.evaluation.evaluation import ALL, EVERY, Evaluation, Labels
 from recalsim.evaluation.folds import across_folds, alike, allow_for_training, fold_means
@@ -177,15 +177,16 @@ class Scoring:
 
     def _part(self, predictions: Predictions, cohort: Cohort, label: str, rows: Ints) -> Evaluation:
         everyone = next(iter(predictions.values())).outcome
+        enough = people_among(rows, everyone.person) >= SMALLEST
         try:
-            if len(rows) < SMALLEST:
+            if not enough:
                 raise EstimationError(f"there are fewer than {SMALLEST} people.")
             outcomes = {o: o.take(rows) for o in {p.outcome for p in predictions.values()}}
         except EstimationError as error:
             found = Evaluation(self.options)
             for name, prediction in predictions.items():
                 scores = _counts(len(rows), int(everyone.cases[rows].sum()))
-                if "oe" in self.measures and len(rows) >= SMALLEST and not prediction.bare:
+                if "oe" in self.measures and enough and not prediction.bare:
                     mean = np.average(prediction.risk[rows], weights=everyone.weights[rows])
                     scores["mean_expected"] = Estimate(mean)
                 found.add(Labels(name, None, label), scores, {EVERY: error.cause})

@@ -5,7 +5,8 @@ from itertools import compress
 
 import numpy as np
 
-from recalsim.columns.disclosure import SMALLEST, hidden
+from recalsim.arrays import Ints
+from recalsim.columns.disclosure import SMALLEST, hidden, people_in
 from recalsim.evaluation.evaluation import ALL, Evaluation, Row
 from recalsim.evaluation.subgroups import Division
 from recalsim.metrics.measures import OF_RANKS
@@ -18,8 +19,8 @@ _CAUSE = (
 _KEPT = {"n", "events", "observed", *OF_RANKS}
 
 
-def withhold(found: Evaluation, division: Division) -> None:
-    sizes = np.bincount(division.codes)
+def withhold(found: Evaluation, division: Division, person: Ints | None) -> None:
+    sizes = people_in(division.codes, person)
     second = set(compress(division.labels, hidden(sizes) & (sizes >= SMALLEST)))
     for labels, scores in found.estimates.items():
         if labels.subgroup in second:

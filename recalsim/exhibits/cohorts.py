@@ -45,7 +45,9 @@ def folded_tables(people: PreparedCohort, key: str, title: str) -> list[Table]:
 
 def participants(cohorts: Mapping[str, PreparedCohort]) -> Exhibits:
     """The flow through each cohort, and the cohorts side by side. The keys are headings."""
-    flows = pd.concat(one.flow.assign(cohort=title) for title, one in cohorts.items())
+    flows = pd.concat(
+        one.flow.assign(cohort=title, counted=_counted(one)) for title, one in cohorts.items()
+    )
     ends = {title: _analysed(one) for title, one in cohorts.items()}
     note = "Each exclusion applies to those who are left. Events are over all follow-up."
     draw = drawing(lambda: figures.flow.participants, flows, ends)
@@ -57,6 +59,10 @@ def participants(cohorts: Mapping[str, PreparedCohort]) -> Exhibits:
         note += " A column is described only where it was used."
         title = "The cohorts side by side"
         yield Table("cohorts", title, both.reset_index(drop=True), note, _characteristics)
+
+
+def _counted(people: PreparedCohort) -> str:
+    return "rows" if people.settings and people.settings.repeats else "people"
 
 
 def _analysed(people: PreparedCohort) -> list[str]:

@@ -22,7 +22,9 @@ _OBSERVED = {
     "limits. People with a competing event count as not having the event.",
     "binary": "Observed risk is the share of people with the event.",
 }
-_REGRESSION = {
+REGRESSION = {
+    "pseudo": "The calibration intercept, slope and their test come from least squares on "
+    "jackknife pseudo-observations, with a log(−log) link and sandwich standard errors.",
     "censored": "The calibration slope and the smooth curve come from Cox models of "
     "log(−log(1 − risk)), with follow-up censored at the horizon. The intercept comes from a "
     "binomial regression at the horizon, weighted for censoring.",
@@ -40,15 +42,21 @@ def calibration_methods(found: Evaluation, measures: Collection[str], slope: str
     kind, conditional = outcomes[0].kind, any(outcome.conditional for outcome in outcomes)
     yield _OBSERVED[kind] + " It is averaged over strata of the predictions." * conditional
     if slope == "pseudo":
-        yield (
-            "The calibration intercept, slope and their test come from least squares on jackknife "
-            "pseudo-observations, with a log(−log) link and sandwich standard errors."
-        )
+        yield REGRESSION["pseudo"]
     elif {"slope", "intercept", "ici"} & {*measures}:
-        yield _REGRESSION[kind]
+        yield REGRESSION[kind]
         time, cases, weights = outcomes[0].time, outcomes[0].cases, outcomes[0].sampling_weights
         if time is not None and kind == "censored" and coarse(time, cases, weights):
             yield f"So many events share a time that they take {TIES['grouped']}."
+
+
+def pooling_methods(imputations: int) -> Iterator[str]:
+    if imputations > 1:
+        yield (
+            f"Estimates are pooled over {imputations} imputations by Rubin’s rules, and "
+            "calibration tests by their signed parts or the D2 rule. Figures and tables by group "
+            "use the first."
+        )
 
 
 @dataclass(frozen=True)

@@ -79,7 +79,7 @@ def add_package(
     files["equation.txt"] = partial(write_text, text=equation)
     with _unless_unsuited(report, "calculator"):
         files["calculator.html"] = partial(write_text, text=shown.calculator(ages))
-        report.findings.append("calculator.html gives the model's exact risks, offline.")
+        report.findings.append("The calculator page gives the model's exact risks, offline.")
     return measures
 
 

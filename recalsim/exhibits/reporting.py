@@ -27,6 +27,7 @@ _SECTIONS = {"Methods": "Methods", "Notes": "Assumptions and notes"}
 _DEVELOPMENT = {"9a", "12a", "12b", "12c", "15", "22", "27a", "27b"}
 _EVALUATION = {"12f", "12g", "20c", "24"}
 _UPDATED, _SITES = "updated in the derivation", "Paule and Mandel"
+_DIVIDED = r"(?i)cross-validat|\.632|test cohort|left out in turn"
 _PERFORMANCE = "performance calibration discrimination decisions"
 _ITEMS = [
     _Item("1", "Title"),
@@ -54,15 +55,21 @@ _ITEMS = [
     _Item("9c", "Who judged the predictors"),
     _Item("10", "Why this many people"),
     _Item("11", "Missing data", "*flow *completeness Notes", "Why values are missing"),
-    _Item("12a", "How the data were divided", "Methods", "Whether each part was large enough"),
+    _Item(
+        "12a",
+        "How the data were divided",
+        "Methods",
+        "Whether each part was large enough",
+        _DIVIDED,
+    ),
     _Item("12b", "The form of each predictor", "coefficients", "Why these forms"),
     _Item(
         "12c",
         "Building the model, and internal validation",
         "Methods coefficients steps subsets",
-        "Why this kind of model",
+        "Why this kind of model, and any lack of validation",
     ),
-    _Item("12d", "Methods for differences between centres", "Methods", cue=_SITES),
+    _Item("12d", "Methods for differences between centres", "Methods sites", cue=_SITES),
     _Item("12e", "Measures and plots of performance", f"Methods {_PERFORMANCE}", "Why these"),
     _Item("12f", "Methods of updating", "Methods", cue=_UPDATED),
     _Item("12g", "How risks were calculated", "Methods", "The origin of any risks in the file"),

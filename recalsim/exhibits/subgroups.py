@@ -186,6 +186,10 @@ def _sites(rows: pd.DataFrame, column: str, note: str) -> Iterator[Table]:
         lines, columns=["Model", "Measure", "Sites", "Average", "At a new site", "I²"]
     )
     if data:
-        note += " “At a new site” is the 95% prediction interval, which needs three sites."
+        note += (
+            " The average has Paule and Mandel’s variance and Hartung and Knapp’s limits, widened "
+            "if a few sites outweigh the rest. “At a new site” is the 95% prediction interval, "
+            "which needs three sites."
+        )
         title = f"Random-effects pooling over {words.term(column)}"
         yield Table("sites", title, pd.DataFrame(data), note, lambda _: table)

@@ -47,7 +47,7 @@ def _curves(scenario: Keys) -> pd.DataFrame:
 def _answer(scenario: Keys) -> Answer:
     result = api.run(scenario, workers=1, report=False)
     results = result.results.set_index("measure")
-    studies = result.replicates[list(_GAINS)].rename(columns=_GAINS).head(_MOST_DASHES)
+    studies = result.replicates[list(_GAINS)].rename(columns=_GAINS).dropna().head(_MOST_DASHES)
     gains = {
         label: [number(results[column][gain], 3) for column in ("exact", "estimate", "se")]
         for gain, label in _GAINS.items()

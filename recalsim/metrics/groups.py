@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recalsim.arrays import Floats, Ints, floats, quantiles
-from recalsim.columns.disclosure import SMALLEST
+from recalsim.columns.disclosure import SMALLEST, people_in
 from recalsim.compiled import kernel
 from recalsim.metrics.estimate import Estimate, observed_risk
 from recalsim.metrics.incidence import CASE, EVENT_FREE, expected_variance
@@ -52,6 +52,8 @@ class GroupRow:
     """False if follow-up ends before the horizon. `observed` is then the last value known."""
     mean_risk: float
     observed: Estimate
+    people: int
+    """Fewer than `n`, if some have several rows."""
 
     @property
     def merged(self) -> bool:
@@ -95,14 +97,15 @@ def guarded_variance(groups: Groups, outcome: Outcome) -> Floats:
 def group_table(groups: Groups, risk: Floats, outcome: Outcome) -> list[GroupRow]:
     means = groups.mean_risks(risk, outcome)[0]
     unknown = outcome.unfollowed(groups.final, len(means))
-    rows, se = [], groups.se
+    rows, se, people = [], groups.se, people_in(groups.final, outcome.person, len(means)).tolist()
     if outcome.conditional:
         se = np.where(unknown, se, np.sqrt(guarded_variance(groups, outcome)))
     for g, counts in enumerate(groups.counts.tolist()):
         first, last = groups.merged_into.searchsorted([g, g + 1]).tolist()
         sizes = sum(counts), counts[CASE], counts[EVENT_FREE]
         observed = observed_risk(float(groups.observed[g]), float(se[g]), *sizes)
-        rows.append(GroupRow(first + 1, last, *sizes, not unknown[g], float(means[g]), observed))
+        followed, mean = not unknown[g], float(means[g])
+        rows.append(GroupRow(first + 1, last, *sizes, followed, mean, observed, people[g]))
     return rows
 
 

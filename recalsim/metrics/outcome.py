@@ -153,6 +153,10 @@ class Outcome:
         return frozenset([self.kind, *["weighted"] * self.weighted])
 
     @cached_property
+    def people(self) -> int:
+        return self.n if self.person is None else len(np.unique(self.person))
+
+    @cached_property
     def event_free(self) -> int:
         return int(np.count_nonzero(self.status == EVENT_FREE))
 

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from recalsim.arrays import Floats, Ints, ints
+from recalsim.columns.disclosure import people_in
 from recalsim.compiled import kernel, summing_kernel
 from recalsim.errors import EstimationError, InputError
 from recalsim.metrics.estimate import Estimate, Linearised, observed_risk
@@ -199,6 +200,8 @@ class Cell:
     mean_new_risk: float
     observed: Estimate
     """Kaplan-Meier or Aalen-Johansen risk; NaN if follow-up in the cell ends too early."""
+    people: int
+    """Fewer than `n`, if some have several rows."""
 
 
 def cross_classification(new: Prediction, old: Prediction, cuts: tuple[float, ...]) -> list[Cell]:
@@ -222,6 +225,7 @@ def cross_classification(new: Prediction, old: Prediction, cuts: tuple[float, ..
     sizes = np.where(sizes > 0, sizes, np.nan)
     shares = np.column_stack([cases / cases.sum(), controls / controls.sum()]).tolist()
     means = np.column_stack([old_sums / sizes, new_sums / sizes]).tolist()
+    people = people_in(labels, outcome.person, side**2).tolist()
     return [
         Cell(
             g // side,
@@ -238,6 +242,7 @@ def cross_classification(new: Prediction, old: Prediction, cuts: tuple[float, ..
             else observed_risk(
                 float(risk[g]), float(se[g]), sum(count), count[CASE], count[EVENT_FREE]
             ),
+            people[g],
         )
         for g, count in enumerate(counts.tolist())
     ]

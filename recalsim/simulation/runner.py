@@ -42,6 +42,7 @@ class Runner:
         self.workers, self.cluster, self.checkpoints = workers, cluster, checkpoints
         self.progress = progress or (lambda done, total: None)
         self._seconds_spent = 0.0
+        self._personal: set[Path] = set()
 
     @cached_property
     def folder(self) -> Path:
@@ -64,6 +65,7 @@ class Runner:
             raise InputError(f'there is no measure "{until[0]}".', remedy, key=("until", "measure"))
         first = min(_FIRST_LOOK, replicates) if until else replicates
         parts = [Replicates(e, Checkpoints(self.folder / e.key(seed)), first) for e in experiments]
+        self._personal.update(part.checkpoints.folder for part in parts if part.experiment.unnamed)
         while True:
             with step("Replicates") as shown:
                 self._fill(_Queue(parts, seed, self.progress, shown))
@@ -71,6 +73,11 @@ class Runner:
             if grown == parts:
                 return Simulation(parts, owner=self)
             parts = grown
+
+    def forget_people(self) -> None:
+        """Remove the checkpoints that hold a value for each person, since results get shared."""
+        while self._personal:
+            shutil.rmtree(self._personal.pop(), ignore_errors=True)
 
     def _fill(self, queue: "_Queue") -> None:
         if self.cluster is not None:

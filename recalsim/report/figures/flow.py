@@ -15,7 +15,7 @@ _STEM = 0.12
 
 
 def participants(flows: pd.DataFrame, analysed: Mapping[str, Sequence[str]]) -> Plot:
-    """A column for each `cohort`: all its people, those `removed` at each `step`, and the rest."""
+    """A column for each `cohort`: all `counted`, those `removed` at each `step`, the rest."""
     parts = {str(title): rows for title, rows in flows.groupby("cohort", sort=False)}
     excluded = {title: _excluded(rows) for title, rows in parts.items()}
     end = 5 + max(map(len, excluded.values())) + 1
@@ -25,7 +25,7 @@ def participants(flows: pd.DataFrame, analysed: Mapping[str, Sequence[str]]) -> 
         axes = plot.add_axes((place / len(parts), 0, 1 / len(parts), 1))
         axes.set(xlim=(0, 1), ylim=(height, -0.2))
         axes.set_axis_off()
-        _box(axes, 0.02, 0, [title, f"{rows['remaining'].iloc[0]:,} people"])
+        _box(axes, 0.02, 0, [title, f"{rows['remaining'].iloc[0]:,} {rows['counted'].iloc[0]}"])
         _box(axes, 0.2, 4, excluded[title])
         _box(axes, 0.02, end, analysed[title])
         _arrow(axes, (_STEM, 3), (_STEM, end))

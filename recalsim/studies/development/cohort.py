@@ -114,9 +114,9 @@ class People:
     @property
     def size(self) -> str:
         outcome = self.outcome
-        people = "synthetic people" if self.synthetic else "people"
+        people = words.people(outcome.n, outcome.people, "synthetic " * self.synthetic + "people")
         which = words.of_outcome() + words.by(outcome.horizon)
-        return f"{outcome.n:,} {people} ({outcome.events:,} events{which})"
+        return f"{people} ({outcome.events:,} events{which})"
 
     @property
     def size_and_loss(self) -> str:
@@ -136,9 +136,9 @@ class People:
             report.methods.append(
                 f"Coefficients and tests are pooled over {count} imputations by Rubin’s rules, and "
                 "terms are chosen once for them all. Each fold and bootstrap sample draws "
-                f"{min(count, RESAMPLED_IMPUTATIONS)} of its own. Whoever is scored has their gaps "
-                "filled without the outcome, as a new person would: with a category missing, their "
-                f"risk is the mean over {FILLS} fills."
+                f"{min(count, RESAMPLED_IMPUTATIONS)} of its own. Whoever of the {title} is "
+                "scored has their gaps filled without the outcome, as a new person would: with a "
+                f"category missing, their risk is the mean over {FILLS} fills."
             )
         elif self.prepared.imputer:
             report.methods.append(

@@ -106,10 +106,12 @@ def _performance_tables(
     work: Development, results: pd.DataFrame, found: Mapping[str, Scores]
 ) -> Iterator[Table]:
     threshold = work.scenario.threshold
-    note = (
-        "95% limits are in brackets. The bootstrap’s values are corrected by the .632+ rule, and "
-        "their limits allow for the fitting. Decisions are at a threshold of "
-        + (f"{risk_text(threshold)}." if threshold else "each cohort’s observed risk.")
+    corrected = (
+        " The bootstrap’s values are corrected by the .632+ rule, and their limits allow for the "
+        "fitting."
+    ) * ("optimism" in found)
+    note = f"95% limits are in brackets.{corrected} Decisions are at a threshold of " + (
+        f"{risk_text(threshold)}." if threshold else "each cohort’s observed risk."
     )
     layout = side_by_side(_headed(found, WAYS), _FULL)
     yield Table("performance", "Performance", results, note, lambda _: layout)

@@ -56,7 +56,8 @@ def fitting_method(work: Development) -> str:
     elif isinstance(fit, WeibullFit) and fit.likelihood.since is not None:
         fitted += ", with each event somewhere in the period that ends at its time"
     fitted += f" and a baseline for each {words.column(scenario.strata)}" if scenario.strata else ""
-    rule = f"likelihood-ratio tests at {selection.level:g}" if selection.level else "AIC"
+    tests = "pooled Wald" if work.trainings[1:] else "likelihood-ratio"
+    rule = f"{tests} tests at {selection.level:g}" if selection.level else "AIC"
     chosen = {
         "all_subsets": " Every subset was fitted, and that with the lowest AIC was kept.",
         "stepwise": f" Selection went {selection.direction} by {rule}, and could drop and add.",

@@ -189,7 +189,7 @@ def groups(tasks: Sequence[Task], found: Mapping[Batch, Evaluation], *, merged: 
         options = task.batch.scoring.options
         table = prediction.table(options.groups, options.min_events * merged) if prediction else ()
         real = task.batch.folds is not None
-        for g, hide in zip(table, real & hidden([g.n for g in table]), strict=True):
+        for g, hide in zip(table, real & hidden([g.people for g in table]), strict=True):
             observed = g.observed if g.event_free else Estimate(np.nan)
             rows.append(
                 task.labels

@@ -7,7 +7,9 @@ from typing import Any
 import pandas as pd
 
 from recalsim import words
+from recalsim.cohorts import PreparedCohort
 from recalsim.exhibits import measures
+from recalsim.exhibits.curves import REGRESSION, pooling_methods
 from recalsim.exhibits.measures import p_text
 from recalsim.exhibits.models import TIES
 from recalsim.metrics.estimate import LEVEL, Estimate
@@ -263,9 +265,15 @@ def methods(view: View) -> Iterator[str]:
             "Risk by the horizon is 1 − S^exp(Σ b (x − m)): S is the "
             "baseline survival at the means m of every column, and b are the coefficients. "
             f"Observed risk is {'Aalen-Johansen' if competing else 'Kaplan-Meier'}, within strata "
-            "of the predictions where loss may depend on risk. Slope and C use follow-up "
-            "censored at the horizon."
+            "of the predictions where loss may depend on risk. C uses follow-up censored at the "
+            "horizon."
         )
+    if view.has("calibration_slope"):
+        kinds = [plan.kinds[route.target] for route in plan.routes]
+        for kind in dict.fromkeys(["pseudo"] if scenario.slope_method == "pseudo" else kinds):
+            yield REGRESSION[kind]
+    real = (one for one in plan.cohorts.values() if isinstance(one, PreparedCohort))
+    yield from pooling_methods(max((len(one.imputations) for one in real), default=0))
     if competing:
         yield "Fitted risks allow for the competing event by a Cox model for each cause."
     if any(task.updates for task in view.tasks):

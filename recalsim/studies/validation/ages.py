@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from recalsim.arrays import Factor, Floats, Ints, among, quantiles
-from recalsim.columns.disclosure import hidden
+from recalsim.columns.disclosure import hidden, people_in
 from recalsim.columns.levels import as_numbers, number_text
 from recalsim.errors import InputError
 from recalsim.evaluation.curves import by_model
@@ -61,7 +61,7 @@ def _bands(analysis: Analysis) -> pd.DataFrame:
     outcome, count = analysis.outcome, len(division.labels)
     risk, se = outcome.risk_by(division.codes, count)
     risk[outcome.unfollowed(division.codes, count)] = np.nan
-    bands, sizes = [], np.bincount(division.codes)
+    bands, sizes = [], people_in(division.codes, outcome.person)
     names = [f", {label}".rpartition(", age: ") for label in division.labels]
     hide = (sizes < _SMALLEST_BAND) | np.char.endswith(division.labels, "age: missing")
     panels = np.array([panel for panel, *_ in names])

@@ -71,9 +71,12 @@ def _cohort(analysis: Analysis) -> Iterator[str]:
     kind = "cohort" if isinstance(scenario.cohort, CohortFile) else "synthetic cohort"
     by = words.by(outcome.horizon)
     left_out = analysis.people.left_out
+    people = words.people(outcome.n, outcome.people)
+    whom = "of whom {:,}" if outcome.people == outcome.n else "and {:,} of the rows"
+    pooled = analysis.found.of(next(iter(analysis.found.predictions))).get("observed")
     yield Lead(
-        f"The {kind} has {outcome.n:,} people, of whom {outcome.events:,} had {words.event()}{by}. "
-        f"The observed risk is {shown('observed', outcome.observed)}"
+        f"The {kind} has {people}, {whom.format(outcome.events)} had {words.event()}{by}. "
+        f"The observed risk is {shown('observed', pooled or outcome.observed)}"
         + (", allowing for competing events." if outcome.kind == "competing" else ".")
         + (f" Another {left_out:,} were left out for missing values." if left_out else "")
     )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from recalsim.cohorts import CohortFile
 from recalsim.doubts import doubt
 from recalsim.evaluation import ALL
-from recalsim.exhibits.curves import calibration_methods
+from recalsim.exhibits.curves import calibration_methods, pooling_methods
 from recalsim.exhibits.measures import DIRECTED, risk_text
 from recalsim.report.numbers import listing
 from recalsim.studies.validation.analysis import Analysis
@@ -63,12 +63,7 @@ def methods(analysis: Analysis) -> Iterator[str]:
             "Sites are pooled with random effects: log O/E, the slope and logit C, with Paule and "
             "Mandel’s variance and Hartung and Knapp’s limits."
         )
-    if (count := len(analysis.people.imputations)) > 1:
-        yield (
-            f"Estimates are pooled over {count} imputations by Rubin’s rules, and calibration "
-            "tests by their signed parts or the D2 rule. Figures and tables by group use "
-            "the first."
-        )
+    yield from pooling_methods(len(analysis.people.imputations))
 
 
 def _gnd(analysis: Analysis) -> Iterator[str]:
