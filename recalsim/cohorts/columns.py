@@ -31,7 +31,6 @@ from recalsim.expressions.parser import COMPARISONS, Node
 
 _TICKS = ("1", "x", "X", "✓", "✔")
 _SEXES = ("female", "male")
-_FORMS = {"number": [False], "category": [True], None: [False, True]}  # whether by label
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
@@ -135,11 +134,12 @@ class Source(OpenFile):
         return expression.evaluate(columns or {"": np.empty(len(self.rows))})
 
     def spellings(self, name: str) -> list[Factor]:
-        """The column as levels. A labelled one comes by its codes and then by its labels."""
+        """The column as levels. A labelled one comes by its codes and its labels, as preferred."""
         if self.is_derived(name) or self.given(name).levels:
             return [as_factor(self.column(name, Need("category")), name)]
         cells = self.cells(name)
-        forms = _FORMS[self.given(name).type] if cells.labelled else [False]
+        forms = [False, True] if cells.labelled else [False]
+        forms = forms[::-1] if self.given(name).type == "category" else forms
         return [without_unused(self.remaining(cells.levels(by_label=form))) for form in forms]
 
     def _means_labels(self, name: str, need: Need) -> bool:
@@ -189,13 +189,15 @@ class Source(OpenFile):
             forms += [self.remaining(cells.levels(by_label=False))] if cells.labelled else []
             if recoding:
                 return self._recoded(name, forms)
-            forms = forms[::-1] if levels and all(map(str.isdecimal, levels)) else forms  # codes
+            by_code = self.given(name).type == "number" or not cells.contrary_label(truths=False)
+            forms = forms[::-1] if levels and all(map(str.isdecimal, levels)) and by_code else forms
             return next((form for form in forms if not strangers(form, levels)), forms[0])
         if kind == "binary" and not cells.labelled:
             return self.remaining(cells.as_found())
         if kind == "binary":
             codes = self.remaining(cells.numbers())
-            return codes if is_binary(codes).all() else self.remaining(cells.levels())
+            plain = is_binary(codes).all() and not cells.counts_from_one
+            return codes if plain else self.remaining(cells.levels())
         column = cells.as_found() if kind == "any" else cells.numbers()
         if cells.labelled and isinstance(column, Factor):
             self.note(

@@ -32,12 +32,8 @@ def converted(file: OpenFile, name: str, numbers: Floats, need: Need) -> Floats:
     to = need.unit or given.to or ("proportion" if in_percent or need.kind == "risk" else None)
     if signed and need.kind != "risk" and not (given.percent or given.unit or need.unit):
         to = None
-        if (need.codes or need.models) and not file.cells(name).has_percent_signs:
-            raise file.refuse(
-                f'column "{name}" shows percentages and holds fractions: 45% may mean 45 or 0.45.',
-                f'For 45, add "columns: {{{name}: {{unit: percent}}}}"; for 0.45, '
-                f'"columns: {{{name}: {{unit: proportion}}}}".',
-            )
+        if not (file.cells(name).has_percent_signs or _as_shown(file, name, need)):
+            return numbers
     if own and not unit:
         unit, to = own, to or "days"
     note_unit(name, unit, to)
@@ -60,6 +56,17 @@ def converted(file: OpenFile, name: str, numbers: Floats, need: Need) -> Floats:
     if units.same_unit(to, "%"):
         return converted.round(13)
     return converted.round(15) if to == "proportion" else converted
+
+
+def _as_shown(file: OpenFile, name: str, need: Need) -> bool:
+    """Whether a sheet's 45% is 45, as in a text file. A rate or a multiplier is the 0.45 held."""
+    if need.models or (need.codes and not (need.terms or need.scanned)):
+        raise file.refuse(
+            f'column "{name}" shows percentages and holds fractions: 45% may mean 45 or 0.45.',
+            f'For 45, add "columns: {{{name}: {{unit: percent}}}}"; for 0.45, '
+            f'"columns: {{{name}: {{unit: proportion}}}}".',
+        )
+    return bool(need.terms or need.scanned)
 
 
 def _unless_fractions(file: OpenFile, name: str, numbers: Floats, unit: str | None) -> str | None:

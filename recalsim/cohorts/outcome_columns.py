@@ -137,7 +137,8 @@ def read_event(source: Source, codes: EventCodes, *, checked: bool = True) -> In
     readings = [_Reading(form, meanings(form, stated)) for form in source.spellings(codes.column)]
     best = min(readings, key=lambda reading: len(reading.unmapped))
     rivals = [one for one in readings if len(one.unmapped) == len(best.unmapped)]
-    if rivals[1:] and (rivals[0].by_row != rivals[1].by_row).any():
+    unsettled = rivals[1:] and not source.given(codes.column).type
+    if unsettled and (rivals[0].by_row != rivals[1].by_row).any():
         raise source.ambiguous(codes.column, "the codes and their labels give different events")
     factor, outcomes = best.factor, best.outcomes
     # With the event named, the one code that is left can only mean no event.

@@ -92,8 +92,10 @@ def floored(variance: Floats, own: Any, null: Floats, rows: Floats) -> Floats:
     # A design may weigh all cases less, which says nothing of who was likely to be one.
     typical = np.bincount(had, weights**2) / np.bincount(had, weights).clip(min=1e-300)
     spread = (expected * (1 - binary * expected)).clip(min=0) * weights**2 / typical.take(had)
-    x = rows @ own.columns
-    x -= (x @ spread / spread.sum())[:, None]
+    x, strata = rows @ own.columns, getattr(own, "strata", 0 * had)
+    totals = np.bincount(strata, spread).clip(min=1e-300)
+    for row in x:
+        row -= (np.bincount(strata, row * spread) / totals).take(strata)
     ratios, axes = relative_to((x * spread) @ x.T * (surplus @ surplus / spread.sum()), variance)
     return floats(variance + axes * (_FLOOR - ratios).clip(min=0) @ axes.T)
 

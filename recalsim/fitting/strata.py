@@ -52,6 +52,12 @@ class StratifiedLikelihood(CoxLikelihood):
         each = (part.weighted(coefficients, weights[at]) for _, at, part in self._each())
         return tuple(map(sum, zip(*each, strict=True)))  # type: ignore[return-value]
 
+    def surplus(self, coefficients: Floats) -> Floats:
+        found = np.zeros(len(self.time))
+        for rows, _, part in self._each():
+            found[rows] = part.surplus(coefficients)
+        return found
+
     def residuals(self, coefficients: Floats, by_time: Floats | None = None) -> Floats:
         found = np.zeros(self.columns.shape)
         for rows, at, part in self._each():

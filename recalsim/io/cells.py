@@ -87,6 +87,12 @@ class Cells:
         return self.labelled and not self._is_text
 
     @property
+    def counts_from_one(self) -> bool:
+        """Whether labels show that 1 is the first of its codes, even if nobody here has a 2."""
+        own = self.table.labels.get(self.position, {})
+        return 1 in own and 2 in own and 0 not in own and not (self.numbers() == 0).any()
+
+    @property
     def may_be_integers(self) -> bool:
         """Text and sheets, whose rows have lines, store no type."""
         return bool(self.table.line or pa.types.is_integer(self._array.type))

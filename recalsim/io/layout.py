@@ -13,10 +13,10 @@ UNITS_NOTE = "The row under the column names was read as units or descriptions, 
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d(e[-+]?\d+)?%?", re.IGNORECASE)
 _SUMMARY = re.compile(
     r"((grand |sub)?totals?|sum|summe|gesamt|mean|average|median|count|minimum|maximum"
-    r"|std(ev)?|standard deviation)(\W.*)?",
+    r"|stdev|standard deviation)(\W.*)?",
     re.IGNORECASE,
 )
-_SHORT = re.compile(r"(min|max|sd)\W*", re.IGNORECASE)  # which may also be names or initials
+_SHORT = re.compile(r"(min|max|st?d)\W*", re.IGNORECASE)  # which may also be names or codes
 
 Row = Sequence[str]
 
@@ -94,17 +94,16 @@ def _uneven(request: Request, width: int, line: int, length: int) -> InputError:
     return InputError(cause, remedy, file=request.file, line=line)
 
 
-def _are_names(cells: Row) -> bool:
-    return not any(character.isdigit() for cell in cells for character in cell)
-
-
 def _is_footer(row: Row, label: str, seen: list[list[str]], width: int) -> bool:
     """`label` is the row's first cell, and `seen` its column at each end of the file."""
     # "total" may be a level, of a column that says how much was resected.
     is_level = any(cells.count(label.casefold()) > 1 for cells in seen)
     if is_level or not _words([label]):
         return False
-    if _SUMMARY.fullmatch(label) or (_SHORT.fullmatch(label) and not _are_names(seen[0])):
+    summaries = sum(bool(_SUMMARY.fullmatch(cell) or _SHORT.fullmatch(cell)) for cell in seen[1])
+    if _SUMMARY.fullmatch(label):
+        return True
+    if _SHORT.fullmatch(label) and (summaries > 1 or _is_numeric(seen[0])):
         return True
     cells = filled(row)
     if width == 1 or len(cells) > max(1, width // 2):

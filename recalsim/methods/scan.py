@@ -28,7 +28,7 @@ from recalsim.models import Model, Terms
 SCANNED, CHOSEN = "scanned ", "chosen "
 """Before a marker's name: the column of its values, and the choice of it for a panel."""
 _PATIENCE = 20  # markers in a row, in order of promise, that are not found before a fold stops
-_SETTLED = 12  # a log hazard or log odds this far from the cases' is that of a level set apart
+_SETTLED = 12  # a log odds this large, or log hazard this far from the cases', is of a level apart
 
 
 def q_values(p: Floats) -> Floats:
@@ -135,7 +135,10 @@ class Baseline:
             return rows, Baseline(cohort, x[kept].T, [self.names[j] for j in kept])
         except SeparationError as error:
             lp, rest = error.parameters[: len(kept)] @ x[kept], rows.copy()
-            rest[rows] = abs(lp - np.median(lp[cases])) < _SETTLED
+            even = np.average(lp, weights=cohort.weights) - error.parameters[-1]  # if logistic
+            rest[rows] = (
+                abs(lp - (even if cohort.time is None else np.median(lp[cases]))) < _SETTLED
+            )
             if rest[rows].all():
                 raise
             return self._among(rest)

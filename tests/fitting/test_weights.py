@@ -15,6 +15,7 @@ from recalsim.fitting.inference import (
     ratio_statistic,
     robust_score,
 )
+from recalsim.fitting.strata import fit_stratified
 from recalsim.fitting.weibull import fit_weibull
 
 FOLDER = Path(__file__).parents[1] / "data" / "weights"
@@ -84,3 +85,13 @@ def test_weighted_tests_hold_their_level_where_the_plain_ratio_does_not():
 def test_the_robust_score_test_matches_coxph():
     fit = fit_cox(X, PEOPLE.year, PEOPLE.event, weights=PEOPLE.w)
     assert robust_score(fit, np.zeros(3), slice(3)) == pytest.approx(R["efron"]["score"], rel=1e-6)
+
+
+def test_a_stratified_score_test_ignores_differences_between_the_strata():
+    strata, outcome = np.arange(len(X)) % 4, (PEOPLE.year, PEOPLE.event)
+    fits = [
+        fit_stratified(X + shift * strata[:, None], *outcome, strata, weights=PEOPLE.w)
+        for shift in (0, 50)
+    ]
+    near, far = (robust_score(fit, np.zeros(3), slice(3)) for fit in fits)
+    assert far == pytest.approx(near)

@@ -8,8 +8,9 @@ import pyreadstat
 import pytest
 from cohort_files import load, values
 
-from recalsim.cohorts import Need
+from recalsim.cohorts import Need, expression_needs
 from recalsim.errors import InputError
+from recalsim.expressions import Expression
 from scenarios import cli
 
 PEOPLE = pd.DataFrame({"time": [1.0, 2, 3, 4], "event": [1, 0, 0, 0], "x": [1, 2, 2, 1]})
@@ -54,6 +55,19 @@ def test_a_model_does_not_take_no_and_yes_as_1_and_2_unasked(labelled, tmp_path)
     assert np.log(risks / (1 - risks)).tolist() == pytest.approx([0, 1, 1, 0], abs=1e-6)
 
 
+def test_an_input_goes_by_its_labels_when_the_file_lacks_the_code_that_would_show_it(labelled):
+    path = labelled(PEOPLE.assign(smoker=1), smoker={1: "No", 2: "Yes"}, x={1: "0", 2: "1", 3: "2"})
+    needs = {"smoker": Need("binary"), "x": Need("category", levels=("0", "1", "2"))}
+    columns = load(path, needs).cohort.columns
+    assert values(columns["smoker"]) == [0] * 4
+    assert values(columns["x"]) == ["0", "1", "1", "0"]
+
+
+def test_a_type_does_not_stop_an_event_whose_labels_are_plain(labelled):
+    path = labelled(event={0: "Alive", 1: "Dead"})
+    assert load(path, columns={"event": {"type": "category"}}).cohort.event.tolist() == [1, 0, 0, 0]
+
+
 def test_naming_the_label_of_an_extended_missing_value_keeps_the_other_codes(tmp_path):
     people, path = (
         PEOPLE.assign(x=pd.Series([120, 999, "a", 130], dtype=object)),
@@ -75,6 +89,8 @@ def test_a_rule_on_percent_cells_must_give_their_unit(tmp_path):
     for unit, rule in (("percent", "x < 40"), ("proportion", "x < 0.4")):
         cohort = load(path, eligibility=[rule], columns={"x": {"unit": unit}}).cohort
         assert cohort.time.tolist() == [1, 4]
+    term = expression_needs([Expression.parse("log(x)")])
+    assert values(load(path, term).cohort.columns["x"]) == [35, 60, 55, 30]
 
 
 def test_dates_that_a_spreadsheet_half_converted_are_refused():

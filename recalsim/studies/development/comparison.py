@@ -16,7 +16,8 @@ from recalsim.evaluation import ALL, KFold, Labels, evaluate
 from recalsim.evaluation.evaluation import Row
 from recalsim.evaluation.folds import fold_parts
 from recalsim.evaluation.resampling import possible_folds
-from recalsim.methods.learners import Learner, weight_argument
+from recalsim.fitting.logistic import fit_logistic
+from recalsim.methods.learners import Known, Learner, weight_argument
 from recalsim.methods.method import Fixed, Method, Training, UserMethod, model_from
 from recalsim.methods.settings import MethodSettings, is_estimator
 from recalsim.metrics import Estimate, Prediction
@@ -121,6 +122,16 @@ class Contest:
         self.compared = {
             (old, new): scores for old, new in pairs if (scores := found.of(new.key, ALL, old.key))
         }
+
+    def ill_posed(self) -> Iterator[str]:
+        """A term that separates may be one that was recorded after the event."""
+        for learner in (entry.method for entry in self.held_out):
+            if isinstance(learner, Learner) and learner.method.method == "logistic":
+                known = Known.of(self.plan.cohort.matrix(learner.terms), self.outcome)
+                try:
+                    fit_logistic(known.x, known.cases, names=learner.terms.names)
+                except EstimationError as error:
+                    yield f"{error.cause} {error.remedy}"
 
     def _without_new_sites(self) -> None:
         """Every site is in the training folds, and a learner can tell them apart."""

@@ -27,6 +27,7 @@ from recalsim.report.numbers import listing, number, p_value, percent
 from recalsim.studies.development.cohort import OFFER, add_participants, failed_folds, results_of
 from recalsim.studies.development.comparison import OWN, Contest, Entry
 from recalsim.studies.study import Output, results_table
+from recalsim.words import capital
 from recalsim.words import terms as worded
 
 _LABELS = ("evaluation", "predictors", "model", "reference_predictors", "reference")
@@ -234,6 +235,8 @@ def _findings(contest: Contest) -> Iterator[str]:
             f"The GND test finds fault with the calibration of {listing(poor, 12)}. Where both "
             "are near 1, look for a bend in the calibration plot: it may be too slight to matter."
         )
+    for cause in dict.fromkeys(contest.ill_posed()):
+        yield f"Look again at the terms of the logistic model. {capital(cause)}"
     for key, causes in contest.found.lost_folds.items():
         cause = failed_folds(causes, plan.folds)
         yield f"{_name(contest, contest.entries[key])} is compared with no other method: {cause}"
@@ -248,7 +251,7 @@ def _methods(contest: Contest) -> Iterator[str]:
         "models in new people, and allow for the variation between training sets."
     )
     if contest.found.sites:
-        yield "Every site helps to fit each method, so none has limits for a new site."
+        yield "Every site is in the training folds, so no fitted method has limits for a new site."
     if scenario.replicates or scenario.until:
         yield "A comparison has folds, not replicates, so the number of replicates plays no part."
     if len(scenario.terms) > 1:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import repeat
@@ -11,6 +12,7 @@ import numpy as np
 from recalsim.arrays import Floats
 from recalsim.cohorts import Imputed
 from recalsim.cohorts.imputation import Chained
+from recalsim.errors import EstimationError
 from recalsim.evaluation.gains import ADJUSTED, NAMES, NestedScoring, flat
 from recalsim.methods.nested import Marked
 from recalsim.metrics.estimate import LEVEL, Z
@@ -104,7 +106,12 @@ class Replicate:
         record.keep("cohort", people.recorded)
         sample = people.completed[0]
         record.put(0, {"n": len(sample), "events": np.count_nonzero(sample.event == 1)})
-        evaluation = scoring.evaluate(people)
+        try:
+            evaluation = scoring.evaluate(people)
+        except EstimationError:
+            with suppress(EstimationError):
+                record.put(0, self._tests_alone(people))
+            raise
         found = flat(evaluation)
         numbers = self._naive(found)
         if "lr_test" in scoring.measures and len(people.completed) == 1:
@@ -141,6 +148,15 @@ class Replicate:
             record.put(
                 0, {f"{name}_fresh": v for name, v in (scores | self._naive(scores)).items()}
             )
+
+    def _tests_alone(self, people: Imputed) -> dict[str, float]:
+        """A study in which no carrier has the event gives no gains, but counts towards power."""
+        terms, (sample, *others) = self.scoring.terms, people.completed
+        single = len(terms.terms.names) == len(terms.base.names) + 1
+        if others or not (single and "lr_test" in self.scoring.measures):
+            return {}
+        rejects = terms.pvalue(sample, self.scoring.horizon) < LEVEL
+        return {"lr_reject": rejects, "lr_adjusted_reject": rejects}
 
     def _against_truth(self, found: Scores) -> dict[str, float]:
         numbers = {}

@@ -28,7 +28,6 @@ from recalsim.studies.sample_size.wording import plain
 
 People = BinaryPopulation | CensoredPopulation
 _EFFECTS = ("effect_size", "odds_ratio", "marker_auc", "hazard_ratio")
-_PANEL_EVENTS = 4  # for each of several markers; with fewer, their test does not hold its level
 
 
 class MarkerPlan(Panel, MarkerTargets, FollowUp):
@@ -135,18 +134,6 @@ class MarkerPlan(Panel, MarkerTargets, FollowUp):
             each = _cox_noncentrality(people)
         return lambda n, alpha: formulas.chi2_power(n * each, len(people.markers), alpha)
 
-    def _allow_for_panel(self, plan: Plan, count: int) -> None:
-        stage = min(share, 1 - share) if (share := self.validation_share) else 1
-        fewest = math.ceil(_PANEL_EVENTS * count / (plan.event_share * stage))
-        power, *widths = plan.criteria
-        if (self.n or power.size() or fewest) < fewest:
-            then = "the power overstates what the markers show" if self.n else "n is raised to that"
-            plan.cautions.append(
-                f"With under {_PANEL_EVENTS} events for each marker their test rejects too often, "
-                f"so {then}."
-            )
-        plan.criteria = [replace(power, fewest=fewest), *widths]
-
     def _by_theory(self, people: People) -> Plan:
         share, marker = people.event_share, people.markers[0]
         single, widths, cautions = len(people.markers) == 1, Formulas(), []
@@ -189,10 +176,7 @@ class MarkerPlan(Panel, MarkerTargets, FollowUp):
             cautions=cautions,
             rival=rival if single and self.matching_strata == 1 and power else None,
         )
-        plan = self.finish(plan, people, participants, gains)
-        if not single:
-            self._allow_for_panel(plan, len(people.markers))
-        return plan
+        return self.finish(plan, people, participants, gains, len(people.markers))
 
     def _setting(self, people: People) -> str:
         parts = [self.outcome_text(self.event_rate)]

@@ -1,5 +1,6 @@
 """What a marker study must achieve, whatever describes its people."""
 
+import math
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, ClassVar, Literal, Self
@@ -27,6 +28,7 @@ _GAINS = {
     "idi": "the IDI",
     "nri": "the continuous NRI",
 }
+_PANEL_EVENTS = 4  # for each of several markers; with fewer, their test does not hold its level
 CLEAR = 0.001  # a p-value in the large sample that shows there is something to detect
 
 
@@ -139,13 +141,25 @@ class MarkerTargets(Scanned, Sampled):
             values={name: Summary(gains[name].estimate, gains[name].se) for name in names},
         )
         expected = {name: gains[name].estimate for name in ("delta_auc", "idi")}
-        plan = self.finish(plan, marked, participants, expected)
+        plan = self.finish(plan, marked, participants, expected, nested.df)
         if screened:
             plan.per_person["subcohort"] *= marked.population.returned
         return plan
 
+    def _allow_for_panel(self, plan: Plan, count: int) -> None:
+        stage = min(share, 1 - share) if (share := self.validation_share) else 1
+        fewest = math.ceil(_PANEL_EVENTS * count / (plan.event_share * stage))
+        power, *widths = plan.criteria
+        if (self.n or power.size() or fewest) < fewest:
+            then = "the power overstates what the markers show" if self.n else "n is raised to that"
+            plan.cautions.append(
+                f"With under {_PANEL_EVENTS} events for each marker their test rejects too often, "
+                f"so {then}."
+            )
+        plan.criteria = [replace(power, fewest=fewest), *widths]
+
     def finish(
-        self, plan: Plan, people: Population, participants: float, gains: dict[str, float]
+        self, plan: Plan, people: Population, participants: float, gains: dict[str, float], df: int
     ) -> Plan:
         """Apply the design, and point out any width that is too wide for its expected gain."""
         plan.non_case_variance = partial(self._non_case_variance, people, plan.event_share)
@@ -153,6 +167,8 @@ class MarkerTargets(Scanned, Sampled):
         if self.nested and len(plan.criteria) > 1:
             plan.design.append("The gains weight each person by the chance of being drawn.")
         self.stage(plan, self.test)
+        if df > 1:
+            self._allow_for_panel(plan, df)
         each = listing(f"{number(value)} for {_GAINS[gain]}" for gain, value in gains.items())
         plan.findings.insert(0, f"Expect {each}.")
         for gain, expected in gains.items():

@@ -76,6 +76,17 @@ def test_a_panel_with_few_events_has_its_power_and_a_caution():
     assert any("n is raised" in text for text in run(MARKER, marker_count=20).findings)
 
 
+def test_a_simulated_panel_too_has_four_events_for_each_marker():
+    assert found(MARKER, marker_count=10, distribution="lognormal")["events"] == pytest.approx(40)
+
+
+def test_a_simulated_study_has_the_power_of_its_plan_when_carriers_have_no_event():
+    figures = {"baseline_auc": 0.7, "event_rate": 0.1, "n": 500, "replicates": 300}
+    figures |= {"distribution": "binary", "prevalence": 0.1, "odds_ratio": 0.1}
+    study = found({"study": "marker", "measures": ["lr_test"], "truth_n": 20_000}, **figures)
+    assert study["lr_reject"] == pytest.approx(found(BASE, **figures)["power"], abs=0.1)
+
+
 def test_a_binary_marker_says_when_adjustment_reverses_it():
     marker = {"distribution": "binary", "prevalence": 0.2, "odds_ratio": 1.5, "correlation": 0.4}
     findings = run(BASE, n=500, **marker).findings
