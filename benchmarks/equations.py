@@ -13,7 +13,8 @@ import numpy as np
 import pandas as pd
 from harness import cpu_seconds, process, recalsim, table
 
-from recalsim.columns.frames import to_column, to_frame
+from recalsim.columns.frames import to_column
+from recalsim.columns.held import to_frame
 from recalsim.models import Competing, Model, Terms, fit_model, published_models
 from recalsim.presentation.points import spread_evenly
 from recalsim.presentation.profiles import axes_of, people_with

@@ -6,7 +6,8 @@ from functools import cache
 import numpy as np
 from reference import cohort
 
-from recalsim.columns.frames import to_column, to_frame
+from recalsim.columns.frames import to_column
+from recalsim.columns.held import to_frame
 from recalsim.models import (
     Competing,
     Description,

@@ -12,7 +12,7 @@ from recalsim import words
 from recalsim.api import folder
 from recalsim.api.loading import Loaded, Source, load
 from recalsim.api.result import Result
-from recalsim.columns.frames import to_frame
+from recalsim.columns.held import to_frame
 from recalsim.doubts import collecting, doubt
 from recalsim.errors import InputError, suggest
 from recalsim.files import digest, replacing

@@ -14,7 +14,7 @@ from numpy.random import Generator
 from recalsim.arrays import Flags, Floats, among, floats, is_missing
 from recalsim.cohorts.cohort import Cohort
 from recalsim.cohorts.compatible import causes, redrawn
-from recalsim.columns.frames import AS_HELD
+from recalsim.columns.held import AS_HELD
 from recalsim.columns.levels import as_numbers
 from recalsim.errors import EstimationError
 from recalsim.expressions import Expression

@@ -8,13 +8,13 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
-from recalsim.arrays import Column, Factor, Flags, Floats, floats, ints, is_binary, is_missing
+from recalsim.arrays import Column, Factor, Flags, Floats, floats, is_binary, is_missing
 from recalsim.cohorts.conversion import checked, converted
 from recalsim.cohorts.needs import Kind, Need
 from recalsim.cohorts.open_file import OpenFile
-from recalsim.columns.frames import level_key, typed_twin
+from recalsim.columns.frames import level_key
+from recalsim.columns.held import DATES, WHOLE, in_words, of_type, twin_of
 from recalsim.columns.levels import (
     as_factor,
     as_numbers,
@@ -59,20 +59,18 @@ class Source(OpenFile):
             return None
         if not isinstance(column, Factor) and self.cells(name).sides(number=True) is not None:
             return None  # <5 has become a number
-        if isinstance(frame, Path):
-            if isinstance(column, Factor):
-                return None
-            if is_binary(column).all():
-                words = self.remaining(self.cells(name).levels())
-                if all(level.isalpha() for level in words.levels):
-                    return words
-            whole = self.cells(name).may_be_integers and (column % 1 == 0).all()
-            return typed_twin(pd.Series(self.rows)) if whole else None
-        series = frame.iloc[:, self.position(name)]
-        if pd.api.types.infer_dtype(series) not in ("string", "categorical"):
-            return typed_twin(series.iloc[self.rows])
-        codes, values = pd.factorize(series)
-        return self.remaining(Factor(ints(codes), tuple(values)))
+        if not isinstance(frame, Path):
+            return twin_of(frame.iloc[self.rows, self.position(name)])
+        cells = self.cells(name)
+        if isinstance(column, Factor):
+            return in_words(column) if cells.holds_words else None
+        if is_binary(column).all():
+            words = self.remaining(cells.levels())
+            if all(level.isalpha() for level in words.levels):
+                return in_words(words) if cells.holds_words else words
+        whole = cells.may_be_integers and (column % 1 == 0).all()
+        kind = DATES if cells.holds_dates else WHOLE if whole else None
+        return of_type(kind, len(column)) if kind else None
 
     def days(self, name: str) -> Floats:
         if self.is_derived(name):

@@ -27,7 +27,7 @@ from recalsim.cohorts.repeats import check_later_rows, people_of
 from recalsim.cohorts.sample_checks import Unsampled
 from recalsim.cohorts.settings import CohortFile, Eligibility, PredictorFile
 from recalsim.cohorts.weights import describe_weights, read_weights
-from recalsim.columns.frames import AS_HELD
+from recalsim.columns.held import AS_HELD
 from recalsim.columns.levels import as_numbers, without_unused
 from recalsim.doubts import current, thinned
 from recalsim.errors import InputError, under

@@ -21,7 +21,7 @@ from recalsim.arrays import (
 )
 from recalsim.cohorts.cohort import COMPETING, EVENT, Cohort
 from recalsim.columns.disclosure import hidden, identifies, people_among, people_in, rounded
-from recalsim.columns.frames import AS_HELD
+from recalsim.columns.held import AS_HELD
 from recalsim.columns.levels import as_factor
 
 _FOR_QUARTILES = 10  # with the mean and SD, those of fewer could be solved for their values

@@ -8,14 +8,12 @@ from unicodedata import normalize
 
 import numpy as np
 
-from recalsim.arrays import Column, Columns, Factor, Ints, floats, ints, is_missing, values_of
+from recalsim.arrays import Column, Factor, Ints, floats, ints
 
 if TYPE_CHECKING:
     import pandas as pd
 
 SEX_COLUMNS = frozenset({"sex", "gender", "male", "female"})
-AS_HELD = "\0"  # it starts the name of a column's twin, which is kept for users' functions
-_WHOLE, _TRUTH = AS_HELD + "int64", AS_HELD + "bool"
 NO = frozenset({"0", "no", "n", "false", "f"})
 YES = frozenset({"1", "yes", "y", "true", "t"})
 FEMALE = frozenset({"female", "f", "woman", "women", "w"})
@@ -106,49 +104,16 @@ def to_factor(codes: Ints, spellings: Sequence[str | None], *, declared: bool = 
 
 
 def to_column(series: "pd.Series") -> Column:
-    """Numbers and true/false become floats; anything else a factor, as `to_factor` orders it."""
+    """Numbers, true/false and dates become floats; the rest a factor, as `to_factor` orders it."""
     import pandas as pd
 
     if isinstance(series.dtype, pd.CategoricalDtype):
         spellings = list(map(str, series.cat.categories))
         return to_factor(ints(series.cat.codes), spellings, declared=True)
     series = series.infer_objects()
+    if series.dtype.kind == "M":
+        series = (series.dt.tz_localize(None) - pd.Timestamp(0)) / pd.Timedelta(days=1)
     if pd.api.types.is_numeric_dtype(series):
         return floats(series.to_numpy(dtype=np.float64, na_value=np.nan))
     codes, values = pd.factorize(series)
     return to_factor(ints(codes), list(map(str, values)))
-
-
-def to_frame(columns: Columns) -> "pd.DataFrame":
-    """A column with a twin comes back in the user's own words: "Yes", and not 1."""
-    import pandas as pd
-
-    frame = {}
-    for name, column in columns.items():
-        twin = columns.get(AS_HELD + name)
-        if isinstance(twin, Factor) and twin.levels in ((_WHOLE,), (_TRUTH,)):
-            if isinstance(column, np.ndarray) and (column % 1 == 0).all():
-                column = column.astype(twin.levels[0].removeprefix(AS_HELD))
-        elif isinstance(twin, Factor):
-            # By value and not by row, so that an imputed value has its word too.
-            values = pd.Series(values_of(column))
-            known = (twin.codes >= 0) & ~is_missing(column)
-            words = pd.Series(twin.codes[known]).groupby(values[known].to_numpy()).first()
-            column = Factor(ints(values.map(words).fillna(-1)), twin.levels)
-        if not name.startswith(AS_HELD):
-            frame[name] = (
-                pd.Categorical.from_codes(column.codes, pd.Index(column.levels))
-                if isinstance(column, Factor)
-                else column
-            )
-    return pd.DataFrame(frame)
-
-
-def typed_twin(series: "pd.Series") -> Factor | None:
-    """It says only that the user holds whole numbers, or true and false."""
-    kind = {"i": _WHOLE, "u": _WHOLE, "b": _TRUTH}.get(series.dtype.kind)
-    return Factor(ints(np.zeros(len(series))), (kind,)) if kind else None
-
-
-def with_twins(columns: Columns, names: Iterable[str]) -> dict[str, Column]:
-    return {key: columns[key] for name in names for key in (name, AS_HELD + name) if key in columns}

@@ -17,6 +17,8 @@ from pydantic import PlainSerializer
 from recalsim.documents.settings import Named, Origin
 from recalsim.errors import EstimationError, InputError, UserCodeError, quoted, suggest
 
+_VALUES = (bool, int, float, str, tuple, list, dict)  # which a class may hold for its objects
+
 
 def name_of(given: Any) -> str:
     if isinstance(given, partial):
@@ -137,7 +139,8 @@ def _held(given: Any) -> list[Any]:
         held = [cell.cell_contents for cell in given.__closure__ or ()]
         return [*held, *(given.__defaults__ or ()), *(given.__kwdefaults__ or {}).values()]
     kinds = {name: type(member) for name, member in inspect.getmembers(type(given))}
-    names = {*getattr(given, "__dict__", ()), *(n for n in kinds if kinds[n] is Slot)} - {"version"}
+    plain = (n for n in kinds if kinds[n] is Slot or (kinds[n] in _VALUES and n[0] != "_"))
+    names = {*getattr(given, "__dict__", ()), *plain} - {"version"}
     return [getattr(given, n, None) for n in sorted(names) if kinds.get(n) is not cached_property]
 
 

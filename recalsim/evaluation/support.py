@@ -1,11 +1,14 @@
 """Which measures a study can give, and the one place that refuses the rest."""
 
+import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from recalsim.arrays import among
+from recalsim.columns.held import shuffled
 from recalsim.documents.user_code import UserCode
 from recalsim.errors import EstimationError, InputError, under
 from recalsim.metrics import MEASURES, Estimate, Measure, Options, Prediction, Quantity
@@ -13,6 +16,7 @@ from recalsim.metrics.quantities import OUTCOMES, Scores, delta
 from recalsim.simulation import Experiment
 
 _MOST_TRIALS = 20
+_ONE_AT_A_TIME = threading.RLock()  # models are scored in threads, which a function may not bear
 USER_ARGUMENTS = ("time", "event", "risk", "horizon", "weights", "censoring_weights", "true_risk")
 OUTCOME_WORDS = {
     "binary": "a binary outcome",
@@ -146,15 +150,17 @@ class _UserScore:
 
     def __call__(self, prediction: Prediction, _: Options) -> Scores:
         code, outcome = self.code, prediction.outcome
-        given = code(  # copies, so that nothing it does can change another measure
-            time=lambda: None if outcome.time is None else outcome.time.copy(),
-            event=outcome.event.copy,
-            risk=prediction.risk.copy,
-            horizon=lambda: outcome.horizon,
-            weights=outcome.weights.copy,
-            censoring_weights=lambda: outcome.censoring_weights.copy(),
-            true_risk=lambda: prediction.truth and prediction.truth().copy(),
-        )
+        order = shuffled(outcome.event)  # which copies, so that no other measure can be changed
+        with _ONE_AT_A_TIME:
+            given = code(
+                time=lambda: among(outcome.time, order),
+                event=lambda: outcome.event[order],
+                risk=lambda: prediction.risk[order],
+                horizon=lambda: outcome.horizon,
+                weights=lambda: outcome.weights[order],
+                censoring_weights=lambda: outcome.censoring_weights[order],
+                true_risk=lambda: prediction.truth and prediction.truth()[order],
+            )
         named = given if isinstance(given, Mapping) else {code.name: given}
         scores = {str(name): self._estimate(value) for name, value in named.items()}
         if not self.outputs:

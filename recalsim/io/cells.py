@@ -87,6 +87,11 @@ class Cells:
         return self.labelled and not self._is_text
 
     @property
+    def holds_words(self) -> bool:
+        """Plain text, and not a factor's levels or labels."""
+        return self._is_text and not self._is_categorical
+
+    @property
     def counts_from_one(self) -> bool:
         """Whether labels show that 1 is the first of its codes, even if nobody here has a 2."""
         own = self.table.labels.get(self.position, {})

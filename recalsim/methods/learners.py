@@ -13,6 +13,7 @@ import numpy as np
 
 from recalsim.arrays import Columns, Floats, Ints, among, by_person, floats, ints
 from recalsim.cohorts import Cohort
+from recalsim.columns import held
 from recalsim.documents.user_code import UserCode
 from recalsim.errors import EstimationError, InputError
 from recalsim.fitting import LogisticFit, linear_predictor
@@ -55,6 +56,11 @@ class Known(NamedTuple):
         return cls(
             x[known], floats(outcome.cases[known]), weights, True, among(outcome.person, known)
         )
+
+    def shuffled(self) -> "Known":
+        order = held.shuffled(self.cases)
+        x, cases, weights = (values[order] for values in self[:3])
+        return Known(x, cases, weights, self.weighted, among(self.person, order))
 
     def balanced(self) -> tuple["Known", float]:
         """With cases and the rest weighing the same on average; and the log odds that this adds."""
@@ -108,7 +114,7 @@ class Learner:
         code = self.method.estimator or UserCode(method, method)
         estimator, rng, watched = _estimator(self.method, known), training.rng, dict[str, Any]()
         # Leaves are sized in people, and a forest would seldom draw a case who weighs little.
-        known, added = (known, 0.0) if self.method.estimator else known.balanced()
+        known, added = (known.shuffled(), 0.0) if self.method.estimator else known.balanced()
         if method == "boosting" and known.person is not None:
             known, watched = _watching(known, rng)
         log_odds = _fitted(estimator, code, known, rng, watched)

@@ -11,7 +11,7 @@ import numpy as np
 from recalsim.arrays import Columns, Floats, Ints
 from recalsim.cohorts import COMPETING, EVENT, Cohort
 from recalsim.cohorts.cohort import COMPETING_EVENTS
-from recalsim.columns.frames import to_frame, with_twins
+from recalsim.columns.held import shuffled, to_frame, with_twins
 from recalsim.columns.levels import as_factor
 from recalsim.documents.user_code import UserCode
 from recalsim.errors import EstimationError, InputError
@@ -239,9 +239,11 @@ class UserMethod:
         if (weights := training.weights) is not None and not self.code.takes("weights"):
             cause = 'takes no "weights", and these people are weighted'
             raise self.code.fault(cause, "Add that argument, and fit with it.")
+        order = shuffled(training.event, *time.values())
+        shown = {name: column[order] for name, column in {**time, **columns}.items()}
         learnt = self.code(
-            weights=lambda: np.ones(len(training.cohort)) if weights is None else weights.copy(),
-            train=lambda: to_frame({**time, **columns}).assign(event=training.event),
+            weights=lambda: np.ones(len(order)) if weights is None else weights[order],
+            train=lambda: to_frame(shown).assign(event=training.event[order]),
             source=lambda: deepcopy(source) if source and source.writable else source,
             horizon=lambda: training.horizon,
             rng=lambda: training.rng,
@@ -249,9 +251,16 @@ class UserMethod:
         if isinstance(learnt, Model) and learnt.writable:
             return learnt
         try:
-            if gives_risks(learnt):
-                return user_model(UserCode(learnt, f"the model of {self.code.name}"), self.inputs)
-            return take_over(learnt)
+            return self._model(learnt, training) if gives_risks(learnt) else take_over(learnt)
         except InputError as error:
             remedy = "Return a model, or a function from people to their risks."
             raise self.code.fault(f"returned what is of no use: {error.cause}", remedy) from None
+
+    def _model(self, learnt: Any, training: Training) -> Model:
+        """It is not tried twice, since it may draw from the replicate's random numbers."""
+        if classifier := hasattr(learnt, "predict_proba"):
+            learnt = deepcopy(learnt)  # the next call may fit the same object again
+        code = UserCode(learnt, f"the model of {self.code.name}")
+        fixed = classifier or not (isinstance(learnt, Model) or code.takes("horizon"))
+        learnt_at = training.horizon if fixed else None
+        return replace(user_model(code, self.inputs), learnt_at=learnt_at, unchecked=[])

@@ -8,7 +8,7 @@ import numpy as np
 
 from recalsim.arrays import Column, Factor, Floats, floats, ints, values_of
 from recalsim.cohorts import Cohort
-from recalsim.columns.frames import AS_HELD
+from recalsim.columns.held import AS_HELD
 
 _ROW = f"{AS_HELD}#row"
 

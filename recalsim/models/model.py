@@ -12,6 +12,7 @@ import numpy as np
 
 from recalsim.arrays import Columns, Flags, Floats, is_missing, row_count
 from recalsim.columns.frames import level_key, to_column
+from recalsim.columns.held import AS_HELD, as_arrays, twin_of, with_twins
 from recalsim.columns.levels import as_numbers
 from recalsim.errors import EstimationError, InputError, quoted, suggest
 from recalsim.expressions import Expression
@@ -77,6 +78,12 @@ class Model:
         """Whether a model file can hold it, as it cannot a user's function or class."""
         ours = ("recalsim.models.model", "recalsim.models.composite", "recalsim.models.competing")
         return all(type(part).__module__ in ours for part in self.walk())
+
+    @property
+    def users_own(self) -> bool:
+        """Whether it is a user's subclass, which takes an array for each column."""
+        ours = type(self).__module__.startswith("recalsim.") or isinstance(self, RiskModel)
+        return not (ours or self.parts)
 
     def to_yaml(self) -> str:
         if not self.writable:
@@ -150,6 +157,8 @@ class Model:
         given = dict(columns) if len(names) < len(self.inputs) else {}
         given |= {name: Expression.column(name).evaluate(columns) for name in names}
         described = self.described_inputs.items()
+        if any(AS_HELD + name in columns for name in names) and not self.writable:
+            given = with_twins(columns, names) | given
         return given | {name: about.conform(given[name], name) for name, about in described}
 
     def conformed(self, columns: Columns) -> Columns:
@@ -160,7 +169,8 @@ class Model:
         """The risk on the scale of `link`, with no check of ranges or units."""
         if self.horizons:
             horizon = self.horizons.check(horizon)
-        return self.on_link(self.conform(columns) or {"": np.zeros(row_count(columns))}, horizon)
+        given = self.conform(columns) or {"": np.zeros(row_count(columns))}
+        return self.on_link(as_arrays(given) if self.users_own else given, horizon)
 
     def risk(self, columns: Columns, horizon: float | None = None) -> Floats:
         """With no check of ranges or units: for simulated people, and refits."""
@@ -193,7 +203,8 @@ class Model:
         given, (outside, notes) = self.conform(columns), self.outside(columns)
         score = self.score(given or columns, horizon)
         if (unscored := np.isnan(score)).any():
-            gaps = {name: is_missing(column) & unscored for name, column in given.items()}
+            own = (name for name in given if not name.startswith(AS_HELD))
+            gaps = {name: is_missing(given[name]) & unscored for name in own}
             if (unscored & ~np.any(list(gaps.values()), axis=0)).any():
                 raise EstimationError("the model overflows.", "Look for extreme values.")
             counts = ", ".join(f"{name} {gap.sum():,}" for name, gap in gaps.items() if gap.any())
@@ -213,7 +224,7 @@ class Model:
         names = [name for name in self.inputs if name != EVERY_COLUMN]
         others = list(map(str, frame.columns)) if EVERY_COLUMN in self.inputs else []
         others += [name for name in self.description.assumed if name in frame.columns]
-        prediction = self.assess(_columns(frame, (*names, *others)), horizon)
+        prediction = self.assess(_columns(frame, (*names, *others), not self.writable), horizon)
         for note in prediction.notes:
             logging.getLogger("recalsim").warning(note)
         return pd.Series(prediction.risk, index=frame.index, name="risk")
@@ -288,7 +299,7 @@ class RiskModel(Model):
         return self.baseline.on_link(self.linear_predictor_of(columns), horizon)
 
 
-def _columns(frame: "pd.DataFrame", names: tuple[str, ...]) -> Columns:
+def _columns(frame: "pd.DataFrame", names: tuple[str, ...], twins: bool) -> Columns:
     """Names match exactly, or else ignoring case and spaces."""
     columns = {}
     for name in names:
@@ -302,4 +313,6 @@ def _columns(frame: "pd.DataFrame", names: tuple[str, ...]) -> Columns:
         if len(found) > 1:
             raise InputError(f'{len(found)} columns could be "{name}".', "Keep one.")
         columns[name] = to_column(frame[found[0]])
+        if twins and (twin := twin_of(frame[found[0]])):
+            columns[AS_HELD + name] = twin
     return columns or {"": np.zeros(len(frame))}

@@ -1,13 +1,13 @@
 """Models that give risks and nothing else: a column, a user's function, classifier or class."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, get_args
 
 import numpy as np
 
-from recalsim.arrays import Columns, Floats, as_written, floats, row_count, values_of
-from recalsim.columns.frames import to_frame, with_twins
+from recalsim.arrays import Columns, Floats, Ints, as_written, floats, row_count, values_of
+from recalsim.columns.held import as_arrays, shuffled, to_frame
 from recalsim.columns.levels import as_numbers
 from recalsim.documents.user_code import UserCode
 from recalsim.errors import InputError
@@ -16,7 +16,9 @@ from recalsim.fitting.links import Link, link_formula, link_of, risk_from
 from recalsim.metrics.prediction import off_bounds
 from recalsim.models.baselines import Horizons
 from recalsim.models.description import Description
-from recalsim.models.model import EVERY_COLUMN, Model, RiskModel
+from recalsim.models.model import EVERY_COLUMN, Model
+
+_TO_CHECK, _RELATED = 100, 0.3  # people; the correlation of their risks in two orders
 
 
 class PlainRisks(Model):
@@ -77,6 +79,10 @@ class MeanRisk(PlainRisks):
 class UserModel(PlainRisks):
     code: UserCode
     names: tuple[str, ...]
+    learnt_at: float | None = None
+    """The horizon of the method that made it, if it cannot be told another."""
+    unchecked: list[bool] = field(default_factory=list)
+    """Not empty until a function has been shown to keep each risk with its person."""
 
     @property
     def uses(self) -> tuple[str, ...]:
@@ -89,43 +95,63 @@ class UserModel(PlainRisks):
 
     @property
     def horizons(self) -> Horizons | None:
-        return self.code.given.horizons if isinstance(self.code.given, Model) else None
+        if isinstance(given := self.code.given, Model):
+            return given.horizons
+        return Horizons(only=(self.learnt_at,)) if self.learnt_at else None
 
     def risk(self, columns: Columns, horizon: float | None = None) -> Floats:
-        code, people = self.code, row_count(columns)
-        shown = with_twins(columns, self.names) | dict(self.conform(columns))
+        if self.learnt_at and self.horizons:
+            self.horizons.check(horizon)
+        shown = self.conform(columns)
+        risk = self._in_order(shown, order := shuffled(*shown.values()), horizon)
+        if self.unchecked and len(risk) >= _TO_CHECK and np.ptp(risk):
+            self.unchecked.clear()
+            other = self._in_order(shown, shuffled(order), horizon)
+            unrelated = np.ptp(other) and np.corrcoef(risk, other)[0, 1] < _RELATED
+            if unrelated and np.array_equal(risk, self._in_order(shown, order, horizon)):
+                remedy = "Return them in the order of the rows given, or under those rows' index."
+                raise self.code.fault("gave people other risks when their order changed", remedy)
+        return risk
+
+    def _in_order(self, columns: Columns, order: Ints, horizon: float | None) -> Floats:
+        code, shown = self.code, {name: column[order] for name, column in columns.items()}
         with code.running():
-            risk = floats(self._asked(code.given, shown, horizon))
-        if risk.shape not in ((people,), (people, 1)):
-            raise code.fault(f"gave an array of shape {risk.shape}, not a risk for each person")
-        if not ((risk >= 0) & (risk <= 1)).all():
+            given = floats(self._asked(code.given, shown, horizon))
+        if given.shape not in ((len(order),), (len(order), 1)):
+            raise code.fault(f"gave an array of shape {given.shape}, not a risk for each person")
+        if not ((given >= 0) & (given <= 1)).all():
             remedy = 'Give probabilities. To leave out people with gaps, list its "inputs".'
             raise code.fault("gave risks that are missing, or not between 0 and 1", remedy)
-        return risk.ravel()
+        risk = np.empty(len(order))
+        risk[order] = given.ravel()
+        return risk
 
     def _asked(self, given: Any, columns: Columns, horizon: float | None) -> Any:
-        if isinstance(given, Model) and (isinstance(given, RiskModel) or given.parts):
+        if isinstance(given, Model) and not given.users_own:
             return risk_from(given.link, floats(given.score(columns, horizon)))
-        frame = to_frame(columns)
         if isinstance(given, Model):
-            arrays = {str(name): np.asarray(frame[name]) for name in frame}
             score = given.on_link if type(given).score is Model.score else given.score
-            return risk_from(given.link, floats(score(arrays, horizon)))
+            return risk_from(given.link, floats(score(as_arrays(columns), horizon)))
+        frame = to_frame(columns)
         if hasattr(given, "predict_proba"):
             if hasattr(given, "feature_names_in_"):
                 return np.asarray(given.predict_proba(frame))[:, 1]
             plain = frame.astype(dict.fromkeys(frame.select_dtypes([bool, int]), float))
             return np.asarray(given.predict_proba(plain.to_numpy()))[:, 1]
         risk = given(frame, horizon=horizon) if self.code.takes("horizon") else given(frame)
-        return risk.sort_index() if _reordered(risk, columns) else risk
+        return _by_label(risk, columns)
 
 
-def _reordered(risk: Any, columns: Columns) -> bool:
-    """Whether it has the rows' own labels, as after a groupby or a sort, and not people's ids."""
-    if not hasattr(risk, "sort_index") or risk.index.is_monotonic_increasing:
-        return False
-    ids = any(np.array_equal(risk.index, values_of(column)) for column in columns.values())
-    return not ids and np.array_equal(risk.index.sort_values(), np.arange(row_count(columns)))
+def _by_label(risk: Any, columns: Columns) -> Any:
+    """In order, if it has the rows' own labels, as after a groupby or a sort, and not ids."""
+    if not hasattr(risk, "sort_index"):
+        return risk
+    labels = risk.index.get_level_values(-1)
+    if labels.is_monotonic_increasing:
+        return risk
+    ids = any(np.array_equal(labels, values_of(column)) for column in columns.values())
+    own = not ids and np.array_equal(labels.sort_values(), np.arange(row_count(columns)))
+    return risk.iloc[labels.argsort()] if own else risk
 
 
 def gives_risks(given: Any) -> bool:
@@ -152,4 +178,5 @@ def user_model(code: UserCode, inputs: Sequence[str] = ()) -> UserModel:
             raise InputError(f"the {code.name} does not name its columns.", remedy)
     elif not callable(given):
         raise InputError(f"a {code.name} is neither a model nor a function of people.")
-    return UserModel(code, tuple(map(str, inputs)) or (EVERY_COLUMN,), description=description)
+    names, plain = tuple(map(str, inputs)) or (EVERY_COLUMN,), not hasattr(given, "predict_proba")
+    return UserModel(code, names, unchecked=[True] * plain, description=description)

@@ -13,7 +13,8 @@ from recalsim.cohorts import Cohort, CohortFile, Imputed, Need, PreparedCohort, 
 from recalsim.cohorts.cohort import Truth
 from recalsim.cohorts.needs import gaps_in
 from recalsim.cohorts.settings import IMPUTATIONS, EventCodes, FollowUp, Missing
-from recalsim.columns.frames import AS_HELD, natural_order, to_column, to_frame, typed_twin
+from recalsim.columns.frames import natural_order, to_column
+from recalsim.columns.held import AS_HELD, to_frame, twin_of
 from recalsim.columns.levels import as_numbers, recode
 from recalsim.documents.settings import Data
 from recalsim.documents.user_code import UserCode
@@ -133,10 +134,7 @@ class UserPopulation(Population):
             raise self.code.fault('did not return a DataFrame of people with a column "event"')
         columns = {str(name): to_column(frame[name]) for name in frame.columns}
         for name, held in frame.items() if self.for_users else ():
-            twin = typed_twin(held)
-            if held.dtype == "category":
-                twin = Factor(ints(held.cat.codes), tuple(held.cat.categories))
-            if twin and name not in ("time", "event", "true_risk"):
+            if (twin := twin_of(held)) and name not in ("time", "event", "true_risk"):
                 columns[AS_HELD + str(name)] = twin
 
         def taken(name: str, allowed: str, valid: Callable[[Any], Any]) -> Any:

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from recalsim.cohorts import CohortFile, PredictorFile, load_cohort
 from recalsim.cohorts.needs import expression_needs, merge_needs, model_needs, terms_of
-from recalsim.columns.frames import AS_HELD
+from recalsim.columns.held import AS_HELD
 from recalsim.documents.settings import Section, one_of, shorthand
 from recalsim.errors import InputError, suggest, under
 from recalsim.expressions import Expression

@@ -140,7 +140,7 @@ def test_a_method_that_fails_is_counted_and_the_rest_go_on():
 def test_a_term_that_gives_the_outcome_away_is_named():
     people = binary(600).assign(treated=lambda d: d.event & (d.index % 2 == 0))
     findings = compare(people, ["logistic"], terms=["a", "treated"]).findings
-    assert any('"treated" is infinite' in text for text in findings)
+    assert any('coefficient of "treated"' in text for text in findings)
 
 
 def test_a_level_of_one_person_costs_no_method_its_folds():
