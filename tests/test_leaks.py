@@ -285,6 +285,7 @@ def test_a_person_with_many_rows_is_still_too_few(tmp_path):
     assert any("3,600 rows of 300 people" in text for text in result.findings)
     tables = "".join(path.read_text("utf-8") for path in tmp_path.rglob("*.csv"))
     assert "island" in tables
+    assert result.tables["calibration_curve"]["predicted"].max() < 0.98
     assert not re.search(r"0\.9861[67]|103\.71", tables)
 
 

@@ -14,7 +14,7 @@ from recalsim.cohorts.conversion import checked, converted
 from recalsim.cohorts.needs import Kind, Need
 from recalsim.cohorts.open_file import OpenFile
 from recalsim.columns.frames import level_key
-from recalsim.columns.held import DATES, WHOLE, in_words, of_type, twin_of
+from recalsim.columns.held import DATES, WHOLE, as_text, of_type, twin_of
 from recalsim.columns.levels import (
     as_factor,
     as_numbers,
@@ -31,6 +31,7 @@ from recalsim.expressions.parser import COMPARISONS, Node
 
 _TICKS = ("1", "x", "X", "✓", "✔")
 _SEXES = ("female", "male")
+_BARE_DATE = re.compile(r"\d+( ?[-/] ?\d+){2}")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
@@ -63,11 +64,11 @@ class Source(OpenFile):
             return twin_of(frame.iloc[self.rows, self.position(name)])
         cells = self.cells(name)
         if isinstance(column, Factor):
-            return in_words(column) if cells.holds_words else None
+            return as_text(column) if cells.holds_words else None
         if is_binary(column).all():
             words = self.remaining(cells.levels())
             if all(level.isalpha() for level in words.levels):
-                return in_words(words) if cells.holds_words else words
+                return as_text(words) if cells.holds_words else words
         whole = cells.may_be_integers and (column % 1 == 0).all()
         kind = DATES if cells.holds_dates else WHOLE if whole else None
         return of_type(kind, len(column)) if kind else None
@@ -161,6 +162,10 @@ class Source(OpenFile):
         if dated and not self.cells(name).holds_dates:
             cause = f'column "{name}" is compared with a date, but does not hold dates.'
             raise self.refuse(cause, "Save it as dates, or compare it with a number.")
+        bare = [arg.text for arg in compared if arg.op != "text" and _BARE_DATE.fullmatch(arg.text)]
+        if bare and self.cells(name).holds_dates:
+            cause = f'"{name}" holds dates, and {bare[0]} would be read as arithmetic.'
+            raise InputError(cause, 'Put the date in quotes, as in "2010-12-31".')
         if any(arg.op == "number" for arg in compared) and self.cells(name).holds_dates:
             self.doubt(
                 f'"{name}" holds dates, so the number that it is compared with was taken '

@@ -60,13 +60,13 @@ def converted(file: OpenFile, name: str, numbers: Floats, need: Need) -> Floats:
 
 def _as_shown(file: OpenFile, name: str, need: Need) -> bool:
     """Whether a sheet's 45% is 45, as in a text file. A rate or a multiplier is the 0.45 held."""
-    if need.models or (need.codes and not (need.terms or need.scanned)):
+    if need.models or (need.codes and (need.divides or not (need.terms or need.scanned))):
         raise file.refuse(
             f'column "{name}" shows percentages and holds fractions: 45% may mean 45 or 0.45.',
             f'For 45, add "columns: {{{name}: {{unit: percent}}}}"; for 0.45, '
             f'"columns: {{{name}: {{unit: proportion}}}}".',
         )
-    return bool(need.terms or need.scanned)
+    return bool(need.kind == "any" or need.terms or need.scanned)
 
 
 def _unless_fractions(file: OpenFile, name: str, numbers: Floats, unit: str | None) -> str | None:

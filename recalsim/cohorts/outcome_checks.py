@@ -80,7 +80,12 @@ def check_time(
     time, name = cohort.time, follow_up.column or ""
     unit, evidence = _unit(source, cohort, follow_up)
     plain = not (source.is_derived(name) or any(map(str.isdigit, name)))  # as in rfs_5yr
-    _name_time(follow_up, models, unit if plain and unit in _UNITS else None)
+    own_unit = unit if plain and unit in _UNITS else None
+    if own_unit and (earlier := words.current().found_unit) not in (None, own_unit):
+        cause = f"follow-up is counted in {own_unit} here, but in {earlier} in another cohort."
+        remedy = 'State the "unit" of each "time", and give the horizon in years.'
+        source.suspect(name or follow_up.exit or "time", cause, remedy)
+    _name_time(follow_up, models, own_unit)
     check_lifetime(time, models, _LIFETIME if evidence or not unit else MAX_YEARS)
     hinted = [unit for unit, spellings in _UNITS.items() if named(name, spellings)]
     state = f'"time: {{column: {name}, unit: {hinted[0] if hinted else "UNIT"}}}"'

@@ -32,10 +32,15 @@ def outer_range(values: Floats) -> tuple[float, float]:
     return rounded(low, math.floor, 10, high - low), rounded(high, math.ceil, 10, high - low)
 
 
-def inner_range(values: Floats, tail: float) -> tuple[float, float]:
+def inner_range(values: Floats, tail: float, person: Ints | None = None) -> tuple[float, float]:
     """Round numbers within the centiles, with a few people beyond each however small the sample."""
-    tail = max(tail, min((SMALLEST - 1) / max(len(values) - 1, 1), 0.25))
-    low, high = np.quantile(values, [tail, 1 - tail])
+    beyond = np.full(2, SMALLEST - 1)
+    if person is not None:  # the rows before the fifth person's first, from each end
+        ranked = person[values.argsort()]
+        firsts = (np.sort(np.unique(one, return_index=True)[1]) for one in (ranked, ranked[::-1]))
+        beyond = np.array([first[:SMALLEST][-1] for first in firsts])
+    tails = (beyond / max(len(values) - 1, 1)).clip(tail, 0.25)
+    low, high = np.quantile(values, [tails[0], 1 - tails[1]])
     inner = rounded(low, math.ceil, 50, high - low), rounded(high, math.floor, 50, high - low)
     return inner if inner[0] < inner[1] else outer_range(values)
 

@@ -104,15 +104,13 @@ def to_factor(codes: Ints, spellings: Sequence[str | None], *, declared: bool = 
 
 
 def to_column(series: "pd.Series") -> Column:
-    """Numbers, true/false and dates become floats; the rest a factor, as `to_factor` orders it."""
+    """Numbers and true/false become floats; anything else a factor, as `to_factor` orders it."""
     import pandas as pd
 
     if isinstance(series.dtype, pd.CategoricalDtype):
         spellings = list(map(str, series.cat.categories))
         return to_factor(ints(series.cat.codes), spellings, declared=True)
     series = series.infer_objects()
-    if series.dtype.kind == "M":
-        series = (series.dt.tz_localize(None) - pd.Timestamp(0)) / pd.Timedelta(days=1)
     if pd.api.types.is_numeric_dtype(series):
         return floats(series.to_numpy(dtype=np.float64, na_value=np.nan))
     codes, values = pd.factorize(series)

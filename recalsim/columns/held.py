@@ -11,25 +11,34 @@ from zlib import crc32
 import numpy as np
 
 from recalsim.arrays import Column, Columns, Factor, Ints, ints, is_missing, values_of
+from recalsim.columns.frames import to_column
+from recalsim.columns.levels import matching, number_text
 
 if TYPE_CHECKING:
     import pandas as pd
 
 AS_HELD = "\0"
 WHOLE, _TRUTH, DATES = AS_HELD + "int64", AS_HELD + "bool", AS_HELD + "dates"
-_TYPES = {"i": WHOLE, "u": WHOLE, "b": _TRUTH, "M": DATES}
+_TYPES = {"i": WHOLE, "u": WHOLE, "b": _TRUTH}
+_FEW = 100  # words, among which a level's can be looked up
 
 
 class _Words(tuple[Any, ...]):
-    """Levels that remember their pandas type."""
+    """Levels that keep the user's own values, as a pandas array."""
 
-    dtype: Any
+    held: Any
 
 
-def in_words(factor: Factor, dtype: Any = object) -> Factor:
-    levels = _Words(factor.levels)
-    levels.dtype = dtype
-    return Factor(factor.codes, levels)
+def _twin(codes: Any, held: Any) -> Factor:
+    levels = _Words(held)
+    levels.held = held
+    return Factor(ints(codes), levels)
+
+
+def as_text(factor: Factor) -> Factor:
+    import pandas as pd
+
+    return _twin(factor.codes, pd.Series(factor.levels).array)
 
 
 def of_type(kind: str, n: int) -> Factor:
@@ -40,12 +49,12 @@ def of_type(kind: str, n: int) -> Factor:
 def twin_of(series: "pd.Series") -> Factor | None:
     import pandas as pd
 
-    if isinstance(series.dtype, pd.CategoricalDtype):
-        return in_words(Factor(ints(series.cat.codes), tuple(series.cat.categories)), series.dtype)
-    if pd.api.types.infer_dtype(series) == "string":
-        codes, words = pd.factorize(series, sort=True)
-        return in_words(Factor(ints(codes), tuple(words)), series.dtype)
-    return of_type(kind, len(series)) if (kind := _TYPES.get(series.dtype.kind)) else None
+    if isinstance(dtype := series.dtype, pd.CategoricalDtype):
+        return _twin(series.cat.codes, pd.Categorical(dtype.categories, dtype=dtype))
+    if dtype.kind == "M" or pd.api.types.infer_dtype(series) in ("string", "date", "datetime"):
+        codes, values = pd.factorize(series, sort=True)
+        return _twin(codes, values.array)
+    return of_type(kind, len(series)) if (kind := _TYPES.get(dtype.kind)) else None
 
 
 def with_twins(columns: Columns, names: Iterable[str]) -> dict[str, Column]:
@@ -64,25 +73,48 @@ def as_arrays(columns: Columns) -> dict[str, Any]:
     return {str(name): np.asarray(series) for name, series in to_frame(columns).items()}
 
 
+def from_array(column: Column) -> Column:
+    """A user's subclass may hand the arrays that it was given to another model."""
+    if isinstance(column, Factor) or np.asarray(column).dtype == float:
+        return column
+    import pandas as pd
+
+    return to_column(pd.Series(column))
+
+
 def _held(column: Column, twin: Column | None) -> Any:
     import pandas as pd
 
     if isinstance(twin, Factor) and twin.levels not in ((WHOLE,), (_TRUTH,), (DATES,)):
-        # By value and not by row, so that an imputed value has its word too.
-        values = pd.Series(values_of(column))
-        known = (twin.codes >= 0) & ~is_missing(column)
-        words = pd.Series(twin.codes[known]).groupby(values[known].to_numpy()).first()
-        column = Factor(ints(values.map(words).fillna(-1)), twin.levels)
+        column = Factor(_own_words(column, twin), twin.levels)
     if isinstance(column, Factor):
-        levels = pd.Categorical.from_codes(column.codes, pd.Index(list(column.levels)))
-        return pd.Series(levels).astype(getattr(column.levels, "dtype", "category"))
+        if isinstance(column.levels, _Words):
+            return column.levels.held.take(column.codes, allow_fill=True)
+        return pd.Categorical.from_codes(column.codes, pd.Index(column.levels))
     if not isinstance(twin, Factor):
         return column
     if twin.levels == (DATES,):
-        return pd.to_datetime((column * 86_400_000).round(), unit="ms")
-    return (
-        column.astype(twin.levels[0].removeprefix(AS_HELD)) if (column % 1 == 0).all() else column
-    )
+        return (column * 86_400_000).round().astype("M8[ms]")
+    whole = (column % 1 == 0).all()
+    return column.astype(twin.levels[0].removeprefix(AS_HELD)) if whole else column
+
+
+def _own_words(column: Column, twin: Factor) -> Ints:
+    """Each row's own, unless its value has since been imputed or changed: then that value's."""
+    import pandas as pd
+
+    known, values = ~is_missing(column), values_of(column)
+    codes = np.where(known, twin.codes, -1)
+    if len(twin.levels) <= _FEW and len(held := np.unique(values[known])) <= _FEW:
+        words = list(map(str, twin.levels))
+        for value in held.tolist():
+            level = column.levels[value] if isinstance(column, Factor) else number_text(value)
+            if found := matching(level, words):
+                codes[(values == value) & ~np.isin(codes, found)] = found[0]
+    if (lacking := known & (codes < 0)).any():
+        of_others = pd.Series(codes[codes >= 0]).groupby(values[codes >= 0]).min()
+        codes[lacking] = pd.Series(values[lacking]).map(of_others).fillna(-1)
+    return ints(codes)
 
 
 def shuffled(*columns: Column | Ints) -> Ints:

@@ -7,8 +7,9 @@ from typing import Any
 
 import pandas as pd
 
+from recalsim import words
 from recalsim.cohorts import COMPETING, EVENT, PreparedCohort
-from recalsim.report import Exhibits, Figure, Table, drawing, figures
+from recalsim.report import Exhibits, Figure, Lead, Table, drawing, figures
 from recalsim.report.numbers import number
 from recalsim.words import capital, heading, with_unit
 
@@ -19,6 +20,15 @@ _SUMMARIES = (
 )
 _COUNTED = {"people", "events", "competing events", "follow-up"}
 _WEIGHTED = " Counts are of people, and all else is weighted."
+
+
+def untimed(horizon: float | None) -> Iterator[Lead]:
+    """Of a real cohort with no follow-up. A horizon suggests that its "time" was forgotten."""
+    if horizon:
+        yield Lead(
+            "No follow-up time was given, so the outcome is binary: everyone is taken to have been "
+            f"followed to {words.horizon(horizon)}, and every event to have come by then."
+        )
 
 
 def cohort_tables(people: PreparedCohort, by: str | None = None) -> Iterator[Table]:

@@ -204,7 +204,7 @@ class Shape:
         basis, width = spline_basis(self.x, knots), len(knots) - 1
         pooled, covariance, fit = self._fit(lambda x: spline_basis(x, knots))
         reference = spline_basis([self._median(self.x < self.cuts[0])], knots)
-        low, high = inner_range(self.x, 0.01)
+        low, high = inner_range(self.x, 0.01, self.cohort.person)
         grid = np.linspace(low, high, _POINTS)
         contrast, effects = spline_basis(grid, knots) - reference, fit.coefficients[:width]
         log = contrast @ pooled

@@ -13,7 +13,7 @@ UNITS_NOTE = "The row under the column names was read as units or descriptions, 
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d(e[-+]?\d+)?%?", re.IGNORECASE)
 _SUMMARY = re.compile(
     r"((grand |sub)?totals?|sum|summe|gesamt|mean|average|median|count|minimum|maximum"
-    r"|stdev|standard deviation)(\W.*)?",
+    r"|st(d|andard)?\W*dev(iation)?)(\W.*)?",
     re.IGNORECASE,
 )
 _SHORT = re.compile(r"(min|max|st?d)\W*", re.IGNORECASE)  # which may also be names or codes
@@ -94,6 +94,11 @@ def _uneven(request: Request, width: int, line: int, length: int) -> InputError:
     return InputError(cause, remedy, file=request.file, line=line)
 
 
+def _are_ids(cells: Row) -> bool:
+    own = [cell for cell in cells if any(map(str.isdigit, cell))]
+    return len(set(own)) > 0.9 * len(cells)
+
+
 def _is_footer(row: Row, label: str, seen: list[list[str]], width: int) -> bool:
     """`label` is the row's first cell, and `seen` its column at each end of the file."""
     # "total" may be a level, of a column that says how much was resected.
@@ -103,7 +108,7 @@ def _is_footer(row: Row, label: str, seen: list[list[str]], width: int) -> bool:
     summaries = sum(bool(_SUMMARY.fullmatch(cell) or _SHORT.fullmatch(cell)) for cell in seen[1])
     if _SUMMARY.fullmatch(label):
         return True
-    if _SHORT.fullmatch(label) and (summaries > 1 or _is_numeric(seen[0])):
+    if _SHORT.fullmatch(label) and (summaries > 1 or _is_numeric(seen[0]) or _are_ids(seen[0])):
         return True
     cells = filled(row)
     if width == 1 or len(cells) > max(1, width // 2):

@@ -75,7 +75,8 @@ def _as_line(model: Model) -> RiskModel:
         inner = inner.model
     if not isinstance(inner, RiskModel):
         raise InputError(
-            "a predictor can join only a source that has one linear predictor in each stratum.",
+            "a predictor can join only a source that has one linear predictor in each stratum, "
+            "and no model of a competing event.",
             'To add it to other risks, fit it beside them: "study: marker", with the term '
             "log(-log(1 - risk)).",
         )

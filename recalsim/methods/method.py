@@ -259,7 +259,8 @@ class UserMethod:
     def _model(self, learnt: Any, training: Training) -> Model:
         """It is not tried twice, since it may draw from the replicate's random numbers."""
         if classifier := hasattr(learnt, "predict_proba"):
-            learnt = deepcopy(learnt)  # the next call may fit the same object again
+            with suppress(TypeError):  # it holds what cannot be copied, such as a lock
+                learnt = deepcopy(learnt)  # the next call may fit the same object again
         code = UserCode(learnt, f"the model of {self.code.name}")
         fixed = classifier or not (isinstance(learnt, Model) or code.takes("horizon"))
         learnt_at = training.horizon if fixed else None

@@ -18,6 +18,8 @@ Origin = str | tuple[str, ...] | Parts
 """A cohort whose fit is taken; cohorts whose largest coefficients are; or the parts themselves."""
 _STEP = 1e-4  # of a predictor's standard deviation, for the slope of a curve
 
+_NO_FIT = ' Or refit nothing there, with "variants: [SCM, BASELINE, SLOPE]".'
+
 
 @dataclass(frozen=True, eq=False)
 class Swap:
@@ -84,7 +86,8 @@ def _parts(origin: Origin, training: Training, like: Model) -> Parts:
                 training.ties, like, lambda: fit_parts(like, training.on(cohort))
             )
         except EstimationError as error:
-            raise EstimationError(f"fitting {origin}: {error.cause}", error.remedy) from None
+            remedy = error.remedy + _NO_FIT * (cohort is training.cohort)
+            raise EstimationError(f"fitting {origin}: {error.cause}", remedy) from None
     if not isinstance(origin, tuple):
         return origin
     fits = [_parts(name, training, like) for name in origin]

@@ -102,7 +102,7 @@ class CalibrationCurve:
 
     def band(self, points: int = 100) -> Band:
         """Within the 1st and 99th centiles of the predictions, at ends that are nobody's own."""
-        low, high = inner_range(self.link, 0.01)
+        low, high = inner_range(self.link, 0.01, self.outcome.person)
         grid = np.linspace(low, high, points)
         basis = spline_basis(grid - self.shift, self.knots)
         design = np.column_stack([basis - self._means, np.ones(points)])

@@ -12,7 +12,7 @@ import numpy as np
 
 from recalsim.arrays import Columns, Flags, Floats, is_missing, row_count
 from recalsim.columns.frames import level_key, to_column
-from recalsim.columns.held import AS_HELD, as_arrays, twin_of, with_twins
+from recalsim.columns.held import AS_HELD, as_arrays, from_array, twin_of, with_twins
 from recalsim.columns.levels import as_numbers
 from recalsim.errors import EstimationError, InputError, quoted, suggest
 from recalsim.expressions import Expression
@@ -155,7 +155,7 @@ class Model:
         """The model's inputs, with the levels that it declares."""
         names = [name for name in self.inputs if name != EVERY_COLUMN]
         given = dict(columns) if len(names) < len(self.inputs) else {}
-        given |= {name: Expression.column(name).evaluate(columns) for name in names}
+        given |= {name: from_array(Expression.column(name).evaluate(columns)) for name in names}
         described = self.described_inputs.items()
         if any(AS_HELD + name in columns for name in names) and not self.writable:
             given = with_twins(columns, names) | given
@@ -201,7 +201,8 @@ class Model:
     def assess(self, columns: Columns, horizon: float | None = None) -> Assessed:
         """Risks for real people: wrong units are refused, and rows out of range are counted."""
         given, (outside, notes) = self.conform(columns), self.outside(columns)
-        score = self.score(given or columns, horizon)
+        own_score = self.users_own and type(self).score is not Model.score
+        score = self.score(as_arrays(given) if own_score else given or columns, horizon)
         if (unscored := np.isnan(score)).any():
             own = (name for name in given if not name.startswith(AS_HELD))
             gaps = {name: is_missing(given[name]) & unscored for name in own}

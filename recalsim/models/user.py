@@ -7,7 +7,7 @@ from typing import Any, get_args
 import numpy as np
 
 from recalsim.arrays import Columns, Floats, Ints, as_written, floats, row_count, values_of
-from recalsim.columns.held import as_arrays, shuffled, to_frame
+from recalsim.columns.held import as_arrays, shuffled, to_frame, with_twins
 from recalsim.columns.levels import as_numbers
 from recalsim.documents.user_code import UserCode
 from recalsim.errors import InputError
@@ -18,7 +18,7 @@ from recalsim.models.baselines import Horizons
 from recalsim.models.description import Description
 from recalsim.models.model import EVERY_COLUMN, Model
 
-_TO_CHECK, _RELATED = 100, 0.3  # people; the correlation of their risks in two orders
+_TO_CHECK, _RELATED = 20, 0.3  # people; the correlation of their risks in two orders
 
 
 class PlainRisks(Model):
@@ -143,10 +143,13 @@ class UserModel(PlainRisks):
 
 
 def _by_label(risk: Any, columns: Columns) -> Any:
-    """In order, if it has the rows' own labels, as after a groupby or a sort, and not ids."""
+    """In order, if it has the rows' own labels, as after a sort, or those of a column of ids."""
     if not hasattr(risk, "sort_index"):
         return risk
     labels = risk.index.get_level_values(-1)
+    if labels.name in columns and labels.is_unique and len(labels) == row_count(columns):
+        whose = to_frame(with_twins(columns, [labels.name]))[labels.name]
+        return risk.set_axis(labels).reindex(whose)
     if labels.is_monotonic_increasing:
         return risk
     ids = any(np.array_equal(labels, values_of(column)) for column in columns.values())

@@ -1,5 +1,6 @@
 """The one way from a scenario's cohort, real or synthetic, to its people."""
 
+import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import is_dataclass
 from typing import TYPE_CHECKING, Annotated, Any, Self
@@ -269,6 +270,7 @@ def load_people(
     with under(*key):
         _refuse_outcome(settings, needs)
         if isinstance(settings, CohortFile):
+            _doubt_formula(needs)
             run, same = doubts.current(), (key, seed, assayed, *needs.items())
             people = run.prepared.get(same) or load_cohort(
                 settings,
@@ -373,6 +375,13 @@ def _refuse_outcome(settings: CohortFile | Generated, needs: Mapping[str, Need])
         if (need.required or need.scanned) and level_key(name) in map(level_key, columns):
             cause = f'"{name}" is the outcome, so it cannot be a predictor.'
             raise InputError(cause, "Leave it out.")
+
+
+def _doubt_formula(needs: Mapping[str, Need]) -> None:
+    own = {term.text for need in needs.values() if not need.models for term in need.terms}
+    if len(own) == 1 and re.fullmatch(r"[^\W\d]\w*( ?\+ ?[^\W\d]\w*)+", text := own.pop()):
+        each = re.sub(r" ?\+ ?", ", ", text)
+        doubts.doubt(f'The term "{text}" is one sum. For a coefficient each, write [{each}].')
 
 
 def _check_outcome(cohort: Cohort, key: Key, horizon: float | None) -> None:

@@ -99,6 +99,31 @@ def test_risks_are_matched_by_their_labels_or_refused(people):
         validate(people, {"lost": lost})
 
 
+def test_a_series_by_identifier_is_matched_to_its_people(people):
+    def by_id(p):
+        return risk_of(p).groupby(p["key"]).first()
+
+    keyed = people.assign(key=np.random.default_rng(0).permutation(N))
+    found = aucs(validate(keyed, {"plain": risk_of, "by_id": by_id}))
+    assert found["by_id"] == pytest.approx(found["plain"])
+
+
+def test_a_date_that_stands_for_never_is_no_obstacle(people, tmp_path):
+    people.assign(left="9999-12-31").to_csv(tmp_path / "a.csv", index=False)
+    cohort = {"file": tmp_path / "a.csv", "time": "time", "event": "event"}
+    found = aucs(validate(cohort, {"m": lambda p: expit(p.age + p.left.dt.year - 9999)}))
+    assert found["m"] == pytest.approx(roc_auc_score(people.time <= 1, people.age))
+
+
+def test_a_profile_gives_a_method_each_word(people):
+    def by_sex(train):
+        return lambda p: p.sex.map({"F": 0.1, "M": 0.5})
+
+    scenario = {"study": "development", "horizon": 1, "cohort": people, "terms": ["sex"]}
+    profiles = recalsim.run(scenario | {"methods": {"m": by_sex}}).tables["risk_profiles"]
+    assert dict(zip(profiles["level"], profiles["risk"], strict=True)) == {"F": 0.1, "M": 0.5}
+
+
 def test_a_classifier_that_is_fitted_again_leaves_the_first_model_alone(people):
     shared = LogisticRegression()
 

@@ -104,8 +104,19 @@ def test_dates_that_a_spreadsheet_half_converted_are_refused():
     assert len(follow([1, 5, 13]).cohort) == 6
 
 
+def test_a_date_without_quotes_is_not_taken_for_subtraction():
+    people = PEOPLE.assign(seen=pd.date_range("2004-12-30", periods=4))
+    with pytest.raises(InputError, match="2005-01-01 would be read as arithmetic"):
+        load(people, eligibility=["seen >= 2005-01-01"])
+    assert len(load(people, eligibility=['seen >= "2005-01-01"']).cohort) == 2
+
+
 def test_rows_of_extremes_are_a_footer_but_a_person_called_max_is_not(tmp_path):
     (path := tmp_path / "a.csv").write_text("id,time,event\n1,1,1\n2,2,0\nMin,1,0\nMax,2,1\nSD,1,1")
     assert len(load(path).cohort) == 2
+    ids = "".join(f"P{i:03},{i},{i % 2}\n" for i in range(1, 31))
+    for footer in ("Max,30,1", "Mean,15,0.5\nStd. Deviation,9,0.5"):
+        path.write_text(f"id,time,event\n{ids}{footer}")
+        assert len(load(path).cohort) == 30
     path.write_text("name,time,event\nAnn,1,1\nBo,2,0\nMax,2,1\n")
     assert len(load(path).cohort) == 3

@@ -16,7 +16,7 @@ from recalsim.errors import under
 from recalsim.evaluation import ALL, Scoring
 from recalsim.evaluation.evaluation import Row
 from recalsim.evaluation.support import Offer, choose_measures
-from recalsim.exhibits.cohorts import folded_tables, participants
+from recalsim.exhibits.cohorts import folded_tables, participants, untimed
 from recalsim.methods.procedure import RESAMPLED_IMPUTATIONS
 from recalsim.metrics import MEASURES, Outcome
 from recalsim.report import Report
@@ -123,6 +123,10 @@ class People:
         count = self.prepared.left_out
         more = f"; {count:,} more were left out for missing values" * bool(count)
         return f"{self.size[:-1]}{more})"
+
+    def untimed(self) -> list[str]:
+        binary = self.outcome.time is None and not self.synthetic
+        return list(map(str, untimed(self.scenario.horizon))) * binary
 
     def describe(self, report: Report, title: str) -> None:
         if self.synthetic:

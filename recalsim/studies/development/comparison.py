@@ -8,10 +8,10 @@ from itertools import combinations, pairwise
 
 import numpy as np
 
-from recalsim.arrays import Column, Columns, Factor, Floats, floats, ints, is_missing
+from recalsim.arrays import Column, Columns, Factor, Floats, Ints, among, floats, ints, is_missing
 from recalsim.cohorts import expression_needs
 from recalsim.columns.disclosure import inner_range
-from recalsim.errors import EstimationError, InputError, under
+from recalsim.errors import EstimationError, InputError, UserCodeError, under
 from recalsim.evaluation import ALL, KFold, Labels, evaluate
 from recalsim.evaluation.evaluation import Row
 from recalsim.evaluation.folds import fold_parts
@@ -219,12 +219,15 @@ class Contest:
                 except EstimationError:
                     continue
                 for name in names:
-                    values = _span(cohort.columns[name])
+                    values = _span(cohort.columns[name], cohort.person)
                     people: Columns = {
                         other: column[np.zeros(len(values), np.int64)]
                         for other, column in typical.items()
                     } | {name: values}
-                    risks = model.risk(people, horizon)
+                    try:
+                        risks = model.risk(people, horizon)
+                    except UserCodeError:  # it may need every level, which these few people lack
+                        continue
                     for (x, level), risk in zip(_labelled(values), risks, strict=True):
                         place = {"predictor": name, "x": x, "level": level}
                         yield {"model": entry.model, **place, "risk": risk}
@@ -243,13 +246,13 @@ def _typical(column: Column) -> Column:
     return floats([values[counts.argmax()] if _few(column) else column.mean()])
 
 
-def _span(column: Column) -> Column:
-    column = column[~is_missing(column)]
+def _span(column: Column, person: Ints | None) -> Column:
+    column = column[known := ~is_missing(column)]
     if isinstance(column, Factor):
         return Factor(np.unique(column.codes), column.levels)
     if _few(column):
         return np.unique(column)
-    low, high = inner_range(column, 0.025)
+    low, high = inner_range(column, 0.025, among(person, known))
     return floats(np.linspace(low, high, _POINTS))
 
 

@@ -97,7 +97,7 @@ def comparison_output(contest: Contest) -> Output:
             Table("differences", title, results[~alone], "", lambda _: layout, True)
         )
     report.methods += _methods(contest)
-    report.findings += by_site(found)
+    report.findings += [*contest.plan.people.untimed(), *by_site(found)]
     add_censoring(report, {titles[key]: one for key, one in found.predictions.items()})
     add_participants(report, contest.plan.people)
     contest.plan.people.describe(report, "cohort")

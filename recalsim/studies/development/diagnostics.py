@@ -145,9 +145,9 @@ def _cumulative_hazards(cohort: Cohort, terms: Terms) -> Iterator[Row]:
     """Nelson-Aalen in the groups of each term. Parallel curves on log scales are proportional."""
     time = cohort.time
     assert time is not None
-    if not len(onsets := time[(cohort.event == 1) & (time > 0)]):
+    if not len(onsets := time[rows := (cohort.event == 1) & (time > 0)]):
         return
-    first, last = inner_range(onsets, 0.01)
+    first, last = inner_range(onsets, 0.01, among(cohort.person, rows))
     grid = np.geomspace(first, last, _TIMES)
     for block in terms.blocks:
         codes, labels = _groups(block, cohort)

@@ -78,7 +78,7 @@ def score_output(work: Development, reported: bool) -> Output:
     report.exhibits += subgroups.by_subgroup(rows, scoring, apparent.divisions, apparent.sites)
     _add_methods(report, work)
     sites.add_methods(report, work)
-    report.findings += by_site(work.apparent)
+    report.findings += [*work.plan.people.untimed(), *by_site(work.apparent)]
     add_censoring(report, {"the score": work.apparent.predictions[SCORE]})
     add_participants(report, work.plan.people, work.test)
     work.plan.people.describe(report, "cohort")

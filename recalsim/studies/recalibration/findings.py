@@ -9,6 +9,7 @@ import pandas as pd
 from recalsim import words
 from recalsim.cohorts import PreparedCohort
 from recalsim.exhibits import measures
+from recalsim.exhibits.cohorts import untimed
 from recalsim.exhibits.curves import REGRESSION, pooling_methods
 from recalsim.exhibits.measures import p_text
 from recalsim.exhibits.models import TIES
@@ -79,12 +80,14 @@ def scope(view: View) -> str:
 
 def findings(view: View, published: pd.DataFrame) -> Iterator[str]:
     table = view.wide()
+    if view.plan.binary and view.plan.prepared:
+        yield from untimed(view.reference.scenario.horizon)
     if "oe_ratio" not in table:
         return
     alone = len(view.grid) == 1  # a grid's findings are of all its conditions
     results = dict(view.by_route(view.slice()))
     each = {r: _rows(rows, results[r], view.simulated) for r, rows in view.by_route(table)}
-    whole = {route: rows["SCM"] for route, rows in each.items() if "SCM" in rows}
+    whole = {route: rows["SCM"] for route, rows in each.items() if _unchanged(view, rows)}
     if many := alone and len(whole) > _MOST_ROUTES:
         yield Lead(f"Moved unchanged (SCM), the model has an O/E {_by_ratio(whole, 'in')}.")
     told = _MOST_ROUTES * (alone and (not many or "gnd_p" in table))
@@ -118,8 +121,14 @@ def _by_ratio(rows: Mapping[str, Row], link: str) -> str:
     return "; ".join(said)
 
 
+def _unchanged(view: View, rows: Mapping[str, Row]) -> Row | None:
+    """SCM, unless it has been given settings of its own."""
+    own = (item["SCM"] for item in view.reference.scenario.variants or () if "SCM" in item)
+    return None if any(variant.given for variant in own) else rows.get("SCM")
+
+
 def _route(view: View, route: str, rows: dict[str, Row]) -> Iterator[str]:
-    if whole := rows.get("SCM"):
+    if whole := _unchanged(view, rows):
         ratio = whole["oe_ratio"]
         limits = whole["limits"].get("oe_ratio", Estimate(ratio, 0, ratio, ratio))
         yield Lead(

@@ -106,9 +106,11 @@ def _lines(
     before = {part_name(source, path): part for path, part in parts_of(source).items()}
     for path, new in parts_of(model).items():
         old = before.get(name := part_name(model, path))
-        if old and old.coefficients.any() and np.array_equal(old.means, new.means):
+        same = old and len(old.means) == len(new.means) and np.allclose(old.means, new.means)
+        if old and same and old.coefficients.any():
             slope = new.coefficients @ old.coefficients / (old.coefficients @ old.coefficients)
-            if np.allclose(new.coefficients, slope * old.coefficients, rtol=1e-9, atol=0):
+            # Averaged over imputations, a slope update is only nearly a multiple of its source.
+            if np.allclose(new.coefficients, slope * old.coefficients, rtol=0.02, atol=0):
                 was, now = (part.baseline.on_link(np.zeros(1), horizon)[0] for part in (old, new))
                 yield {
                     "part": within(name),

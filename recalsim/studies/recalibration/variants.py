@@ -10,7 +10,7 @@ from recalsim.arrays import Floats
 from recalsim.cohorts import PreparedCohort
 from recalsim.errors import InputError, Key, quoted, suggest, under
 from recalsim.methods.method import ORACLE, Fixed, Method
-from recalsim.methods.parts import parts_of, require_parts
+from recalsim.methods.parts import Refit, parts_of, require_parts
 from recalsim.methods.swaps import Origin, Swap
 from recalsim.methods.updating import Update
 from recalsim.models import Competing, Model, RiskModel, Terms
@@ -100,10 +100,12 @@ class MethodMaker:
                 cause = f'there is no cohort "{name}" besides the target.'
                 raise InputError(cause, suggest(name, others), key=(key,))
         competing = self.cohorts[route.source].kind == "competing" if route.fitted else None
-        update, target = variant.of(route.method), self.cohorts[route.target]
+        source, target = route.method, self.cohorts[route.target]
         if isinstance(target, PreparedCohort):
+            # A source that was fitted to everyone would have seen the people held out.
+            source = Refit(route.like) if route.fitted and route.source == route.target else source
             target.require_recorded(variant.learnt(route.like))
-        return update.check(route.like, self.kind, competing=competing)
+        return variant.of(source).check(route.like, self.kind, competing=competing)
 
     def _swap(self, variant: Variant, *, widest: bool) -> Swap:
         require_parts(self.route.like, binary=self.binary)
@@ -208,6 +210,9 @@ class MethodMaker:
             if unclear := [name for name in ratios if self.per.get(name, 1.0) is None]:
                 cause = f"the cohorts give {quoted(unclear)} per different units."
                 raise InputError(cause, 'Say which is meant under "per", at the top.')
+            for idle in self.scenario.per.keys() - set(self._terms.names):
+                if (near := suggest(idle, ratios.keys() - self.scenario.per)).startswith("Did"):
+                    raise InputError(f'"per" names "{idle}", which is not a term.', near)
             logs = np.log(self._numbers(ratios, partial=variant.coefficients is not None))
         return logs / units(self._terms, {name: per for name, per in self.per.items() if per})
 

@@ -8,6 +8,7 @@ from recalsim import words
 from recalsim.cohorts import CohortFile
 from recalsim.evaluation.evaluation import ALL
 from recalsim.evaluation.pooling import FEWEST_AT_A_SITE, events_at_a_site, pooled_label
+from recalsim.exhibits.cohorts import untimed
 from recalsim.exhibits.measures import (
     error_in_words,
     label,
@@ -80,11 +81,8 @@ def _cohort(analysis: Analysis) -> Iterator[str]:
         + (", allowing for competing events." if outcome.kind == "competing" else ".")
         + (f" Another {left_out:,} were left out for missing values." if left_out else "")
     )
-    if outcome.time is None and scenario.horizon and isinstance(scenario.cohort, CohortFile):
-        yield Lead(
-            "No follow-up time was given, so the outcome is binary: everyone is taken to have been "
-            f"followed to {words.horizon(scenario.horizon)}, and every event to have come by then."
-        )
+    if outcome.time is None and isinstance(scenario.cohort, CohortFile):
+        yield from untimed(scenario.horizon)
     if apparent := [name for name, method in analysis.methods.items() if method.estimated]:
         yield Lead(
             f"The performance of {listing(apparent)} is apparent, and so flattering: these people "
