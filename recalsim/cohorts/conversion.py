@@ -9,6 +9,8 @@ from recalsim.columns import units
 from recalsim.columns.levels import one_of
 from recalsim.doubts import current
 from recalsim.errors import InputError, under
+from recalsim.expressions import walk
+from recalsim.expressions.parser import COMPARISONS
 from recalsim.words import note_unit
 
 
@@ -32,7 +34,8 @@ def converted(file: OpenFile, name: str, numbers: Floats, need: Need) -> Floats:
     to = need.unit or given.to or ("proportion" if in_percent or need.kind == "risk" else None)
     if signed and need.kind != "risk" and not (given.percent or given.unit or need.unit):
         to = None
-        if not (file.cells(name).has_percent_signs or _as_shown(file, name, need)):
+        if not file.cells(name).has_percent_signs:
+            _refuse_unclear_percent(file, name, need)
             return numbers
     if own and not unit:
         unit, to = own, to or "days"
@@ -58,15 +61,16 @@ def converted(file: OpenFile, name: str, numbers: Floats, need: Need) -> Floats:
     return converted.round(15) if to == "proportion" else converted
 
 
-def _as_shown(file: OpenFile, name: str, need: Need) -> bool:
-    """Whether a sheet's 45% is 45, as in a text file. A rate or a multiplier is the 0.45 held."""
-    if need.models or (need.codes and (need.divides or not (need.terms or need.scanned))):
+def _refuse_unclear_percent(file: OpenFile, name: str, need: Need) -> None:
+    """A sheet's 45% is held as 0.45. That suits a fit, but a stated number may mean either."""
+    ops = {node.op for term in need.terms for node in walk(term.root)}
+    fitted = (ops or need.scanned) and not (need.divides or ops & {*COMPARISONS, "cut"})
+    if need.models or (need.codes and not fitted):
         raise file.refuse(
             f'column "{name}" shows percentages and holds fractions: 45% may mean 45 or 0.45.',
             f'For 45, add "columns: {{{name}: {{unit: percent}}}}"; for 0.45, '
             f'"columns: {{{name}: {{unit: proportion}}}}".',
         )
-    return bool(need.kind == "any" or need.terms or need.scanned)
 
 
 def _unless_fractions(file: OpenFile, name: str, numbers: Floats, unit: str | None) -> str | None:

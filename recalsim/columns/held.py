@@ -5,6 +5,7 @@ type, under the same name after `AS_HELD`.
 """
 
 from collections.abc import Iterable
+from datetime import date
 from typing import TYPE_CHECKING, Any
 from zlib import crc32
 
@@ -59,6 +60,18 @@ def twin_of(series: "pd.Series") -> Factor | None:
 
 def with_twins(columns: Columns, names: Iterable[str]) -> dict[str, Column]:
     return {key: columns[key] for name in names for key in (name, AS_HELD + name) if key in columns}
+
+
+def with_values(columns: Columns, name: str, values: Column) -> dict[str, Column]:
+    """With other values in one column. A date that nobody has is still a date."""
+    twin = columns.get(AS_HELD + name)
+    dated = isinstance(twin, Factor) and any(isinstance(one, date) for one in twin.levels[:1])
+    own = (
+        {AS_HELD + name: of_type(DATES, len(values))}
+        if dated and not isinstance(values, Factor)
+        else {}
+    )
+    return {**columns, name: values, **own}
 
 
 def to_frame(columns: Columns) -> "pd.DataFrame":

@@ -149,7 +149,8 @@ def _by_label(risk: Any, columns: Columns) -> Any:
     labels = risk.index.get_level_values(-1)
     if labels.name in columns and labels.is_unique and len(labels) == row_count(columns):
         whose = to_frame(with_twins(columns, [labels.name]))[labels.name]
-        return risk.set_axis(labels).reindex(whose)
+        if whose.is_unique and whose.isin(labels).all():
+            return risk.set_axis(labels).reindex(whose)
     if labels.is_monotonic_increasing:
         return risk
     ids = any(np.array_equal(labels, values_of(column)) for column in columns.values())

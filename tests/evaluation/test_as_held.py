@@ -124,6 +124,15 @@ def test_a_profile_gives_a_method_each_word(people):
     assert dict(zip(profiles["level"], profiles["risk"], strict=True)) == {"F": 0.1, "M": 0.5}
 
 
+def test_a_profile_gives_a_method_each_date(people):
+    def by_year(train):
+        return lambda p: 0.1 * (p.seen.dt.year - 2009)
+
+    scenario = {"study": "development", "horizon": 1, "cohort": people, "terms": ["seen"]}
+    risks = recalsim.run(scenario | {"methods": {"m": by_year}}).tables["risk_profiles"]["risk"]
+    assert sorted(set(risks.round(6))) == [0.1, 0.2, 0.3, 0.4]
+
+
 def test_a_classifier_that_is_fitted_again_leaves_the_first_model_alone(people):
     shared = LogisticRegression()
 

@@ -44,7 +44,7 @@ def frame(x):
         ("haven_spss.rds", [120, 130, None, 140, 150, None]),
         ("intmatrix_na.rds", [1, None, 3, 4, 5, 6]),
         ("lglmatrix_na.rds", [0, 0, None, 1, 1, 1]),
-        ("percent_cells.xlsx", [7, 12, 30, 5, 21, 2]),
+        ("percent_cells.xlsx", SHARES),
         ("haven_chr.rds", ["Male", "Female", "Male", "Male", "Female", "Female"]),
         ("tmerge.rds", [1, 2, 3, 4, 5, 6]),
         ("windows_label.xpt", [1] * 6),

@@ -89,8 +89,12 @@ def test_a_rule_on_percent_cells_must_give_their_unit(tmp_path):
     for unit, rule in (("percent", "x < 40"), ("proportion", "x < 0.4")):
         cohort = load(path, eligibility=[rule], columns={"x": {"unit": unit}}).cohort
         assert cohort.time.tolist() == [1, 4]
+    exactly = load(path, eligibility=["x == 55"], columns={"x": {"unit": "percent"}})
+    assert exactly.cohort.time.tolist() == [3]
     term = expression_needs([Expression.parse("log(x)")])
-    assert values(load(path, term).cohort.columns["x"]) == [35, 60, 55, 30]
+    assert values(load(path, term).cohort.columns["x"]) == [0.35, 0.6, 0.55, 0.3]
+    with pytest.raises(InputError, match="may mean 45"):
+        load(path, expression_needs([Expression.parse("x < 40")]))
 
 
 def test_dates_that_a_spreadsheet_half_converted_are_refused():

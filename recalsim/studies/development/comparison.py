@@ -11,6 +11,7 @@ import numpy as np
 from recalsim.arrays import Column, Columns, Factor, Floats, Ints, among, floats, ints, is_missing
 from recalsim.cohorts import expression_needs
 from recalsim.columns.disclosure import inner_range
+from recalsim.columns.held import with_values
 from recalsim.errors import EstimationError, InputError, UserCodeError, under
 from recalsim.evaluation import ALL, KFold, Labels, evaluate
 from recalsim.evaluation.evaluation import Row
@@ -223,9 +224,9 @@ class Contest:
                     people: Columns = {
                         other: column[np.zeros(len(values), np.int64)]
                         for other, column in typical.items()
-                    } | {name: values}
+                    }
                     try:
-                        risks = model.risk(people, horizon)
+                        risks = model.risk(with_values(people, name, values), horizon)
                     except UserCodeError:  # it may need every level, which these few people lack
                         continue
                     for (x, level), risk in zip(_labelled(values), risks, strict=True):

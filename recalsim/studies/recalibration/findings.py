@@ -188,6 +188,14 @@ def _reading_remedies(view: View, table: pd.DataFrame) -> Iterator[str]:
         yield (
             "Remedies are scored by cross-validation, on people whom they did not learn from."
         ) + saved * (not view.simulated)
+    updates = [task for task in view.tasks if task.updates and task.route.stays]
+    if any(task.apparent for task in updates):
+        yield "But the source was fitted to the people who score it, which flatters its remedies."
+    elif any(task.route.target in view.plan.prepared for task in updates):
+        yield (
+            "The source comes from the same cohort, so each fold fits it again. A remedy’s "
+            "difference from SCM therefore includes the source’s optimism."
+        )
 
 
 def _learning(view: View, *, real: bool) -> bool:

@@ -24,7 +24,8 @@ from recalsim.evaluation.support import Offer, choose_measures, experiment_of
 from recalsim.expressions import Expression
 from recalsim.methods.method import Method
 from recalsim.methods.parts import template
-from recalsim.methods.updating import Update
+from recalsim.methods.swaps import Swap
+from recalsim.methods.updating import UPDATES, Update
 from recalsim.metrics import MEASURES, Measure
 from recalsim.models import Model, Terms
 from recalsim.models.model import EVERY_COLUMN
@@ -71,7 +72,9 @@ class Task:
 
     @property
     def apparent(self) -> bool:
-        return getattr(self.method, "apparent", False)
+        if isinstance(method := self.method, Update) and self.route.stays:
+            return isinstance(method.source, Swap) and method.how is not UPDATES["refit"]
+        return getattr(method, "apparent", False)
 
     @property
     def updates(self) -> bool:

@@ -12,6 +12,7 @@ from recalsim.evaluation import fit_to_all
 from recalsim.exhibits.models import with_derivations
 from recalsim.methods.method import Method
 from recalsim.methods.parts import part_name, parts_of
+from recalsim.methods.updating import UPDATES
 from recalsim.models import Model, Rescaled, RiskModel, Stratified, describe_inputs
 from recalsim.models.assumed import inputs_after, narrowed
 from recalsim.report import Table
@@ -64,9 +65,7 @@ def table(view: View, draw: Draw, learnt: Mapping[Task, Model]) -> Iterator[Tabl
         task.labels | line
         for task, model in learnt.items()
         if task.updates
-        for line in _lines(
-            _learnt(task.route.method, task, draw), model, task.batch.scoring.horizon
-        )
+        for line in _lines(_learnt(task.route.method, task, draw), model, task)
     ]
 
     def layout(data: pd.DataFrame) -> pd.DataFrame:
@@ -86,16 +85,18 @@ def table(view: View, draw: Draw, learnt: Mapping[Task, Model]) -> Iterator[Tabl
         yield Table("updates", "What each remedy does to the source", data, note.strip(), layout)
 
 
-def _lines(
-    source: Model, model: Model, horizon: float | None, *strata: str
-) -> Iterator[dict[str, Any]]:
+def _lines(source: Model, model: Model, task: Task, *strata: str) -> Iterator[dict[str, Any]]:
+    horizon = task.batch.scoring.horizon
+    # Averaged over imputations, a slope update is only nearly a multiple of its source.
+    a_line = getattr(task.method, "how", None) is UPDATES["slope"]
+
     def within(*more: str) -> str:
         return ", ".join(dict.fromkeys(filter(None, (*strata, *more))))
 
     if isinstance(model, Stratified):
         own = dict(zip(getattr(source, "conditions", ()), source.parts, strict=False))
         for when, part in zip(model.conditions, model.models, strict=True):
-            yield from _lines(own.get(when, source), part, horizon, *strata, when.text)
+            yield from _lines(own.get(when, source), part, task, *strata, when.text)
         return
     if isinstance(model, Rescaled):
         if model is source:
@@ -109,8 +110,7 @@ def _lines(
         same = old and len(old.means) == len(new.means) and np.allclose(old.means, new.means)
         if old and same and old.coefficients.any():
             slope = new.coefficients @ old.coefficients / (old.coefficients @ old.coefficients)
-            # Averaged over imputations, a slope update is only nearly a multiple of its source.
-            if np.allclose(new.coefficients, slope * old.coefficients, rtol=0.02, atol=0):
+            if a_line or np.allclose(new.coefficients, slope * old.coefficients, rtol=1e-9, atol=0):
                 was, now = (part.baseline.on_link(np.zeros(1), horizon)[0] for part in (old, new))
                 yield {
                     "part": within(name),

@@ -32,6 +32,11 @@ class Transport:
     fitted: bool
 
     @property
+    def stays(self) -> bool:
+        """Whether the source is fitted to the people who score it."""
+        return self.fitted and self.source == self.target
+
+    @property
     def method(self) -> Method:
         """What gives the source's model."""
         return (
@@ -103,7 +108,7 @@ class MethodMaker:
         source, target = route.method, self.cohorts[route.target]
         if isinstance(target, PreparedCohort):
             # A source that was fitted to everyone would have seen the people held out.
-            source = Refit(route.like) if route.fitted and route.source == route.target else source
+            source = Refit(route.like) if route.stays and not self.scenario.local_n else source
             target.require_recorded(variant.learnt(route.like))
         return variant.of(source).check(route.like, self.kind, competing=competing)
 

@@ -39,6 +39,8 @@ def test_a_remedy_in_the_cohort_of_its_source_is_scored_on_people_that_neither_s
     slopes = result.estimates("calibration_slope").dropna(subset="calibration_slope")
     apparent, held_out = slopes["calibration_slope"]
     assert held_out < 0.75 < apparent
+    cut = move(a=people(200, 3), transport=[{"from": "a", "to": "a"}], local_n=100, **keys)
+    assert any("flatters its remedies" in text for text in cut.findings)
 
 
 def test_imputation_keeps_the_table_of_updates():
