@@ -222,9 +222,10 @@ def test_the_shipped_comparison_writes_its_report_at_a_smaller_size(tmp_path):
     text = (reference.ROOT / "scenarios" / "ehr-comparison.yaml").read_text()
     (tmp_path / "small.yaml").write_text(text.replace("n: 113973", "n: 8000") + "folds: 3\n")
     result = recalsim.run(tmp_path / "small.yaml", out=tmp_path / "out", workers=1)
-    # At this size nobody with sleep apnea has the event, which only logistic regression minds.
+    # At this size nobody with sleep apnea has the event, which costs no fold but is named.
     failures = alone(result, "failures")
     assert len(failures) == 2 + 4 * 3
-    assert failures[failures > 0].index.tolist() == ["Logistic"]
+    assert not failures.any()
+    assert any('"sleep_apnea"' in text and "Separation" in text for text in result.findings)
     assert alone(result, "calibration_slope")["GAM"].min() > 0.8
     assert "synthetic" in (tmp_path / "out" / "report.html").read_text()
