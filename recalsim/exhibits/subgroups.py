@@ -105,8 +105,9 @@ def by_subgroup(
         reach = rows[rows["measure"].str.endswith("_new_site")]
         reach = reach.assign(subgroup=new, measure=reach["measure"].str.removesuffix("_new_site"))
         if len(reach):
-            bars += " The last row has the 95% prediction interval." * note.startswith(LIMITS)
-            sections = [sites.labels, [pooled, new][: 1 + note.startswith(LIMITS)]]
+            reach = reach[reach["lower"].notna() & note.startswith(LIMITS)]
+            bars += " The last row has the 95% prediction interval." * bool(len(reach))
+            sections = [sites.labels, [pooled, new][: 1 + bool(len(reach))]]
             both, title = pd.concat([rows, reach]), f"Performance by {words.term(sites.name)}"
             yield from _forest("sites", title, both, sections, own, bars)
 

@@ -166,6 +166,8 @@ def test_methods_that_saw_every_site_have_no_limits_for_a_new_one():
     result = compare(binary().assign(site=np.arange(2000) % 5), ["logistic"], sites="site")
     assert np.isnan(alone(result, "oe_ratio_new_site", "lower")).all()
     assert alone(result, "oe_ratio_sites").tolist() == [5]
+    (forest,) = (one for one in result.report.figures if one.name == "forest_sites")
+    assert b"at a new site" not in forest.svg
 
 
 def test_a_stack_with_its_default_final_estimator_is_taken():
