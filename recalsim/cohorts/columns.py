@@ -28,6 +28,7 @@ from recalsim.columns.levels import (
 from recalsim.errors import InputError, quoted, under
 from recalsim.expressions import Expression, walk
 from recalsim.expressions.parser import COMPARISONS, Node
+from recalsim.io.value_labels import contrary_label, counts_from_one
 
 _TICKS = ("1", "x", "X", "✓", "✔")
 _SEXES = ("female", "male")
@@ -143,9 +144,8 @@ class Source(OpenFile):
 
     def _means_labels(self, name: str, need: Need) -> bool:
         """R's factors are stored so. A rule may name the codes of no and yes; a model would not."""
-        nodes = (node for term in need.terms for node in walk(term.root))
-        truths = bool(need.models) and not any(node.op in COMPARISONS for node in nodes)
-        given, both = self.given(name), self.cells(name).contrary_label(truths=truths)
+        truths = bool(need.models) and need.operations.isdisjoint(COMPARISONS)
+        given, both = self.given(name), contrary_label(self.cells(name), truths=truths)
         if both and not (given.type or given.levels):
             raise self.ambiguous(name, f'the code {both[0]:g} has the label "{both[1]}"')
         return bool(both) and given.type == "category"
@@ -192,14 +192,17 @@ class Source(OpenFile):
             forms += [self.remaining(cells.levels(by_label=False))] if cells.labelled else []
             if recoding:
                 return self._recoded(name, forms)
-            by_code = self.given(name).type == "number" or not cells.contrary_label(truths=False)
-            forms = forms[::-1] if levels and all(map(str.isdecimal, levels)) and by_code else forms
+            numbered = levels and all(map(str.isdecimal, levels))
+            if numbered and (
+                self.given(name).type == "number" or not contrary_label(cells, truths=False)
+            ):
+                forms.reverse()  # codes first
             return next((form for form in forms if not strangers(form, levels)), forms[0])
         if kind == "binary" and not cells.labelled:
             return self.remaining(cells.as_found())
         if kind == "binary":
             codes = self.remaining(cells.numbers())
-            plain = is_binary(codes).all() and not cells.counts_from_one
+            plain = is_binary(codes).all() and not counts_from_one(cells)
             return codes if plain else self.remaining(cells.levels())
         column = cells.as_found() if kind == "any" else cells.numbers()
         if cells.labelled and isinstance(column, Factor):

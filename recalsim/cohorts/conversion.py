@@ -9,7 +9,6 @@ from recalsim.columns import units
 from recalsim.columns.levels import one_of
 from recalsim.doubts import current
 from recalsim.errors import InputError, under
-from recalsim.expressions import walk
 from recalsim.expressions.parser import COMPARISONS
 from recalsim.words import note_unit
 
@@ -63,8 +62,8 @@ def converted(file: OpenFile, name: str, numbers: Floats, need: Need) -> Floats:
 
 def _refuse_unclear_percent(file: OpenFile, name: str, need: Need) -> None:
     """A sheet's 45% is held as 0.45. That suits a fit, but a stated number may mean either."""
-    ops = {node.op for term in need.terms for node in walk(term.root)}
-    fitted = (ops or need.scanned) and not (need.divides or ops & {*COMPARISONS, "cut"})
+    compared = need.divides or need.operations & {*COMPARISONS, "cut"}
+    fitted = (need.terms or need.scanned) and not compared
     if need.models or (need.codes and not fitted):
         raise file.refuse(
             f'column "{name}" shows percentages and holds fractions: 45% may mean 45 or 0.45.',

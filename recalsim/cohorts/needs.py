@@ -51,6 +51,11 @@ class Need:
     only_terms: bool = field(default=False, repr=False, compare=False)
     """Nothing but its `terms` needs it, so a gap matters only if it leaves one without a value."""
 
+    @property
+    def operations(self) -> set[str]:
+        """All that its terms do."""
+        return {node.op for term in self.terms for node in walk(term.root)}
+
     def gaps(self, name: str, columns: Columns) -> Flags:
         return gaps_for(name, self.terms * self.only_terms, columns)
 

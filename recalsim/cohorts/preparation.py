@@ -109,7 +109,7 @@ class Preparation:
                 self._apply(rule)
         if self.settings.eligibility:
             everyone, left = self.steps[0].remaining, self.steps[-1].remaining
-            counted = "rows" if self.settings.repeats else "people"
+            counted = self.settings.counted
             self.source.note(f"Of {everyone:,} {counted} in the file, {left:,} were eligible.")
             if self.settings.id and self.settings.time:
                 check_later_rows(whole, self.source, self.settings)

@@ -298,6 +298,11 @@ class CohortFile(PredictorFile):
             _refuse_entry(given, "entry", *_LATE)
         return given
 
+    @property
+    def counted(self) -> str:
+        """What the file's rows are called."""
+        return "rows" if self.repeats else "people"
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.repeats and not self.id:

@@ -66,12 +66,10 @@ def with_values(columns: Columns, name: str, values: Column) -> dict[str, Column
     """With other values in one column. A date that nobody has is still a date."""
     twin = columns.get(AS_HELD + name)
     dated = isinstance(twin, Factor) and any(isinstance(one, date) for one in twin.levels[:1])
-    own = (
-        {AS_HELD + name: of_type(DATES, len(values))}
-        if dated and not isinstance(values, Factor)
-        else {}
-    )
-    return {**columns, name: values, **own}
+    changed = {**columns, name: values}
+    if dated and not isinstance(values, Factor):
+        changed[AS_HELD + name] = of_type(DATES, len(values))
+    return changed
 
 
 def to_frame(columns: Columns) -> "pd.DataFrame":

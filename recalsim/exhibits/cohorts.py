@@ -72,7 +72,7 @@ def participants(cohorts: Mapping[str, PreparedCohort]) -> Exhibits:
 
 
 def _counted(people: PreparedCohort) -> str:
-    return "rows" if people.settings and people.settings.repeats else "people"
+    return people.settings.counted if people.settings else "people"
 
 
 def _analysed(people: PreparedCohort) -> list[str]:

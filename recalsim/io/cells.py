@@ -92,12 +92,6 @@ class Cells:
         return self._is_text and not self._is_categorical
 
     @property
-    def counts_from_one(self) -> bool:
-        """Whether labels show that 1 is the first of its codes, even if nobody here has a 2."""
-        own = self.table.labels.get(self.position, {})
-        return 1 in own and 2 in own and 0 not in own and not (self.numbers() == 0).any()
-
-    @property
     def may_be_integers(self) -> bool:
         """Text and sheets, whose rows have lines, store no type."""
         return bool(self.table.line or pa.types.is_integer(self._array.type))
@@ -109,19 +103,6 @@ class Cells:
             return "no", "yes"
         own = self.table.labels.get(self.position, {})
         return (own[0], own[1]) if own.get(0) and own.get(1) else None
-
-    def contrary_label(self, *, truths: bool) -> tuple[float, str] | None:
-        """A code in use, and its label, which is another number; or, with `truths`, yes or no."""
-        if not self.has_coded_labels:
-            return None
-        labels = self.table.labels[self.position]
-        codes = [code for code in np.unique(self.numbers()).tolist() if code in labels]
-        words = tuple(labels[code] for code in codes)
-        meant = _truths(Factor(np.arange(len(words)), words)) if truths and words else None
-        if meant is None:
-            meant = spelling.to_numbers(pa.array(words, pa.string()), ".")
-        pairs = zip(codes, words, meant, strict=True)
-        return next(((code, word) for code, word, value in pairs if abs(value - code) > 0), None)
 
     @property
     def duration_unit(self) -> str | None:
@@ -170,7 +151,7 @@ class Cells:
         if self.holds_dates:
             return self.days()
         factor = self.levels()
-        truths = _truths(factor)
+        truths = as_truths(factor)
         return factor if truths is None else truths
 
     def numbers(self, *, unsure: bool = False) -> Floats:
@@ -330,7 +311,7 @@ class Cells:
         numbers = spelling.to_numbers(texts.values, mark)
         bad = np.isnan(numbers) & texts.present
         if bad.any() and len(bad) <= MAX_LEVELS:
-            truths = _truths(self.levels())
+            truths = as_truths(self.levels())
             if truths is not None:
                 return truths
         remedy = 'Correct it, or if it stands for a missing value, list it under "missing_codes".'
@@ -440,7 +421,7 @@ def _one_spelling(names: list[str | None], counts: Ints) -> list[str | None]:
     return [spelt.get(key in MALE) if key else None for key in keys]
 
 
-def _truths(factor: Factor) -> Floats | None:
+def as_truths(factor: Factor) -> Floats | None:
     """Yes and no, or true and false, as 1 and 0. F alone may be female."""
     keys = list(map(level_key, factor.levels))
     if keys == ["f"] or not any(set(keys) <= words | {"0", "1"} for words in _TRUTHS):

@@ -94,9 +94,11 @@ def _uneven(request: Request, width: int, line: int, length: int) -> InputError:
     return InputError(cause, remedy, file=request.file, line=line)
 
 
-def _are_ids(cells: Row) -> bool:
-    own = [cell for cell in cells if any(map(str.isdigit, cell))]
-    return len(set(own)) > 0.9 * len(cells)
+def _cannot_be_a_value(head: Row, tail: Row) -> bool:
+    """Of a word such as Max: it has another summary beside it, or is under numbers or ids."""
+    summaries = sum(bool(_SUMMARY.fullmatch(cell) or _SHORT.fullmatch(cell)) for cell in tail)
+    ids = {cell for cell in head if any(map(str.isdigit, cell))}
+    return summaries > 1 or _is_numeric(head) or len(ids) > 0.9 * len(head)
 
 
 def _is_footer(row: Row, label: str, seen: list[list[str]], width: int) -> bool:
@@ -105,10 +107,7 @@ def _is_footer(row: Row, label: str, seen: list[list[str]], width: int) -> bool:
     is_level = any(cells.count(label.casefold()) > 1 for cells in seen)
     if is_level or not _words([label]):
         return False
-    summaries = sum(bool(_SUMMARY.fullmatch(cell) or _SHORT.fullmatch(cell)) for cell in seen[1])
-    if _SUMMARY.fullmatch(label):
-        return True
-    if _SHORT.fullmatch(label) and (summaries > 1 or _is_numeric(seen[0]) or _are_ids(seen[0])):
+    if _SUMMARY.fullmatch(label) or (_SHORT.fullmatch(label) and _cannot_be_a_value(*seen)):
         return True
     cells = filled(row)
     if width == 1 or len(cells) > max(1, width // 2):

@@ -135,10 +135,11 @@ class Baseline:
             return rows, Baseline(cohort, x[kept].T, [self.names[j] for j in kept])
         except SeparationError as error:
             lp, rest = error.parameters[: len(kept)] @ x[kept], rows.copy()
-            even = np.average(lp, weights=cohort.weights) - error.parameters[-1]  # if logistic
-            rest[rows] = (
-                abs(lp - (even if cohort.time is None else np.median(lp[cases]))) < _SETTLED
-            )
+            if cohort.time is None:
+                middle = np.average(lp, weights=cohort.weights) - error.parameters[-1]  # even odds
+            else:
+                middle = np.median(lp[cases])
+            rest[rows] = abs(lp - middle) < _SETTLED
             if rest[rows].all():
                 raise
             return self._among(rest)

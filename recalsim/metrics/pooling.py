@@ -132,9 +132,10 @@ def random_effects(
     t = float(stdtrit(df, 0.975))
     se = max(math.sqrt(q / df / precision), Z / math.sqrt(fixed_precision) / t)
     # It also takes the weights as known, which fails if a few precise sites may hold them all.
-    mixed = _NEARLY * (_mixed_limits(effects, variances, new_site=False) - centre)
+    of_mean, of_new_site = _mixed_limits(effects, variances)
+    mixed = _NEARLY * (of_mean - centre)
     ends = centre + min(-t * se, mixed[0]), centre + max(t * se, mixed[1])
-    reach = _mixed_limits(effects, variances, new_site=True) if sites > 2 else [math.nan] * 2
+    reach = of_new_site if sites > 2 else [math.nan] * 2
     mean, *limits = back(np.array([centre, *ends, *reach])).tolist()
     pooled = Estimate(mean, se * float(derivative(mean)), limits[0], limits[1])
     i2 = 1 - df / fixed_q if fixed_q > df else 0.0
@@ -163,8 +164,8 @@ def _paule_mandel(effects: Floats, variances: Floats) -> float:
     return float(brentq(excess, 0, 2 * effects.var(ddof=1), xtol=1e-15))
 
 
-def _mixed_limits(effects: Floats, variances: Floats, *, new_site: bool) -> Floats:
-    """Of the mean or a new site's value, mixed over the confidence distribution of tau² from Q.
+def _mixed_limits(effects: Floats, variances: Floats) -> tuple[Floats, Floats]:
+    """Of the mean and a new site's value, mixed over the confidence distribution of tau² from Q.
 
     The usual intervals, which take tau² as known, cover too rarely when sites differ little.
     """
@@ -177,10 +178,12 @@ def _mixed_limits(effects: Floats, variances: Floats, *, new_site: bool) -> Floa
     q = (weights * (effects - centres[:, None]) ** 2).sum(axis=1)
     below = chdtrc(len(effects) - 1, q)
     shares = np.diff((below[1:] + below[:-1]) / 2, prepend=0, append=1)
-    spreads = np.sqrt(new_site * edges + 1 / precision)
 
-    def excess(value: float, level: float) -> float:
+    def excess(value: float, spreads: Floats, level: float) -> float:
         return float(shares @ ndtr((value - centres) / spreads)) - level
 
-    ends = effects.min() - 3 * spreads[-1], effects.max() + 3 * spreads[-1]
-    return floats([brentq(excess, *ends, args=(level,)) for level in (0.025, 0.975)])
+    def limits(spreads: Floats) -> Floats:
+        ends = effects.min() - 3 * spreads[-1], effects.max() + 3 * spreads[-1]
+        return floats([brentq(excess, *ends, args=(spreads, level)) for level in (0.025, 0.975)])
+
+    return limits(np.sqrt(1 / precision)), limits(np.sqrt(edges + 1 / precision))

@@ -7,6 +7,7 @@ from recalsim.models.baselines import CoxBaseline as CoxBaseline
 from recalsim.models.baselines import Horizons as Horizons
 from recalsim.models.baselines import LogisticBaseline as LogisticBaseline
 from recalsim.models.baselines import WeibullBaseline as WeibullBaseline
+from recalsim.models.blocks import Block as Block
 from recalsim.models.competing import Competing as Competing
 from recalsim.models.composite import Rescaled as Rescaled
 from recalsim.models.composite import Stratified as Stratified
@@ -21,5 +22,4 @@ from recalsim.models.model import Model as Model
 from recalsim.models.model import RiskModel as RiskModel
 from recalsim.models.source import ModelSource as ModelSource
 from recalsim.models.source import RiskSource as RiskSource
-from recalsim.models.terms import Block as Block
 from recalsim.models.terms import Terms as Terms

@@ -16,10 +16,11 @@ from recalsim.expressions import Expression, walk
 from recalsim.expressions.parser import level_text, name_text
 from recalsim.fitting.cox import baseline_hazard
 from recalsim.models.baselines import CoxBaseline, Horizons, LogisticBaseline, WeibullBaseline
+from recalsim.models.blocks import Block, Number
 from recalsim.models.composite import Stratified
 from recalsim.models.description import Description, Input
 from recalsim.models.model import Model, RiskModel
-from recalsim.models.terms import Block, Number, Terms
+from recalsim.models.terms import Terms
 
 Levels = Mapping[str, tuple[str, ...]]
 

@@ -20,9 +20,10 @@ from recalsim.models.baselines import (
     LogisticBaseline,
     WeibullBaseline,
 )
+from recalsim.models.blocks import Categories
 from recalsim.models.description import Input, describe_column
 from recalsim.models.model import RiskModel
-from recalsim.models.terms import Categories, Terms
+from recalsim.models.terms import Terms
 
 Form = Literal["cox", "weibull", "logistic", "fine_gray"]
 

@@ -20,8 +20,9 @@ from recalsim.files import write_text
 from recalsim.fitting import linear_predictor
 from recalsim.fitting.links import Link, risk_from
 from recalsim.models.baselines import Baseline, Horizons, SavedAt
+from recalsim.models.blocks import Categories
 from recalsim.models.description import Description, Input, with_levels
-from recalsim.models.terms import Categories, Terms
+from recalsim.models.terms import Terms
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -25,12 +25,13 @@ from recalsim.models.baselines import (
     LogisticBaseline,
     WeibullBaseline,
 )
+from recalsim.models.blocks import Block, Categories
 from recalsim.models.competing import Competing
 from recalsim.models.composite import Rescaled, Stratified, Sum
 from recalsim.models.description import Description, Input, with_levels
 from recalsim.models.model import Model, RiskModel
 from recalsim.models.schema import MAX_PARTS, ModelFile, Part, Rescale, Steps, Term
-from recalsim.models.terms import Block, Categories, Terms, stated_block
+from recalsim.models.terms import Terms, stated_block
 
 MAX_TEXT = 200_000  # characters of expressions, once strata have inherited theirs; a column is 10
 

@@ -20,11 +20,11 @@ from recalsim.models.baselines import (
     WeibullBaseline,
     round_end,
 )
+from recalsim.models.blocks import Block
 from recalsim.models.competing import Competing
 from recalsim.models.composite import Rescaled, Stratified, Sum
 from recalsim.models.model import Model, RiskModel
 from recalsim.models.schema import FORMAT
-from recalsim.models.terms import Block
 
 MAX_STEPS = 20_000  # of all baselines in a file, which then stays under the limit on its size
 

@@ -24,10 +24,10 @@ from recalsim.expressions.evaluator import (
 )
 from recalsim.expressions.parser import Node
 from recalsim.models.baselines import AndersonBaseline, Baseline, SavedAt
+from recalsim.models.blocks import spline_formulas
 from recalsim.models.competing import Competing
 from recalsim.models.composite import Rescaled, Stratified
 from recalsim.models.model import Model, RiskModel
-from recalsim.models.terms import spline_formulas
 from recalsim.presentation.equation import column_formulas
 from recalsim.presentation.profiles import Unsuited
 

@@ -11,10 +11,11 @@ from recalsim.models.baselines import (
     LogisticBaseline,
     ProportionalBaseline,
 )
+from recalsim.models.blocks import spline_formulas
 from recalsim.models.competing import Competing
 from recalsim.models.composite import Rescaled, Stratified, Sum
 from recalsim.models.model import Model, RiskModel
-from recalsim.models.terms import Terms, spline_formulas
+from recalsim.models.terms import Terms
 
 _OURS = ("lp", "risk", "z", "mu")
 

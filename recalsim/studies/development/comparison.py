@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import combinations, pairwise
 
 import numpy as np
@@ -89,8 +89,12 @@ class Plan:
             return [Entry(name, label, UserMethod(code, names)) for label, names in inputs.items()]
         if code and self.people.outcome.anyone_lost:
             weight_argument(code.given)
-        learn = partial(Terms.learn, columns=self.cohort.columns)
-        return [Entry(name, label, Learner(method, learn(terms))) for label, terms in sets]
+        return [Entry(name, label, Learner(method, terms)) for label, terms in self._terms.items()]
+
+    @cached_property
+    def _terms(self) -> dict[str, Terms]:
+        sets = self.scenario.nested.items()
+        return {label: Terms.learn(terms, self.cohort.columns) for label, terms in sets}
 
 
 class Contest:

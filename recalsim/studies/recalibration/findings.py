@@ -7,7 +7,6 @@ from typing import Any
 import pandas as pd
 
 from recalsim import words
-from recalsim.cohorts import PreparedCohort
 from recalsim.exhibits import measures
 from recalsim.exhibits.cohorts import untimed
 from recalsim.exhibits.curves import REGRESSION, pooling_methods
@@ -289,7 +288,7 @@ def methods(view: View) -> Iterator[str]:
         kinds = [plan.kinds[route.target] for route in plan.routes]
         for kind in dict.fromkeys(["pseudo"] if scenario.slope_method == "pseudo" else kinds):
             yield REGRESSION[kind]
-    real = (one for one in plan.cohorts.values() if isinstance(one, PreparedCohort))
+    real = plan.prepared.values()
     yield from pooling_methods(max((len(one.imputations) for one in real), default=0))
     if competing:
         yield "Fitted risks allow for the competing event by a Cox model for each cause."
