@@ -1,6 +1,7 @@
 """What was assumed of loss to follow-up, and what the customary assumption would have given."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -93,10 +94,11 @@ def _layout(data: pd.DataFrame) -> pd.DataFrame:
 
 def _rows(predictions: Mapping[str, Prediction]) -> Iterator[dict[str, Any]]:
     scoring = Scoring(None, {key: MEASURES[key] for key in ("oe", "auc")}, Options())
+    points = replace(scoring, options=Options(intervals=False))
     for model, own in predictions.items():
         if own.outcome.conditional:
             plain = own.take(slice(None), own.outcome.given())
-            (ours, _), (theirs, _) = scoring.of_one(own), scoring.of_one(plain)
+            (ours, _), (theirs, _) = scoring.of_one(own), points.of_one(plain)
             for name in (name for name in _NOTICED if name in ours and name in theirs):
                 a, b = ours[name].estimate, theirs[name].estimate
                 gap = abs(a - b) / max(_NOTICED[name], ours[name].se)

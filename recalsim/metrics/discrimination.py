@@ -20,6 +20,12 @@ _KAPPA = math.sqrt(8 / math.pi)
 @remembered
 def area_under_curve(ranking: Ranking) -> Linearised:
     """The cumulative/dynamic AUC. For a binary outcome its variance is DeLong's."""
+    area, terms = placements(ranking)
+    return Linearised(area, ranking.outcome.influence(terms), ranking.outcome.person)
+
+
+def placements(ranking: Ranking) -> tuple[float, Floats]:
+    """The AUC, and each person's influence on it were the censoring weights known."""
     outcome = ranking.outcome
     outcome.require_events()
     n, events = outcome.n, outcome.events
@@ -27,10 +33,9 @@ def area_under_curve(ranking: Ranking) -> Linearised:
         corrections = events / (events - 1), (n - events) / max(n - events - 1, 1)
     else:
         corrections = n / (n - 1), n / (n - 1)
-    area, terms = _placements(
+    return _placements(
         *ranking.slots, outcome.case_weights, outcome.control_weights, *map(math.sqrt, corrections)
     )
-    return Linearised(area, outcome.influence(terms), outcome.person)
 
 
 def with_limits(area: Linearised, outcome: Outcome) -> Estimate:

@@ -51,7 +51,9 @@ def _delta_concordance(new: Prediction, reference: Prediction, _: Options) -> Sc
     return scores
 
 
-def _auc(prediction: Prediction, _: Options) -> Scores:
+def _auc(prediction: Prediction, options: Options) -> Scores:
+    if not options.intervals:
+        return {"auc": Estimate(discrimination.placements(prediction.ranking)[0])}
     area = discrimination.area_under_curve(prediction.ranking)
     return {"auc": discrimination.with_limits(area, prediction.outcome)}
 

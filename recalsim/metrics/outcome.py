@@ -76,6 +76,7 @@ class Outcome:
             self.status[time.searchsorted(horizon, side="right") :] = EVENT_FREE
         self.cases: Flags = self.status == CASE
         self.events = int(np.count_nonzero(self.cases))
+        self._orders: dict[int, tuple[Floats, Ints]] = {}
 
     def take(self, rows: Rows) -> "Outcome":
         """A subgroup or resample. `rows` must keep the order of time."""
@@ -93,9 +94,15 @@ class Outcome:
         same._scores, same.tie_order = tuple(map(floats, scores)), self.tie_order
         return same
 
+    def order(self, score: Floats) -> Ints:
+        """The rows by rising score. A ranking and the strata of censoring share one sort."""
+        if id(score) not in self._orders:
+            self._orders[id(score)] = score, score.argsort()
+        return self._orders[id(score)][1]
+
     @cached_property
     def _columns(self) -> list[Floats]:
-        return distinct(self._scores) if self.anyone_lost else []
+        return distinct(self._scores, self.order) if self.anyone_lost else []
 
     @cached_property
     def _unmerged(self) -> Ints:

@@ -68,7 +68,7 @@ class Ranking:
     @cached_property
     def order(self) -> Ints:
         """The rows from the lowest score to the highest."""
-        order = self.score.argsort()
+        order = self.outcome.order(self.score)
         if np.isnan(self.score[order[-1]]):
             raise EstimationError("some predictions are missing.")
         return order

@@ -1,6 +1,6 @@
 """Strata of predicted risk, within which censoring is taken to be independent."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -91,14 +91,14 @@ def through(periods: Sequence[Period], terms: Floats) -> Floats:
     return influence
 
 
-def distinct(scores: Sequence[Floats]) -> list[Floats]:
+def distinct(scores: Sequence[Floats], order: Callable[[Floats], Ints]) -> list[Floats]:
     """One score as it is, or the normal scores of several different rankings."""
     if any(np.isnan(score).any() for score in scores):
         raise EstimationError("some predictions are missing.")
     varying = [score for score in scores if score.min() < score.max()]
     columns: list[Floats] = []
     for score in varying if len(varying) > 1 else []:
-        z = normal_scores(score, score.argsort())
+        z = normal_scores(score, order(score))
         if all((z @ seen) ** 2 < _SAME_RANKING * (z @ z) * (seen @ seen) for seen in columns):
             columns.append(z)
     if len(columns) < 2:
@@ -112,11 +112,14 @@ def hazard_of_leaving(columns: list[Floats], time: Floats, status: Ints, weights
 
     People alike in this hazard are lost alike, whichever model is then scored.
     """
-    x = np.array([*columns, np.ones(len(time))])
+    x = [*columns, np.ones(len(time))]
     lost, at_risk = weights * (status == LOST), weights[::-1].cumsum()[::-1]
     starts, sizes = runs(time)
     expected = weights * (np.add.reduceat(lost, starts) / at_risk[starts]).cumsum().repeat(sizes)
-    step = np.linalg.lstsq((x * expected) @ x.T, x @ (lost - expected), rcond=1e-9)[0]
+    # Column by column, which spares a large cohort two copies of them all.
+    information = [[a @ b for b in x] for a in (column * expected for column in x)]
+    lost -= expected
+    step = np.linalg.lstsq(information, [column @ lost for column in x], rcond=1e-9)[0]
     return np.asarray(sum(b * column for b, column in zip(step, x, strict=True)))  # keeps ties
 
 
