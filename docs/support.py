@@ -79,7 +79,9 @@ methods. People are weighted by a survey's `weights`, or by a marker study's des
 Each works on all three kinds of outcome: as a variant of a recalibration, as an `update` in a
 validation and, except `rates`, on a `score` in a comparison of methods.
 One that needs coefficients cannot update a column of risks or a function. One that needs the same
-causes wants a competing event in both the model and the cohort, or in neither.
+causes wants a competing event in both the model and the cohort, or in neither. `extend` needs one
+linear predictor in each stratum; a source may have one for a competing event only if the cohort
+has such events too.
 
 {updates}
 """

@@ -10,21 +10,26 @@ from recalsim.arrays import Flags, Floats, Ints, floats, ints
 from recalsim.compiled import kernel
 from recalsim.fitting.cox import fit_cox
 from recalsim.fitting.design import centre, moments
-from recalsim.fitting.newton import Fit, maximise
+from recalsim.fitting.newton import Fit, Likelihood, maximise
 from recalsim.fitting.partial import CoxLikelihood
 
 
 def fit_conditional(x: Floats, cases: Flags, sets: Ints, names: Sequence[str] | None = None) -> Fit:
     """Conditional logistic regression, exact for any number of cases. Every set needs one."""
     columns, means, spans, names = centre(x, len(cases), names)
+    likelihood = within_sets(columns, cases, sets)
+    coefficients, loglik = maximise(likelihood, np.zeros(len(means)), spans, names)
+    return Fit(coefficients, means, loglik, likelihood, coefficients)
+
+
+def within_sets(columns: Floats, cases: Flags, sets: Ints) -> Likelihood:
+    """It overwrites `columns`, which have a row for each term."""
     order, labels = sets.argsort(kind="stable"), np.unique(sets, return_inverse=True)[1]
     counts = np.bincount(labels, cases)
     for column in columns:  # from its cases' mean, so that a set's numerator is 1
         column -= (np.bincount(labels, column * cases) / counts)[labels]
     starts = np.append(0, np.bincount(labels).cumsum())
-    likelihood = partial(_matched, floats(columns.T[order]), ints(starts), ints(counts))
-    coefficients, loglik = maximise(likelihood, np.zeros(len(means)), spans, names)
-    return Fit(coefficients, means, loglik, likelihood, coefficients)
+    return partial(_matched, floats(columns.T[order]), ints(starts), ints(counts))
 
 
 @kernel

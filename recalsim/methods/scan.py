@@ -15,7 +15,7 @@ from recalsim.cohorts.sampling import gram
 from recalsim.columns.disclosure import SMALLEST
 from recalsim.errors import EstimationError
 from recalsim.expressions import Expression
-from recalsim.fitting.conditional import fit_conditional
+from recalsim.fitting.conditional import fit_conditional, within_sets
 from recalsim.fitting.design import independent
 from recalsim.fitting.inference import chi_squared_p, floored
 from recalsim.fitting.newton import SeparationError, maximise
@@ -90,11 +90,16 @@ class InSets:
         varied = independent(within)
         names = [self.names[j] for j in varied]
         base = fit_conditional(x[:, varied], case, sets, names)
-        fit = fit_conditional(np.column_stack([x[:, varied], own]), case, sets, [*names, name])
-        _, score, information = fit.likelihood(np.append(base.coefficients, 0.0))
-        chi2 = max(2 * (fit.loglik - base.loglik), 0)
+        x, log = np.column_stack([x[:, varied], own]), Estimate(math.nan)
+        try:
+            fit = fit_conditional(x, case, sets, [*names, name])
+            loglik, likelihood = fit.loglik, fit.likelihood
+            log = wald(fit.coefficients[-1], fit.se[-1])
+        except SeparationError as error:
+            loglik, likelihood = error.loglik, within_sets(x.T, case, sets)
+        _, score, information = likelihood(np.append(base.coefficients, 0.0))
+        chi2 = max(2 * (loglik - base.loglik), 0)
         by_score = float(score @ np.linalg.solve(information, score))
-        log = wald(fit.coefficients[-1], fit.se[-1])
         return _row(len(own), int(case.sum()), float(own[~case].std(ddof=1)), log, chi2, by_score)
 
 

@@ -16,6 +16,7 @@ import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.font_manager import fontManager
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from recalsim.words import heading, with_unit
@@ -58,12 +59,19 @@ _SETTINGS: dict[Any, Any] = {
     "text.parse_math": False,  # a label with two dollar signs is still text
     "text.usetex": False,
 }
+# For what Matplotlib's own font lacks: those of Linux, Windows and macOS, if they are installed.
+_OTHER_SCRIPTS = (
+    *("Noto Sans CJK SC", "Noto Sans CJK JP", "WenQuanYi Zen Hei", "Noto Sans Thai"),
+    *("Microsoft YaHei", "Yu Gothic", "Malgun Gothic", "Leelawadee UI", "Arial Unicode MS"),
+)
 _UNDATED = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
 
 @contextmanager
 def styled() -> Iterator[None]:
-    with mpl.rc_context(_SETTINGS), warnings.catch_warnings(), np.errstate(over="ignore"):
+    installed, settings = fontManager.get_font_names(), dict(_SETTINGS)
+    settings["font.family"] = ["sans-serif", *(f for f in _OTHER_SCRIPTS if f in installed)]
+    with mpl.rc_context(settings), warnings.catch_warnings(), np.errstate(over="ignore"):
         # The page's SVG uses the reader's fonts, which may well have the glyph.
         warnings.filterwarnings("ignore", "Glyph .* missing")
         yield

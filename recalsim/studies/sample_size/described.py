@@ -329,7 +329,8 @@ class DescribedRecalibration(RecalibrationTargets, Importing):
         if by_chance and self.n is None:
             remedy = 'Plan from summary figures, with the "oe_ratio" that you would want to mend.'
             raise InputError(f"the {unshown}", remedy, key=("cohort",))
-        plan = self.compose(world, self.imported, setting, share)
+        exact = ["refit"] * world.refit_is_exact(self.imported)
+        plan = self.compose(world, self.imported, setting, share, exact)
         plan.cautions += [f"The {unshown}"] * by_chance
         return replace(plan, notes=notes, design=[*self._imported_text, *plan.design])
 

@@ -13,7 +13,7 @@ from recalsim.doubts import thinned
 from recalsim.errors import InputError
 from recalsim.fitting.links import Link, link_of
 from recalsim.methods.method import Training
-from recalsim.methods.parts import Refit, template
+from recalsim.methods.parts import Refit, has_parts, parts_of, template
 from recalsim.models import CoxBaseline, LogisticBaseline, Model, RiskModel, Terms
 from recalsim.populations.hazards import BinaryOutcome, Hazard, TimedOutcome
 from recalsim.populations.parametric import Parametric
@@ -97,6 +97,15 @@ class World:
             kept += [place] * bool(np.linalg.matrix_rank(own - own[0]) == own.shape[1])
         like = template(self.terms.select(kept), binary=self.horizon is None)
         return replace(self, best=Refit(like).fit(Training(people, self.horizon).to_horizon()))
+
+    def refit_is_exact(self, model: Model) -> bool:
+        """Whether the true model is `model` with other numbers."""
+        truth = self.population
+        if not (isinstance(truth, Parametric) and has_parts(model, binary=self.horizon is None)):
+            return False
+        needed = {truth.terms.names[j] for j in truth.coefficients.nonzero()[1]}
+        held = all(needed <= set(part.terms.names) for part in parts_of(model).values())
+        return held and truth.outcome.proportional and not truth.imperfect
 
     def true_score(self, cohort: Cohort) -> Floats:
         risk = cohort.risk(self.best, self.horizon) if self.best else true_risk(cohort)

@@ -108,6 +108,16 @@ def test_a_marker_whose_carriers_are_all_cases_is_found_without_a_ratio():
     assert result.report.headline.shown["marker"].tolist() == ["m0"]
 
 
+def test_so_is_one_in_matched_pairs():
+    people = pd.DataFrame({"case": np.arange(400) % 2, "set": np.arange(400) // 2})
+    people["m0"] = people["case"] * (people.index < 40)
+    found = scan(people, {"event": "case"}, terms=[], sampling={"sets": "set"})
+    row = by_marker(found).loc["m0"]
+    assert row["lr_chi2"] == pytest.approx(2 * 20 * np.log(2), rel=1e-6)
+    assert row["lr_adjusted_chi2"] == pytest.approx(20)  # McNemar's, of 20 pairs against none
+    assert np.isnan(row["ratio_per_sd"])
+
+
 def test_many_alike_markers_do_not_crowd_a_weaker_one_out_of_the_panel():
     people = cohort(1500, 2, 4, [0.8, 0.4])
     noise = np.random.default_rng(0).normal(0, 0.1, (1500, 70))

@@ -292,6 +292,15 @@ def test_every_plan_takes_such_a_cohort(cohort, analysed, rate, settings, measur
     assert found[measure] > found["failures"] == 0
 
 
+def test_a_refit_leaves_no_error_only_if_it_has_every_true_term():
+    def least(source):
+        plan = {"plan": "recalibration", "source": source | {"event_rate": 0.1}, "cohort": WHOLE}
+        return values(run(plan, n=1000, replicates=2, remedies=["refit"]))["least_error_refit"]
+
+    assert least(WHOLE) == 0
+    assert least(WHOLE | {"predictors": {"a": WHOLE["predictors"]["a"]}}) > 0.01
+
+
 def test_an_imported_model_has_the_stated_faults():
     result = run(RECALIBRATION, oe_ratio=0.8, remedies=["baseline"])
     found = values(result)
