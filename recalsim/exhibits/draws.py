@@ -30,7 +30,7 @@ from recalsim.exhibits.subgroups import MONTE_CARLO
 from recalsim.metrics.estimate import wald
 from recalsim.report import Exhibits, Figure, Lead, Report, Table, drawing, figures
 from recalsim.report.layouts import across
-from recalsim.report.numbers import level, number, percent, span
+from recalsim.report.numbers import level, listing, number, percent, span
 from recalsim.scenario import Grid, Scenario
 from recalsim.simulation import Replicates, Simulation
 from recalsim.words import heading
@@ -121,9 +121,10 @@ def report(
     each = f" in each of {len(grid):,} conditions" * (len(grid) > 1)
     scope = f"results are means over {replicates(simulation)} synthetic cohorts{each}"
     found.findings.append(Lead(f"This is a simulation: {scope}."))
-    overall = subgroups.overall(rows).dropna(subset="estimate")
+    overall = subgroups.overall(whole.robust(rows)).dropna(subset="estimate")
     if not whole.conditions.levels:
         note = "Means over the draws, with the SD between draws in brackets."
+        note += " * A median, since wild draws carry the mean." * bool(overall["median"].any())
         found.headline = Table("draws", "Performance over the draws", overall, note, _means)
         found.exhibits.append(found.headline)
         found.findings += map(Lead, _findings(overall, people[0]))
@@ -151,13 +152,32 @@ def report(
         drawn=("cohort", "derivation", "test", "horizon"),
         mechanisms=["Each replicate is one draw of the synthetic cohorts, and repeats the study."],
         estimands=[
-            f"Each draw’s models are scored on {span(sizes.values(), level)} new people, who "
-            "stand for the population. Their sampling error adds a little to the spread of draws.",
+            f"Each draw’s models are scored on {span(sizes.values(), level)} new people, less any "
+            "whom the cohort’s rules or gaps leave out. They stand for the population, and their "
+            "sampling error adds a little to the spread of draws.",
             f"Decisions are at a risk of {span(thresholds, risk_text)}.",
         ],
         measures=whole.how_judged(),
     )
     return found
+
+
+def of_new_sites(rows: pd.DataFrame) -> str:
+    """Why the usual intervals fall short there, and how the pooled ones fare."""
+    pooled = rows[rows["subgroup"].str.startswith("pooled over") & rows["reference"].isna()]
+    rates = {
+        name: pooled.loc[pooled["measure"] == f"{name}_coverage", "estimate"] for name in STUDIED
+    }
+    said = [
+        f"{span(x.dropna(), percent)} for {in_a_sentence(n)}"
+        for n, x in rates.items()
+        if x.notna().any()
+    ]
+    return "Each draw has new sites, which an interval for all its people does not allow for. " + (
+        f"Pooled over the sites, coverage is {listing(said)}."
+        if said
+        else 'To pool over them, give "sites: site".'
+    )
 
 
 def _people(
@@ -199,6 +219,7 @@ def _means(rows: pd.DataFrame) -> pd.DataFrame:
                 percent(x, 1) if share else number(x, 3) for x in (value.estimate, value.se)
             )
             row = {"Model": model, "Measure": _UNSTABLE.get(name) or label(name)}
+            mean += "*" * bool(own.loc[own["evaluation"] == way, "median"].any())
             cells.append((row, way, f"{mean} ({sd})" if sd else mean))
     keys = ["Model"] * (rows["model"].nunique() > 1) + ["Measure"]
     return across(cells).filter([*keys, *_HEADINGS]).rename(columns=_HEADINGS)
@@ -214,16 +235,19 @@ def _findings(rows: pd.DataFrame, people: pd.DataFrame) -> Iterator[str]:
     for model, own in rows.groupby("model", sort=False):
         found = {str(way): estimates_of(part) for way, part in own.groupby("evaluation")}
         new, parts = found.get(POPULATION, {}), []
+        wild = set(own.loc[own["median"], ["evaluation", "measure"]].itertuples(index=False))
         way, words = ("apparent", "apparent") if "apparent" in found else ("sample", "the cohorts’")
         for name in filter(new.__contains__, (ranking_of(new), *_CALIBRATION)):
-            seen = found.get(way, {}).get(name)
-            beside = f" ({words} {shown(name, seen, limits=False)})" if seen else ""
-            mean = shown(name, new[name], limits=False)
-            parts.append(f"{in_a_sentence(name)} {mean}{beside}")
+            mean, *seen = (
+                shown(name, found[at][name], limits=False) + " as a median" * ((at, name) in wild)
+                for at in (POPULATION, way)
+                if name in found.get(at, {})
+            )
+            parts.append(f"{in_a_sentence(name)} {mean}" + "".join(f" ({words} {x})" for x in seen))
         if parts:
             yield f"{model}, in the population and on average over the draws: {'; '.join(parts)}."
         if unstable := new.get("instability"):
-            middle = people[people["model"] == model].iloc[PEOPLE // 2]
+            middle = people[people["model"] == model].sort_values("mean").iloc[PEOPLE // 2]
             yield (
                 f"{model} gives a person a risk that is, from draw to draw, on average "
                 f"{number(100 * unstable.estimate, 1)} percentage points from their own mean. For "

@@ -104,7 +104,7 @@ def by_subgroup(
         yield from _sites(rows[rows["subgroup"] == pooled], sites.name, note)
         reach = rows[rows["measure"].str.endswith("_new_site")]
         reach = reach.assign(subgroup=new, measure=reach["measure"].str.removesuffix("_new_site"))
-        if len(reach):
+        if len(reach) and rows["subgroup"].isin(sites.labels).any():
             reach = reach[reach["lower"].notna() & note.startswith(LIMITS)]
             bars += " The last row has the 95% prediction interval." * bool(len(reach))
             sections = [sites.labels, [pooled, new][: 1 + bool(len(reach))]]
@@ -187,10 +187,13 @@ def _sites(rows: pd.DataFrame, column: str, note: str) -> Iterator[Table]:
         lines, columns=["Model", "Measure", "Sites", "Average", "At a new site", "I²"]
     )
     if data:
-        note += (
-            " The average has Paule and Mandel’s variance and Hartung and Knapp’s limits, widened "
-            "if a few sites outweigh the rest. “At a new site” is the 95% prediction interval, "
-            "which needs three sites."
-        )
+        if note.startswith(LIMITS):
+            note += (
+                " The average has Paule and Mandel’s variance and Hartung and Knapp’s limits, "
+                "widened if a few sites outweigh the rest. “At a new site” is the 95% prediction "
+                "interval, which needs three sites."
+            )
+        else:
+            table = table.drop(columns="At a new site")
         title = f"Random-effects pooling over {words.term(column)}"
         yield Table("sites", title, pd.DataFrame(data), note, lambda _: table)

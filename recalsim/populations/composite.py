@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -13,7 +14,7 @@ from recalsim.cohorts import Cohort, CohortFile, Imputed, Need, PreparedCohort, 
 from recalsim.cohorts.cohort import Truth
 from recalsim.cohorts.needs import gaps_in
 from recalsim.cohorts.settings import IMPUTATIONS, EventCodes, FollowUp, Missing
-from recalsim.columns.frames import natural_order, to_column
+from recalsim.columns.frames import level_key, natural_order, to_column
 from recalsim.columns.held import AS_HELD, to_frame, twin_of
 from recalsim.columns.levels import as_numbers, recode
 from recalsim.documents.settings import Data
@@ -36,8 +37,8 @@ class Strata(Population):
     notes: Sequence[str] = ()
     whole: Parametric | None = None
     """The one population that sites or periods were made from."""
-    again: Callable[[np.random.Generator], Population] | None = None
-    """Gives the same with new sites."""
+    again: Callable[[np.random.Generator | None], Population] | None = None
+    """Gives the same with new sites, as `anew` does."""
 
     @property
     def n(self) -> int:  # type: ignore[override]
@@ -63,12 +64,15 @@ class Strata(Population):
         each = (part for stratum in self.strata.values() for part in stratum.as_described)
         return [self.whole] if self.whole else list(each)
 
-    def anew(self, rng: np.random.Generator) -> Population:
+    def anew(self, rng: np.random.Generator | None) -> Population:
         if self.again:
             with as_failure():  # such as a site whose prevalence would be below 0
                 return self.again(rng)
-        strata = {name: one.anew(rng) for name, one in self.strata.items()}
-        return self if strata == self.strata else replace(self, strata=strata)
+        if not any(isinstance(one, Strata) and one.again for one in self.strata.values()):
+            return self
+        shared = rng and rng.spawn(1)[0]  # a site is the same place in every stratum
+        strata = {name: one.anew(deepcopy(shared)) for name, one in self.strata.items()}
+        return replace(self, strata=strata)
 
     def altered(self, change: Callable[[Parametric], Parametric]) -> Population:
         strata = {name: one.altered(change) for name, one in self.strata.items()}
@@ -209,11 +213,13 @@ class Screened(Population):
 
     @cached_property
     def _of_outcome(self) -> set[str]:
-        """The columns that know it."""
-        found = {n for p in self.parts for n, one in p.imperfect.items() if one.in_events}
-        found |= {"time", "event"}
-        for name, expression in self.rules.get("derive", {}).items():
-            found |= {name} if found & set(expression.names) else set()
+        """The keys of the columns that know it."""
+        known = [n for p in self.parts for n, one in p.imperfect.items() if one.in_events]
+        found = set(map(level_key, [*known, "time", "event"]))
+        made = [(name, [one.column or name]) for name, one in self.rules.get("columns", {}).items()]
+        made += [(name, one.names) for name, one in self.rules.get("derive", {}).items()]
+        for name, sources in made * len(made):  # one may be made from a later one
+            found |= {level_key(name)} if found & set(map(level_key, sources)) else set()
         return found
 
     def prepare(self, cohort: Cohort, seed: int) -> PreparedCohort:
@@ -231,7 +237,7 @@ class Screened(Population):
         prepared = load_cohort(settings, self.needs, seed=seed, checked=False)
         (first, *rest), truth = prepared.steps, cohort.truth and cohort.truth.take(prepared.rows)
         rules = (rule.keep or rule.exclude for rule in settings.eligibility)
-        if any(rule and self._of_outcome & set(rule.names) for rule in rules):
+        if any(rule and self._of_outcome & set(map(level_key, rule.names)) for rule in rules):
             truth = None  # the risks were those of everyone, whatever came of them
         known = partial(replace, truth=truth, censoring=self.censoring or cohort.censoring)
         return replace(
@@ -284,7 +290,7 @@ class Screened(Population):
     def as_described(self) -> Sequence[Parametric]:
         return self.population.as_described
 
-    def anew(self, rng: np.random.Generator) -> Population:
+    def anew(self, rng: np.random.Generator | None) -> Population:
         population = self.population.anew(rng)
         return self if population is self.population else replace(self, population=population)
 

@@ -98,7 +98,9 @@ class Parametric(Population):
         if isinstance(outcome := truth.outcome(), TimedOutcome) and horizon:
             if horizon > outcome.follow_up:
                 cause = f"follow-up ends at {outcome.follow_up:g}, before the horizon."
-                raise InputError(cause, "Set it to the last horizon, or later.", key=("follow_up",))
+                remedy = 'Give a "follow_up" that reaches the last horizon.'
+                key = "follow_up" if population.follow_up else "stated_at"
+                raise InputError(cause, remedy, key=(key,))
             outcome = replace(outcome, judged=horizon / outcome.horizon)
         spec = population.predictors
         for name in (name for name in spec if spec[name].misrecorded):

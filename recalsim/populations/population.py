@@ -85,8 +85,11 @@ class Population:
         """`parts`, before they are divided into sites or periods."""
         return self.parts
 
-    def anew(self, rng: np.random.Generator) -> "Population":
-        """With whatever a replicate draws once for all its people; itself if there is nothing."""
+    def anew(self, rng: np.random.Generator | None) -> "Population":
+        """With the sites that a replicate draws; with no `rng`, so many that they stand for all.
+
+        It is itself if sites are not drawn.
+        """
         return self
 
     def followed(self) -> "Population":

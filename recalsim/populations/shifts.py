@@ -22,6 +22,8 @@ from recalsim.populations.population import Population
 from recalsim.populations.predictors import Copula
 from recalsim.populations.settings import PERIOD, SITE, Synthetic
 
+_ALL_SITES = 100  # normal quantiles that stand for every site there could be
+
 
 def shifted(stated: Synthetic, solved: Parametric) -> Population:
     solved = replace(solved, notes=(*solved.notes, *_in_words(stated)))
@@ -29,11 +31,19 @@ def shifted(stated: Synthetic, solved: Parametric) -> Population:
         with under("case_mix"):
             changes = {n: mix.model_dump(exclude_none=True) for n, mix in stated.case_mix.items()}
             stated = _with_margins(stated, changes)
-            solved = replace(solved, predictors=Copula.of(stated))
+            solved = replace(solved, predictors=_copula(stated))
     whole = _divided(stated, solved)
     if isinstance(whole, Strata) and stated.sites and stated.sites.redraw:
-        return replace(whole, again=partial(_divided, stated, solved))
+        return replace(whole, again=partial(_anew, stated, solved))
     return whole
+
+
+def _anew(stated: Synthetic, solved: Parametric, rng: np.random.Generator | None) -> Population:
+    if rng or not stated.sites or stated.sites.count >= _ALL_SITES:
+        return _divided(stated, solved, rng)
+    sites = stated.sites.model_copy(update={"count": _ALL_SITES})
+    larger = replace(solved, n=solved.n * _ALL_SITES)  # so that each has people
+    return _divided(stated.model_copy(update={"sites": sites}), larger)
 
 
 def _divided(
@@ -139,9 +149,18 @@ def _changed(
         outcome = replace(outcome, event=replace(outcome.event, level=level))
         if outcome.competing:
             factors[outcome.competing.row] = 1
-    predictors = Copula.of(moved) if moved else solved.predictors
+    predictors = _copula(moved) if moved else solved.predictors
     coefficients = solved.coefficients * factors
     return replace(solved, n=n, predictors=predictors, coefficients=coefficients, outcome=outcome)
+
+
+def _copula(changed: Synthetic) -> Copula:
+    """A fault lies with the change, whose keys are the predictors' names."""
+    try:
+        return Copula.of(changed)
+    except InputError as error:
+        error.key = error.key[1:2] if error.key[:1] == ("predictors",) else ()
+        raise
 
 
 def _with_means(stated: Synthetic, moves: Mapping[str, float], where: str) -> Synthetic:

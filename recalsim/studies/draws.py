@@ -1,10 +1,9 @@
 """`draws`: a study repeated on synthetic cohorts, and its models scored in their population."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -13,7 +12,7 @@ import pandas as pd
 from recalsim.arrays import Columns
 from recalsim.cohorts import Cohort, CohortFile, Imputed, Need
 from recalsim.doubts import collecting
-from recalsim.errors import EstimationError, InputError, as_failure
+from recalsim.errors import EstimationError, InputError, as_failure, under
 from recalsim.evaluation import ALL, Evaluation, Labels, Scoring, evaluate
 from recalsim.evaluation.evaluation import Row
 from recalsim.evaluation.settings import Repeatable
@@ -70,6 +69,8 @@ class _Draw(Generic[S]):
     scenario: S
     once: Callable[[S], Once]
     population: Population
+    everywhere: Population
+    """The same over all sites, if each draw has its own; and otherwise `population`."""
     panel: Columns | None = None
     """The same people in every draw."""
     places: Sequence[tuple[Any, ...]] = ()
@@ -80,13 +81,18 @@ class _Draw(Generic[S]):
     def size(self) -> int:
         return min(max(PILOT, 10 * self.population.n), _MOST_NEW)
 
-    @cached_property
+    @property
     def new_sites(self) -> bool:
         """If so, the population is that of sites, and no one site has a value in it."""
-        try:
-            return self.population.anew(np.random.default_rng(0)) is not self.population
-        except EstimationError:
-            return True
+        return self.everywhere is not self.population
+
+    def notes(self) -> Iterator[str]:
+        yield from self.population.notes
+        if self.population.followed() is not self.population:
+            yield (
+                "Loss to follow-up depends on risk or stratum. None of the new people are lost, so "
+                "any bias that it causes shows as a difference from the population."
+            )
 
     def run(self, rng: np.random.Generator) -> Once:
         with collecting():  # what is doubtful was said before the draws
@@ -99,11 +105,20 @@ class _Draw(Generic[S]):
             cause = "a model that uses the site cannot be scored in new sites."
             raise InputError(cause, 'Leave out "redraw".', key=("draws",))
         methods = {name: Fixed(model) for name, model in found.models.items()}
-        people = self.population.followed().imputed(rng, self.size)
-        new = evaluate(found.fill(people, rng) if found.fill else people, methods, scoring)
+
+        def scored(population: Population, how: Scoring) -> Evaluation:
+            people = population.followed().imputed(rng, self.size)
+            return evaluate(found.fill(people, rng) if found.fill else people, methods, how)
+
+        new = scored(self.population, scoring)
+        if self.new_sites:  # a few large sites give the pooled values, but many give the rest
+            others = [by for by in scoring.subgroups if not any(SITE in e.names for e in by)]
+            whole = scored(self.everywhere, replace(scoring, subgroups=others, sites=None))
+            kept = {k: v for k, v in new.estimates.items() if f"{SITE}: " not in k.subgroup}
+            new.estimates = kept | whole.estimates
         # A test in so many people would say nothing of the study.
-        kept = (row for row in new.rows() if not row["measure"].endswith(_TESTS))
-        rows = [row | {"evaluation": POPULATION} for row in kept]
+        estimates = (row for row in new.rows() if not row["measure"].endswith(_TESTS))
+        rows = [row | {"evaluation": POPULATION} for row in estimates]
         rows += [r | {"measure": _INNER.get(r["measure"], r["measure"])} for r in found.rows]
         return found._replace(rows=rows, found={**found.found, POPULATION: new})
 
@@ -117,8 +132,7 @@ class _Draw(Generic[S]):
             value = Estimate(*(row.get(k, math.nan) for k in ("estimate", "se", "lower", "upper")))
             numbers.setdefault(_labels(row), {})[row["measure"]] = value
         for labels in numbers.keys() & places.keys():
-            apart = labels[0] in _APART or (self.new_sites and f"{SITE}: " in labels[-1])
-            true = {} if apart else numbers.get((POPULATION, *labels[1:]), {})
+            true = {} if labels[0] in _APART else numbers.get((POPULATION, *labels[1:]), {})
             truths = {f"{name}_truth": true[name] for name in self.studied if name in true}
             record.put(places[labels], numbers[labels] | truths)
         for way, one in found.found.items():
@@ -205,6 +219,9 @@ def _run(grid: Grid[S], cells: Sequence[_Cell], context: Context) -> Output:
     thresholds = {c.draw.scenario.threshold for c in cells}
     first = cells[0].trial.scoring, cells[0].trial.found[POPULATION]
     report = shown.report(grid, results, simulation, people, first, sizes, thresholds)
+    report.assumptions += dict.fromkeys(note for cell in cells for note in cell.draw.notes())
+    if cells[0].draw.new_sites:
+        report.findings.append(shown.of_new_sites(results))
     return Output(results, report, simulation)
 
 
@@ -224,7 +241,9 @@ def with_draws(
                 population = load_population(settings, ("cohort",), needs, scenario.horizon, terms)
                 threshold = scenario.stand_in(population.expected(scenario.horizon)[0])
                 same = {"threshold": threshold, "draws": None, "until": None}
-                found.append(_Draw(scenario.model_copy(update=same), once, population))
+                with under("cohort"):
+                    everywhere = population.anew(None)
+                found.append(_Draw(scenario.model_copy(update=same), once, population, everywhere))
         return found
 
     def cells(grid: Grid[S]) -> list[_Cell]:

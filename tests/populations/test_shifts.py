@@ -248,3 +248,53 @@ def test_a_generators_version_renews_the_checkpoints_and_not_the_random_numbers(
         return estimates(result, "model")["SELF", "events"]
 
     assert events(1, 0.3) == events(2, 0.3) < events(3, 0.6)
+
+
+def test_the_population_of_sites_does_not_depend_on_how_many_a_draw_has():
+    cohort = binary(900, sites={"count": 3, "baseline_sd": 1, "redraw": True}, intercept=-3)
+    model = {"model": {"form": "logistic", "intercept": -3, "terms": {"x": 0.5}}}
+    scenario = {"study": "validation", "cohort": cohort, "sites": "site", "models": {"m": model}}
+    result = recalsim.run(scenario | {"measures": ["oe"], "draws": 20}, workers=1)
+
+    def mean_risk(variance):
+        return stats.norm(-2.5, variance**0.5).expect(expit)
+
+    rows = result.results.query("evaluation == 'population' and measure == 'oe_ratio'")
+    assert list(rows["subgroup"]) == [ALL, "pooled over site"]
+    assert rows["estimate"].iloc[0] == pytest.approx(mean_risk(2) / mean_risk(1), abs=0.02)
+    assert "Pooled over the sites, coverage is" in " ".join(result.findings)
+
+
+def test_a_site_drawn_anew_is_the_same_place_in_every_stratum():
+    stratum = binary(40_000, sites={"count": 20, "baseline_sd": 0.7, "redraw": True})
+    people = drawn({"by": "sex", "strata": {"f": stratum, "m": stratum}})
+    rates = people.pivot_table("event", "site", "sex", observed=True)
+    assert rates.corr().loc["f", "m"] > 0.95
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        {"eligibility": ["x > 1"]},
+        {"eligibility": ["X > 1"]},
+        {"columns": {"z": "x"}, "derive": {"w": "2 * z"}, "eligibility": ["w > 2"]},
+    ],
+)
+def test_a_rule_on_a_record_of_the_outcome_leaves_no_oracle_under_any_name(rules):
+    predictors = {"x": X | {"in_events": {"error_mean": 1}}, "y": X}
+    cohort = {"synthetic": binary(500, predictors=predictors), **rules}
+    scenario = {"study": "recalibration", "cohorts": {"a": cohort, "b": cohort}, "terms": ["y"]}
+    result = recalsim.run(scenario | {"variants": ["SCM"], "replicates": 2}, workers=1)
+    assert set(result.results["model"]) == {"SCM"}
+
+
+def test_a_markers_true_gain_does_not_move_with_loss_that_differs_between_strata():
+    def truth(loss):
+        predictors = {name: {"mean": 0, "sd": 1, "hazard_ratio": 1.5} for name in "xk"}
+        f, m = ({"n": 300, "risk": risk, "predictors": predictors} for risk in (0.1, 0.4))
+        scenario = {"study": "marker", "horizon": 10, "markers": ["k"], "measures": ["brier"]}
+        scenario["cohort"] = {"by": "sex", "strata": {"f": f | {"loss": loss}, "m": m}}
+        result = recalsim.run(scenario | {"truth_n": 100_000, "replicates": 2}, workers=1)
+        return result.results.set_index("measure").estimate["brier_truth"]
+
+    assert truth(0.8) == pytest.approx(truth(0), abs=0.003)  # the lost would raise it by 0.018

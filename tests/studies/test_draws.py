@@ -95,3 +95,20 @@ def test_a_validation_finds_in_the_population_a_model_that_is_twice_too_high():
 def test_a_file_cannot_be_drawn_again():
     with pytest.raises(InputError, match="draws: a file cannot be drawn again"):
         every_study.run("development", draws=5)
+
+
+def test_a_median_stands_in_for_a_wild_mean_in_the_headline_too():
+    noise = {f"u{k}": {"mean": 0, "sd": 1} for k in range(3)}
+    weak = {"x": {"mean": 0, "sd": 1, "odds_ratio": 1.4}}  # so that some draws shrink to nothing
+    cohort = COHORT | {"predictors": weak | noise}
+    given = {"cohort": cohort, "terms": ["x", *noise], "selection": "uniform", "draws": 120}
+    result = recalsim.run(DEVELOPMENT | given | {"measures": ["slope"]}, workers=1)
+    slopes = result.replicates.query("evaluation == 'population'")["calibration_slope"]
+    assert f"slope {slopes.median():.2f} as a median" in result.findings[1]
+    assert f"{slopes.median():.3f}*" in result.table("draws").to_string()
+
+
+def test_a_validation_says_that_it_counts_draws_and_not_replicates():
+    scenario = {"study": "validation", "cohort": COHORT, "models": {"m": {"index": "x"}}}
+    with pytest.raises(InputError, match='Set "draws"'):
+        recalsim.run(scenario | {"draws": 5}, replicates=50)

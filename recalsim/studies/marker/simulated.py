@@ -48,7 +48,7 @@ class Source:
     truth: bool = False
     notes: tuple[str, ...] = ()
     complete: Marked | None = None
-    """The same people with no limit of detection, in whom the truth is found."""
+    """Those in whom the truth is found: with no limit of detection, nor loss that biases."""
 
     @property
     def population(self) -> Population:
@@ -92,12 +92,13 @@ def _generated(scenario: GeneratedScenario) -> Source:
     notes = tuple(population.notes)
     if isinstance(population, Screened) and "missing" not in population.rules:
         notes += ("People with a missing value are left out.",)
-    complete = None
-    if isinstance(population, Screened) and stated_limits(cohort):
+    complete = population.followed()
+    if complete is not population:
+        notes += ("The true values are those of people of whom none are lost to follow-up.",)
+    if isinstance(complete, Screened) and stated_limits(cohort):
         free = {"lower_limit": None, "upper_limit": None}
-        columns = {n: c.model_copy(update=free) for n, c in population.rules["columns"].items()}
-        unlimited = replace(population, rules={**population.rules, "columns": columns})
-        complete = Marked(unlimited, nested, scenario.horizon)
+        columns = {n: c.model_copy(update=free) for n, c in complete.rules["columns"].items()}
+        complete = replace(complete, rules={**complete.rules, "columns": columns})
         notes += ("The true values are those of markers with no limit of detection.",)
     return Source(
         Marked(population, nested, scenario.horizon),
@@ -107,7 +108,7 @@ def _generated(scenario: GeneratedScenario) -> Source:
         kind=population.kind,
         truth=population.knows_truth,
         notes=notes,
-        complete=complete,
+        complete=Marked(complete, nested, scenario.horizon),
     )
 
 

@@ -268,7 +268,7 @@ class DescribedValidation(validation.ValidationTargets, Importing):
         world = super().world(Doubt(doubt.rate, self.spread(doubt)))
         parts, seen = world.population.parts, set(world.terms.inputs)
         hidden = any(set(part.terms.inputs) - seen or part.imperfect for part in parts)
-        partial = hidden or (self.terms and not parts)
+        partial = hidden or len(parts) > 1 or (self.terms and not parts)
         return world.with_best(self.seed) if partial and not self.imported else world
 
     def plan_in(self, world: World, setting: str, share: float, doubt: Doubt) -> Plan:

@@ -115,6 +115,8 @@ class Validation(Repeatable):
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
+        if self.draws:
+            self.refuse_unused(["replicates"], "a validation has only its draws.", 'Set "draws".')
         fitted, above = list[str](), list[str]()
         for name, entry in self.models.items():
             if isinstance(entry, Derived | Updated) and self.derivation is None:

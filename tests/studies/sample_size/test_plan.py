@@ -292,6 +292,19 @@ def test_every_plan_takes_such_a_cohort(cohort, analysed, rate, settings, measur
     assert found[measure] > found["failures"] == 0
 
 
+def test_a_validation_plan_does_not_credit_the_model_with_knowing_the_stratum():
+    def width(cohort):
+        plan = {"plan": "validation", "cohort": cohort, "terms": ["a"], "n": 2000}
+        return values(run(plan, replicates=40))["width_slope"]
+
+    low = {"n": 500, "intercept": -2, "predictors": {"a": PREDICTORS["a"]}}
+    sex = {"sex": {"prevalence": 0.5, "odds_ratio": math.exp(2)}}
+    strata = {"by": "sex", "strata": {"f": low, "m": low | {"intercept": 0}}}
+    assert width(strata) == pytest.approx(
+        width(low | {"predictors": low["predictors"] | sex}), 0.05
+    )
+
+
 def test_a_refit_leaves_no_error_only_if_it_has_every_true_term():
     def least(source):
         plan = {"plan": "recalibration", "source": source | {"event_rate": 0.1}, "cohort": WHOLE}
