@@ -47,7 +47,9 @@ class Assayed:
         cases = cohort.event == EVENT
         if self.nested:
             return self._nested(source, cohort, self.nested, needed)
-        if self.sets and (several := with_several_cases(ints(_known(source, self.sets)), cases)):
+        if self.sets and (
+            several := with_several_cases(ints(_known(source, self.sets, "sets")), cases)
+        ):
             cause = f'the usual set in "{self.sets}" has one case, but {several:,} have more.'
             remedy = 'A control who had the event later must not be an "event" in that set.'
             source.suspect(self.sets, cause, remedy, stop=False)
@@ -160,4 +162,5 @@ def _known(source: Source, name: str, kind: Kind = "category", *, whole: bool = 
     column = source.column(name, Need(kind, required=False))
     if whole and (gaps := is_missing(column)).any():
         raise source.refuse(f'"{name}" has gaps.', "Fill them: the design needs everyone's.", gaps)
-    return floats(as_factor(column, name).codes) if kind == "category" else as_numbers(column, name)
+    named = kind in ("category", "sets")
+    return floats(as_factor(column, name).codes) if named else as_numbers(column, name)

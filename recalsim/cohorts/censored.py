@@ -17,11 +17,12 @@ from recalsim.cohorts.compatible import causes, redrawn
 from recalsim.columns.held import AS_HELD
 from recalsim.columns.levels import as_numbers
 from recalsim.errors import EstimationError
-from recalsim.expressions import Expression
+from recalsim.expressions import Expression, walk
 from recalsim.fitting.tobit import Tobit, fit_tobit
 
 _POWERS = (0.0, 1 / 3, 1.0)  # on one of these scales, a positive value is taken to be normal
 _ROUNDS = 4  # of fitting the outcome and drawing, from the expected values
+_SQUASHING = ("log", "log2", "log10", "log1p", "sqrt", "^")
 _TINY = 1e-300
 
 Forms = Mapping[str, Sequence[Expression]]
@@ -87,6 +88,17 @@ class Censored:
         low = self.low[rows].clip(min=-np.inf if fit.power == 1 else _TINY)
         return fit.within(others[rows], low, np.maximum(low, self.high[rows]), rng)
 
+    def _shapes(self, forms: Sequence[Expression]) -> Sequence[Expression]:
+        """How the value may bear on the outcome: as the terms have it, or on its normal scale.
+
+        Otherwise a step, or a line through skewed values, would claim the hidden range as its own.
+        """
+        own = Expression.column(self.name)
+        forms, scale = forms or [own], f"{own}^{self.power}" if self.power else f"log({own})"
+        if any(node.op in _SQUASHING for form in forms for node in walk(form.root)):
+            return forms
+        return [*forms, Expression.parse(scale)]
+
     def draw(
         self, fit: Tobit, others: Floats, values: Floats, forms: Forms, rng: Generator
     ) -> Floats:
@@ -94,9 +106,10 @@ class Censored:
         rows, values = self.hidden, values.copy()
         if not self.started:
             values[rows] = self.within(fit, others)
-        steps = partial(self.within, fit, others, rng), partial(in_form, forms, self.name)
+        shaped = partial(in_form, {self.name: self._shapes(forms.get(self.name, ()))}, self.name)
+        steps = partial(self.within, fit, others, rng), shaped
         for _ in range(1 if self.started else _ROUNDS):
-            own = in_form(forms, self.name, values)
+            own = shaped(values)
             places = np.arange(own.shape[1] + others.shape[1]) < own.shape[1]
             fits = list(causes(self.cohort, np.hstack([own, others]), places, rng))
             values[rows] = redrawn(values[rows], rows, *steps, places, fits, rng)

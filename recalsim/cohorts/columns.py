@@ -90,6 +90,11 @@ class Source(OpenFile):
             need = replace(need, kind="binary")
         given = self.given(name)
         cells = None if self.is_derived(name) else self.cells(name)
+        if need.kind == "sets":
+            most = len(self.table)
+            if cells and not given.levels:
+                return without_unused(self.remaining(cells.levels(by_label=False, most=most)))
+            return as_factor(self.column(name, Need(required=False)), name, most)
         kind: Kind = given.type or "any" if need.kind == "any" else need.kind
         if kind == "any" and (given.unit or given.percent or need.unit):
             kind = "number"

@@ -35,6 +35,7 @@ class Filling:
     settings: CohortFile
     needs: Mapping[str, Need]
     seed: int
+    sets: str | None = None
 
     @property
     def required(self) -> list[str]:
@@ -87,6 +88,7 @@ class Filling:
             terms=(*terms_of(needs), *risks) if missing.method == "chained" else (),
             given=tuple(dict.fromkeys(given + risks)),
             sites=self._sites,
+            sets=self.sets,
             subgroups=tuple(name for name in grouping if name not in names),
         )
 
@@ -148,8 +150,8 @@ class Filling:
             self.source.note(
                 f"Values beyond a limit ({counts_text(beyond)}) were {often} by censored "
                 f"regression, {given}. That leaves a coefficient unbiased, if the values or their "
-                "logs or cube roots are near normal. The cohort is described with such values at "
-                "their limits."
+                "logs or cube roots are near normal, and their effect keeps its shape past the "
+                "limit. The cohort is described with such values at their limits."
             )
         if isinstance(imputer, Chained) and not imputer.cycles:
             return (imputer.draw(cohort, rng),) * times

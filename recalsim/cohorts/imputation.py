@@ -20,10 +20,12 @@ from recalsim.cohorts.censored import Forms
 from recalsim.cohorts.chain import Chain, Equation
 from recalsim.cohorts.cohort import CENSORED, Cohort
 from recalsim.cohorts.donors import Donors, Shares
+from recalsim.columns.held import AS_HELD
 from recalsim.errors import EstimationError
 from recalsim.expressions import Expression
 from recalsim.fitting.cox import fit_cox
 from recalsim.fitting.design import independent
+from recalsim.metrics.strata import normal_scores
 
 CYCLES = 10
 LEAST_IN_A_GROUP, LEAST_RECORDED, _MOST_GROUPS = 30, 15, 30
@@ -55,6 +57,8 @@ class Chained:
     sites: tuple[str, ...] = ()
     subgroups: tuple[str, ...] = ()
     """Columns that results are given by. Several imputations keep the differences between them."""
+    sets: str | None = None
+    """The column of matched sets, whose people are compared only with each other."""
 
     def _chain(self, cohort: Cohort, outcome: tuple[Floats, ...] = ()) -> Chain:
         gaps = [gap for name in self.names if (gap := is_missing(cohort.columns[name])).any()]
@@ -62,7 +66,10 @@ class Chained:
         if outcome:  # a subgroup may know it too
             each = (_subgroups(cohort.columns[name], gaps) for name in self.subgroups)
             outcome = (*(x for marks in each for x in marks), *outcome)
-        chain = Chain.of(cohort, self.names, self.given, (*sites, *outcome))
+        numbers = (n for n in self.names if self.sets and not isinstance(cohort.columns[n], Factor))
+        mates = {f"{AS_HELD}~{name}": of_mates(cohort, name, str(self.sets)) for name in numbers}
+        given = *self.given, *map(Expression.column, mates)
+        chain = Chain.of(cohort.with_columns(mates), self.names, given, (*sites, *outcome))
         return replace(chain, of_outcome=len(outcome))
 
     def learn(self, cohort: Cohort, rng: Generator) -> "Equations":
@@ -129,6 +136,16 @@ class Equations:
             for name in gapped:
                 part.fill(name, self.equations[name], rng)
         return chain.completed(cohort)
+
+
+def of_mates(cohort: Cohort, name: str, sets: str) -> Floats:
+    """The mean normal score of the others in a person's set. Values beyond a limit share one."""
+    values = floats(values_of(cohort.columns[name]))
+    known, scores = ~np.isnan(values), np.zeros(len(values))
+    scores[known] = normal_scores(values[known], values[known].argsort())
+    codes = np.unique(values_of(cohort.columns[sets]), return_inverse=True)[1]
+    sums, counts = (np.bincount(codes, each)[codes] - each for each in (scores, known))
+    return floats(sums / counts.clip(min=1))
 
 
 def _marks(column: Column, gaps: Sequence[Flags]) -> list[Floats]:

@@ -11,12 +11,25 @@ from itertools import product
 
 import numpy as np
 
-from recalsim.arrays import Column, Columns, Factor, Floats, floats, is_binary, values_of, with_gaps
+from recalsim.arrays import (
+    Column,
+    Columns,
+    Factor,
+    Flags,
+    Floats,
+    floats,
+    is_binary,
+    is_missing,
+    values_of,
+    with_gaps,
+)
 from recalsim.cohorts.censored import Forms, bounds_of
 from recalsim.cohorts.columns import Source
 from recalsim.cohorts.needs import Need
+from recalsim.columns.levels import as_numbers
 from recalsim.errors import InputError, quoted
 from recalsim.expressions import Expression
+from recalsim.expressions.evaluator import OPERATIONS
 
 MOST_IN_A_FORMULA = 8
 SUBSTITUTES = {
@@ -26,6 +39,7 @@ SUBSTITUTES = {
 }
 _TRIALS = 16  # values at which a formula is tried, within the ranges of its columns
 _FAR = 1e6
+_LOGIC = ("and", "or", "not")
 _CODINGS = ("rcs", "fp", "cut")
 
 
@@ -35,6 +49,9 @@ class _Ranges:
 
     near: Floats
     far: Floats
+    beyond: Flags
+    written: Floats
+    """Those numbers past a stated limit that could be a code for a missing value; else NaN."""
 
 
 def forms_of(needs: Mapping[str, Need], columns: Columns) -> Forms:
@@ -48,6 +65,12 @@ def forms_of(needs: Mapping[str, Need], columns: Columns) -> Forms:
                     if not isinstance(term.evaluate(columns), Factor):
                         forms.setdefault(name, []).append(term)
     return forms
+
+
+def _within(bound: Floats, values: Floats, low: float | None, high: float | None) -> Floats:
+    """What a model holds possible, unless the limit itself lies outside that."""
+    ends = -np.inf if low is None else low, np.inf if high is None else high
+    return floats(bound.clip(np.fmin(ends[0], values), np.fmax(ends[1], values)))
 
 
 class Limits:
@@ -65,17 +88,33 @@ class Limits:
         behind = self._behind([name], number=need.kind == "number")
         column, *bounds = self._over(behind, lambda: source.column(name, need))
         if name in source.measured and name in behind:  # a pile at a limit is no missing code
-            ranges = behind[name]
-            beyond = (ranges.near != ranges.far)[source.rows]
-            source.measured[name] = np.where(beyond, np.nan, source.measured[name])
+            beyond, written = behind[name].beyond[source.rows], behind[name].written[source.rows]
+            source.measured[name] = np.where(beyond, written, source.measured[name])
+        formula = source.settings.derive.get(name)
+        if behind and formula and formula.root.op in _LOGIC and name not in formula.names:
+            column = with_gaps(column, is_missing(self.evaluate(formula)))
         if need.as_given:
             return {name: column}
+        for model in need.models if bounds else ():
+            if (about := model.described_inputs.get(name)) and about.possible:
+                values, *ends = (as_numbers(one, name) for one in (column, *bounds))
+                bounds = [_within(end, values, *about.possible) for end in ends]
         return {name: column} | dict(zip(bounds_of(name), bounds, strict=False))
 
     def evaluate(self, expression: Expression) -> Column:
         """A rule is unknown wherever the range of a value leaves it open."""
-        behind = self._behind(expression.names)
+        behind, root = self._behind(expression.names), expression.root
+        if behind and root.op in _LOGIC:  # one side at a time, or the trials could miss a band
+            sides = (as_numbers(self.evaluate(e), e.text) for e in map(Expression, root.args))
+            return floats(OPERATIONS[root.op](*sides))
         return self._over(behind, lambda: self.source.evaluate(expression))[0]
+
+    def beyond(self, names: Iterable[str]) -> Flags:
+        """Who has a value that is known only by its range, behind any of these."""
+        found = np.zeros(len(self.source.rows), dtype=bool)
+        for ranges in self._behind(names).values():
+            found |= (ranges.near != ranges.far)[self.source.rows]
+        return found
 
     def _behind(self, names: Iterable[str], *, number: bool = False) -> dict[str, _Ranges]:
         """The file's columns with such values, from which these are made."""
@@ -100,6 +139,9 @@ class Limits:
             return None
         values = replace(cells, unsigned=True).numbers().copy()
         sides = np.zeros(len(values)) if sides is None else sides
+        # A laboratory writes 0 or half the limit for what it cannot detect: those are no codes.
+        filler = (values >= 0) & (values <= (given.lower_limit or 0))
+        written = np.where((sides == 0) & ~filler, values, np.nan)
         positive = not ((values < 0) | ((values == 0) & (sides < 0))).any()
         for (side, limit), key in zip(stated.items(), ("lower_limit", "upper_limit"), strict=True):
             unnamed = (sides == side) & np.isnan(values)
@@ -121,15 +163,17 @@ class Limits:
             reach = _FAR**0.5 * max(np.nanmax(np.abs(values)), 1e-9)
             floor = positive and (values[below] > 0).all()
             far = np.where(below & floor, values / _FAR, values + sides * reach)
-            return _Ranges(np.nextafter(values, far), far)
+            return _Ranges(np.nextafter(values, far), far, below | above, written)
         factor, words = SUBSTITUTES[self.how]
         if factor < 1 and (values[below] <= 0).any():
             cause = f'"{name}" has a limit that is not above 0, so a part of it is not below it.'
             raise InputError(cause, "Use impute or limit.", key=("beyond_limits",))
         upper = ", or above it by the limit" * bool(factor < 1 and above.any())
         source.note(f"{said} They were replaced by {words}{upper}, which can bias a coefficient.")
-        values[below] *= factor
-        return _Ranges(values, values)
+        values = np.where(
+            below & (factor < 1), values * factor, np.nextafter(values, values + sides)
+        )
+        return _Ranges(values, values, below | above, written)
 
     def _over(self, behind: dict[str, _Ranges], read: Callable[[], Column]) -> list[Column]:
         """What `read` gives, and then its bounds. An open level or truth is missing."""

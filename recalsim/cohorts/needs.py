@@ -13,7 +13,7 @@ from recalsim.models.user import RiskColumn
 if TYPE_CHECKING:
     from recalsim.models import Model
 
-Kind = Literal["any", "number", "risk", "binary", "ticked", "category"]
+Kind = Literal["any", "number", "risk", "binary", "ticked", "category", "sets"]
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Need:
 
     A column that is not `required` keeps its missing values, and removes nobody. With `codes`,
     `any` takes a labelled Stata or SPSS column by its codes, and not as a category. `ticked` is
-    binary, or else marks some people and leaves the rest blank.
+    binary, or else marks some people and leaves the rest blank. `sets` are any number of levels.
     """
 
     kind: Kind = "any"

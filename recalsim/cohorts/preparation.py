@@ -126,7 +126,7 @@ class Preparation:
         if self.assayed and chosen is not None:
             sample = sample if chosen.all() else self._without(sample, "Not sampled", ~chosen)
             self.spare += [name for name in self.assayed.names if name not in self.required]
-        filling = Filling(self.source, self.settings, self.needs, self.seed)
+        filling = Filling(self.source, self.settings, self.needs, self.seed, self._sets)
         with under("missing"):
             imputer = filling.imputer(sample)
             filled = imputer.apply(sample) if isinstance(imputer, ReferenceTable) else sample
@@ -154,6 +154,10 @@ class Preparation:
             None if self.models is None else self.settings,
             self.source.identities(self.settings.id) if self.settings.id else None,
         )
+
+    @property
+    def _sets(self) -> str | None:
+        return self.assayed.sets if self.assayed else None
 
     def _remove(self, step: str, goes: Flags) -> None:
         if goes.all():
@@ -183,6 +187,11 @@ class Preparation:
         self._remove(rule.label or (f"Not {expression}" if rule.keep else str(expression)), goes)
         if (unknown := np.isnan(kept[~goes])).any():
             self.unsampled.check_rule(min(expression.names), unknown)
+            if count := (unknown & self.limits.beyond(expression.names)).sum():
+                self.source.doubt(
+                    f"{_people(count)} left out since a value beyond a limit of detection does not "
+                    f"show whether {expression}. To keep them, drop that end of the rule."
+                )
             self._remove(f"Unknown whether {expression}", unknown)
 
     def _with_outcome(self) -> Cohort:
@@ -229,8 +238,7 @@ class Preparation:
             if (goes := np.isin(source.rows, rows)).any():
                 source.doubt(f"{_people(goes.sum())} left out for an impossible value of {name}.")
                 cohort = self._without(cohort, f"{name} impossible", goes)
-        in_sets = self.assayed and self.assayed.sets  # where a person may serve more than once
-        person = None if in_sets else people_of(source, cohort, settings)
+        person = None if self._sets else people_of(source, cohort, settings)  # they may serve twice
         if person is not None and settings.repeats == "first":
             later = np.ones(len(person), dtype=bool)
             later[np.unique(person, return_index=True)[1]] = False

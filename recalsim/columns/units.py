@@ -46,6 +46,7 @@ _NAMED = {
     "bilirubin": "bilirubin|bili",
     "calcium": "calcium",
 }
+_IFCC, _NGSP_AT_0, _NGSP_SLOPE = "mmol/mol", 2.152, 0.09148  # the NGSP's equation for HbA1c
 
 
 def _key(unit: str) -> str:
@@ -61,6 +62,8 @@ _KIND = {unit: kind for kind, sizes in _KINDS.items() for unit in sizes}
 def analyte_of(*names: str) -> str | None:
     """The analyte that the first telling name speaks of: "hdl_mmol" is cholesterol."""
     for name in names:
+        if "a1c" in name.casefold():
+            return "hba1c"
         words = re.findall("[a-z]+", name.casefold())
         found = [a for a, told in _NAMED.items() if any(re.fullmatch(told, w) for w in words)]
         if len(found) == 1:
@@ -91,11 +94,15 @@ def convert(values: V, unit: str, to: str, analyte: str | None = None) -> V:
     """
     if same_unit(unit, to):
         return values
+    if analyte == "hba1c" and same_unit(to, _IFCC):
+        return (convert(values, unit, "%") - _NGSP_AT_0) / _NGSP_SLOPE
+    if analyte == "hba1c" and same_unit(unit, _IFCC):
+        return convert(_NGSP_AT_0 + _NGSP_SLOPE * values, "%", to)
     unit, to = _unit(unit), _unit(to)
     size, wanted = _KINDS[_KIND[unit]][unit], _KINDS[_KIND[to]][to]
     if {_KIND[unit], _KIND[to]} == {"mass", "moles"}:
         substance = analyte_of(analyte or "")
-        if substance is None:
+        if substance is None or substance not in ANALYTES:
             raise InputError(
                 f"to convert {unit} to {to}, the analyte must be known.",
                 f"Name one of {quoted(ANALYTES)}, or multiply the column yourself.",

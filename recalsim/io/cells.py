@@ -180,17 +180,17 @@ class Cells:
             return None
         return np.nan_to_num(self._texts.spread(sides))
 
-    def levels(self, *, by_label: bool = True) -> Factor:
+    def levels(self, *, by_label: bool = True, most: int = MAX_LABELS) -> Factor:
         labels = self.table.labels.get(self.position, {}) if by_label else {}
         if self._is_text:
             texts = self._texts
-            self._check_count(int(texts.present.sum()))
+            self._check_count(int(texts.present.sum()), most)
             names = [labels.get(text, text) for text in texts.values.to_pylist()]
             names = _one_spelling(list(map(_whole, names)), np.bincount(texts.codes + 1)[1:])
             return to_factor(texts.codes, names, declared=self._is_categorical)
         encoded = pa.array(self.numbers() + 0.0, from_pandas=True).dictionary_encode()
-        self._check_count(len(encoded.dictionary))
-        factor = as_factor(floats(encoded.dictionary), self.name)
+        self._check_count(len(encoded.dictionary), most)
+        factor = as_factor(floats(encoded.dictionary), self.name, most)
         names = [labels.get(float(code), code) for code in factor.levels]
         codes = np.append(factor.codes, -1)[encoded.indices.fill_null(-1).to_numpy()]
         return to_factor(codes, names, declared=True)
@@ -320,6 +320,10 @@ class Cells:
         elif (bad & spelling.matches(texts.values, spelling.UNDETECTED)).any():
             remedy = 'If it is below a limit, write that, as in "<5". Only if it was not measured, '
             remedy += 'list it under "missing_codes".'
+        elif (bad & spelling.matches(texts.values, spelling.OPEN_ENDED)).any():
+            remedy = 'Only a predictor may be beyond a limit, and it is written as ">90" or "<5". '
+            remedy += "Anything else needs its number."
+            remedy += f' For levels, add "columns: {{{self.name}: {{type: category}}}}".' * unsure
         elif unsure:
             remedy += f' If these are levels, add "columns: {{{self.name}: {{type: category}}}}".'
         self._refuse_any(bad, "which is not a number", remedy)
@@ -382,14 +386,16 @@ class Cells:
         counting = any(texts == set(map(str, range(first, first + len(texts)))) for first in (0, 1))
         if counting and spelling.matches(values, r"^\D*\d\d?(\D+\d\d?)?\D*$")[other].all():
             return True
+        if len(texts) > 2 and spelling.sides(values)[other].all():  # mostly undetectable
+            return False
         return bool(
             np.nanmean(self._texts.spread(np.where(self._texts.present, other, np.nan))) > 0.5
         )
 
-    def _check_count(self, count: int) -> None:
-        if count > MAX_LABELS:
+    def _check_count(self, count: int, most: int) -> None:
+        if count > most:
             raise self.table.refuse(
-                f'column "{self.name}" has over {MAX_LABELS:,} values, too many for levels.',
+                f'column "{self.name}" has over {most:,} values, too many for levels.',
                 "Check that it is the column meant.",
             )
 

@@ -23,6 +23,7 @@ BELOW, ABOVE = r"^(<=?|[≤⩽\x{ff1c}]) *", r"^(>=?|[≥⩾\x{ff1e}]) *"
 UNNAMED_BELOW = rf"(?i){BELOW}(l?lo[bdq]|[lm]?dl)$|^b(lo?[dq]|[dq]l)$"
 UNDETECTED = r"(?i)^n\.?d\.?$|detect|^neg|^low$|^trace$|&lt;"  # ND may also be "not done"
 UNNAMED_ABOVE = rf"(?i){ABOVE}(u?lo[dq]|u?dl)$|^alo?q$"
+OPEN_ENDED = rf"({BELOW}|{ABOVE})[-+−]?[.,]?\d|^[\d.,]+ ?\+$"
 AMBIGUOUS = r"^[-+−]?[1-9]\d{0,2}[.,]\d{3} ?%?$"
 SHORT_YEAR = rf"(?i)^\d\d?([-/.]\d\d?[-/.]|[-/. ]*{_MONTH}[-/. ]*)\d\d{_CLOCK}"
 

@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyreadstat
 
+from recalsim.errors import InputError
 from recalsim.io.spelling import temporal_days
 from recalsim.io.table import Request, Table, check_size, series_to_arrow, to_times
 
@@ -33,13 +34,22 @@ _FORMATS: dict[str, Any] = {"read_dta": _STATA, "read_sas7bdat": _SAS, "read_xpo
 
 
 def read_statistical(path: Path, request: Request, reader: str) -> Table:
-    if reader == "read_xport" and path.stat().st_size % 80:
-        raise ValueError("its last record is cut short")
+    if reader == "read_xport":
+        _check_transport(path.read_bytes(), request.file)
     read = partial(getattr(pyreadstat, reader), path, disable_datetime_conversion=True)
     try:
         return _read(read, request, reader)
     except UnicodeDecodeError:  # a transport file, for one, does not state its encoding
         return _read(partial(read, encoding="WINDOWS-1252"), request, reader)
+
+
+def _check_transport(data: bytes, file: str) -> None:
+    """The reader would take a short file for a whole one, and further data sets for people."""
+    if len(data) % 80:
+        raise ValueError("its last record is cut short")
+    if (count := data.count(b"HEADER RECORD*******MEMB")) > 1:
+        cause = f"this transport file holds {count} data sets."
+        raise InputError(cause, "Export the one with the cohort on its own.", file=file)
 
 
 def _read(read: "partial[Any]", request: Request, reader: str) -> Table:

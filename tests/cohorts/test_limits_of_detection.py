@@ -8,10 +8,21 @@ from lifelines import CoxPHFitter, LogNormalAFTFitter
 from scipy.special import expit
 
 import recalsim
-from recalsim.cohorts import CohortFile, load_cohort
+from recalsim.cohorts import (
+    CohortFile,
+    Need,
+    PredictorFile,
+    expression_needs,
+    load_cohort,
+    load_predictors,
+    model_needs,
+)
+from recalsim.doubts import collecting
 from recalsim.errors import InputError
+from recalsim.expressions import Expression
 from recalsim.fitting import fit_logistic
 from recalsim.fitting.tobit import fit_tobit
+from recalsim.models import ModelSource
 
 MEASURED = np.linspace(6, 60, 40).round(1)
 
@@ -85,7 +96,8 @@ def test_gaps_stay_gaps_and_bands_stay_levels():
         ("Not detected", {}, "If it is below a limit"),
         ("<five", {}, "not a number"),
         ("<-1", {"beyond_limits": "half"}, "not above 0"),
-        ("<5", {"time": "crp"}, "not a number"),
+        ("<5", {"time": "crp"}, "Only a predictor may be beyond a limit"),
+        ("90+", {}, 'written as ">90"'),
     ],
 )
 def test_what_cannot_be_read_is_refused(cell, keys, message):
@@ -170,3 +182,90 @@ def test_a_simulation_sets_a_limit_and_measures_the_bias_of_a_substitute():
     imputed, substituted = rows["marker_coefficient"]
     assert imputed == pytest.approx(0.5, abs=0.06)
     assert substituted > 0.62
+
+
+def test_a_value_at_its_limit_stays_on_its_own_side_of_a_cut():
+    data = frame("<5", ">100")
+    prepared = load(data, beyond_limits="limit", eligibility=["5 <= crp <= 100"])
+    assert prepared.rows.tolist() == list(range(2, 42))
+    scored = load_predictors(PredictorFile(file=data), {"crp": Need("number")}).columns["crp"]
+    assert scored[0] < 5 < 100 < scored[1]
+    assert scored[:2] == pytest.approx([5, 100])
+
+
+def test_a_band_inside_the_range_is_unknown_and_those_left_out_are_counted():
+    data, band = frame(">60", ">60", "<2"), "90 <= crp < 95"
+    with collecting() as doubts:
+        assert load(data, eligibility=[{"exclude": band}]).rows.tolist() == list(range(2, 43))
+    assert "2 people were left out since a value beyond a limit" in doubts.found[0]
+    assert load(data, ["band"], derive={"band": band}).rows.tolist() == list(range(2, 43))
+    assert len(load(data, eligibility=[f"age > 0 or {band}"]).rows) == 43
+
+
+def test_a_code_for_a_missing_value_does_not_pass_for_one_beyond_a_stated_limit():
+    for code, limit in (("999", "upper_limit"), ("-9", "lower_limit")):
+        with pytest.raises(InputError, match=f"exactly {code}"):
+            load(frame(*[code] * 6), columns={"crp": {limit: 50 if code == "999" else 6}})
+    with collecting() as doubts:
+        load(frame(*["0"] * 6, *["3"] * 9), columns={"crp": {"lower_limit": 6}})
+        load(
+            frame(*["<2"] * 40).assign(crp=lambda d: d.crp.replace("6.0", "30")),
+            beyond_limits="half",
+        )
+    assert not doubts.found
+
+
+def test_a_marker_that_is_mostly_undetectable_is_still_a_number():
+    data = frame().assign(crp=np.resize(["<0.02"] * 7 + ["0.02", "0.03", "0.05"], 40))
+    assert (drawn(load(data))[:, :7] < 0.02).all()
+
+
+def test_no_value_is_imputed_that_the_model_holds_impossible():
+    inputs = {"crp": {"possible": [0, 62]}}
+    given = {"form": "logistic", "intercept": -3, "terms": {"crp": 0.1}, "inputs": inputs}
+    model = ModelSource(model=given).model
+    values = drawn(load(frame(*[">60"] * 30), model_needs(model)))[:, :30]
+    assert 60 < values.min() < values.max() <= 62
+
+
+def lognormal_cohort(seed, n):
+    rng = np.random.default_rng(seed)
+    z = rng.normal(size=n)
+    return np.exp(z), rng.random(n) < expit(0.6 * z - 1)
+
+
+@pytest.mark.parametrize(("term", "limit"), [("z > 0.5", {"low": 1}), ("z", {"high": 2.5})])
+def test_a_term_of_another_shape_than_the_effect_does_not_claim_the_hidden_range(term, limit):
+    z, event = lognormal_cohort(1, 8000)
+    needs, term = expression_needs([Expression.parse(term)]), Expression.parse(term)
+
+    def coefficient(values):
+        return fit_logistic(term.numbers({"z": values})[:, None], event).coefficients[0]
+
+    imputed = drawn(load(pd.DataFrame({"z": reported(z, **limit), "event": event}), needs), "z")
+    # Imputing under the term alone nearly doubles both.
+    assert np.mean(list(map(coefficient, imputed))) == pytest.approx(coefficient(z), rel=0.3)
+
+
+@pytest.mark.parametrize("how", ["limit", "gaps", "scan"])
+def test_imputing_in_matched_sets_allows_for_the_level_of_each(how):
+    rng, sets = np.random.default_rng(1), 3000
+    z = rng.normal(size=(sets, 2))
+    case = (0.5 * z + rng.gumbel(size=z.shape)).argmax(axis=1)
+    z = np.exp(z + rng.normal(0, 1.5, (sets, 1))).ravel()
+    data = pd.DataFrame(
+        {"set": np.arange(2 * sets) // 2, "event": (case[:, None] == [0, 1]).ravel()}
+    )
+    study = {"study": "marker", "sampling": {"sets": "set"}}
+    study |= {"scan" if how == "scan" else "markers": ["log(z)"]}
+
+    def coefficient(values, **keys):
+        file = {"data": data.assign(z=values), "event": "event", **keys}
+        found = recalsim.run(study | {"cohort": file}, report=False).results
+        return found.query("measure == 'marker_coefficient'").estimate.item()
+
+    if how == "gaps":
+        imputed = coefficient(np.where(rng.random(len(z)) < 0.3, np.nan, z), missing="chained")
+    else:
+        imputed = coefficient(reported(z, 1))
+    assert imputed == pytest.approx(coefficient(z), abs=0.07)  # blind to the set, 0.15 too low

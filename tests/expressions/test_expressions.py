@@ -151,6 +151,8 @@ def test_any_text_gives_a_column_or_a_message(text):
 
 def test_units():
     assert convert(200.0, "mg/dl", "mmol/L", "total_cholesterol") == pytest.approx(5.172)
+    assert convert(6.5, "%", "mmol/mol", "hba1c") == pytest.approx(48, abs=0.5)  # the usual cut
+    assert convert(53.0, "mmol/mol", "proportion", "hba1c") == pytest.approx(0.07, abs=1e-4)
     assert convert(88.4, "µmol/L", "mg/dL", "creatinine") == pytest.approx(1)
     assert convert(60.0, "month", "years") == 5
     assert convert(np.array([730.5]), "days", "y") == [2]

@@ -219,6 +219,14 @@ def test_a_file_cut_short_is_refused(name, tmp_path):
         load(path)
 
 
+def test_a_transport_file_of_two_data_sets_is_not_read_as_one(tmp_path):
+    FORMATS["5.xpt"](path := tmp_path / "a.xpt")
+    whole = path.read_bytes()
+    path.write_bytes(whole + whole[240:])  # past the library's three records
+    with pytest.raises(InputError, match="holds 2 data sets"):
+        load(path)
+
+
 def test_files_that_unpack_past_the_limit_are_refused(tmp_path):
     swollen = b"time,event\n" + b"1,1\n" * 13_000_000
     (tmp_path / "a.csv.gz").write_bytes(gzip.compress(swollen, 1))

@@ -198,7 +198,7 @@ def assayed_of(scenario: DataScenario, columns: Iterable[str]) -> Assayed:
 def _needs(counts: CohortCounts | None) -> dict[str, Need]:
     if counts is None or counts.design:
         column = counts and (counts.sets or counts.subcohort)
-        kind: Kind = "ticked" if counts and counts.subcohort else "any"
+        kind: Kind = "ticked" if counts and counts.subcohort else "sets"
         return {column: Need(kind, required=False)} if isinstance(column, str) else {}
     named = (c for c in (counts.cohort_cases, counts.cohort_controls) if isinstance(c, str))
     return dict.fromkeys(named, Need("number")) | (

@@ -9,6 +9,7 @@ import numpy as np
 from recalsim.arrays import Factor, Floats, floats
 from recalsim.cohorts import EVENT, Cohort, Imputed
 from recalsim.cohorts.censored import Censored, beyond_limits
+from recalsim.cohorts.imputation import of_mates
 from recalsim.errors import EstimationError, InputError, under
 from recalsim.evaluation import Evaluation, evaluate
 from recalsim.evaluation.gains import flat
@@ -84,7 +85,7 @@ class Scanner:
         columns, causes, some = {}, {}, np.zeros(len(cohort), dtype=bool)
         for name in counted(self.markers, "Preparing marker"):
             try:
-                values = _values(self.markers[name], recorded, others)
+                values = _values(self.markers[name], recorded, others, self.sets)
             except (EstimationError, InputError) as error:
                 values, causes[name] = np.full(len(cohort), np.nan), error.cause
             columns[SCANNED + name] = values
@@ -152,12 +153,13 @@ class Scanner:
             return evaluate(people, methods, self.scoring, KFold(self.folds), seed=seed)
 
 
-def _values(term: Expression, cohort: Cohort, others: Floats) -> Floats:
+def _values(term: Expression, cohort: Cohort, others: Floats, sets: str | None) -> Floats:
     """A value beyond a limit is that to be expected from the baseline terms, blind to outcome."""
     columns = {name: cohort.columns[name] for name in term.names}
     for name, beyond in beyond_limits(cohort, term.names).items():
         censored, filled = Censored.of(cohort, name), np.array(columns[name])
-        filled[censored.hidden] = censored.within(censored.regression(others), others)
+        known = np.column_stack([others, of_mates(cohort, name, sets)]) if sets else others
+        filled[censored.hidden] = censored.within(censored.regression(known), known)
         columns[name] = np.where(beyond, filled, columns[name])  # type: ignore[arg-type]
     if term.name and not isinstance(column := columns[term.name], Factor):
         return column
