@@ -20,12 +20,11 @@ from recalsim.cohorts.censored import Forms
 from recalsim.cohorts.chain import Chain, Equation
 from recalsim.cohorts.cohort import CENSORED, Cohort
 from recalsim.cohorts.donors import Donors, Shares
-from recalsim.columns.held import AS_HELD
+from recalsim.cohorts.matched import in_turns, of_sets
 from recalsim.errors import EstimationError
 from recalsim.expressions import Expression
 from recalsim.fitting.cox import fit_cox
 from recalsim.fitting.design import independent
-from recalsim.metrics.strata import normal_scores
 
 CYCLES = 10
 LEAST_IN_A_GROUP, LEAST_RECORDED, _MOST_GROUPS = 30, 15, 30
@@ -60,14 +59,15 @@ class Chained:
     sets: str | None = None
     """The column of matched sets, whose people are compared only with each other."""
 
-    def _chain(self, cohort: Cohort, outcome: tuple[Floats, ...] = ()) -> Chain:
+    def _chain(
+        self, cohort: Cohort, outcome: tuple[Floats, ...] = (), so_far: Cohort | None = None
+    ) -> Chain:
         gaps = [gap for name in self.names if (gap := is_missing(cohort.columns[name])).any()]
         sites = tuple(x for name in self.sites for x in _marks(cohort.columns[name], gaps))
         if outcome:  # a subgroup may know it too
             each = (_subgroups(cohort.columns[name], gaps) for name in self.subgroups)
             outcome = (*(x for marks in each for x in marks), *outcome)
-        numbers = (n for n in self.names if self.sets and not isinstance(cohort.columns[n], Factor))
-        mates = {f"{AS_HELD}~{name}": of_mates(cohort, name, str(self.sets)) for name in numbers}
+        mates = of_sets(cohort, so_far or cohort, self.names, self.sets) if self.sets else {}
         given = *self.given, *map(Expression.column, mates)
         chain = Chain.of(cohort.with_columns(mates), self.names, given, (*sites, *outcome))
         return replace(chain, of_outcome=len(outcome))
@@ -86,7 +86,14 @@ class Chained:
     def draw(self, cohort: Cohort, rng: Generator) -> Cohort:
         """One of several imputations. It uses the outcome, as Rubin's rules require."""
         cohort = self.first.apply(cohort, rng) if self.first else cohort
-        chain = self._chain(cohort, _outcome_terms(cohort))
+        filled = self._drawn(cohort, rng)
+        gapped = [name for name in self.names if is_missing(cohort.columns[name]).any()]
+        if not (self.sets and self.cycles and gapped):
+            return filled
+        return in_turns(filled, partial(self._drawn, cohort, rng), gapped, self.sets)
+
+    def _drawn(self, cohort: Cohort, rng: Generator, so_far: Cohort | None = None) -> Cohort:
+        chain = self._chain(cohort, _outcome_terms(cohort), so_far)
         chain = replace(chain, person=cohort.person)
         if cohort.time is not None:
             chain = replace(chain, outcome_given=partial(_outcome_terms, cohort))
@@ -136,16 +143,6 @@ class Equations:
             for name in gapped:
                 part.fill(name, self.equations[name], rng)
         return chain.completed(cohort)
-
-
-def of_mates(cohort: Cohort, name: str, sets: str) -> Floats:
-    """The mean normal score of the others in a person's set. Values beyond a limit share one."""
-    values = floats(values_of(cohort.columns[name]))
-    known, scores = ~np.isnan(values), np.zeros(len(values))
-    scores[known] = normal_scores(values[known], values[known].argsort())
-    codes = np.unique(values_of(cohort.columns[sets]), return_inverse=True)[1]
-    sums, counts = (np.bincount(codes, each)[codes] - each for each in (scores, known))
-    return floats(sums / counts.clip(min=1))
 
 
 def _marks(column: Column, gaps: Sequence[Flags]) -> list[Floats]:

@@ -268,4 +268,4 @@ def test_imputing_in_matched_sets_allows_for_the_level_of_each(how):
         imputed = coefficient(np.where(rng.random(len(z)) < 0.3, np.nan, z), missing="chained")
     else:
         imputed = coefficient(reported(z, 1))
-    assert imputed == pytest.approx(coefficient(z), abs=0.07)  # blind to the set, 0.15 too low
+    assert imputed == pytest.approx(coefficient(z), abs=0.07)  # blind to the set, far too low

@@ -9,7 +9,7 @@ import numpy as np
 from recalsim.arrays import Factor, Floats, floats
 from recalsim.cohorts import EVENT, Cohort, Imputed
 from recalsim.cohorts.censored import Censored, beyond_limits
-from recalsim.cohorts.imputation import of_mates
+from recalsim.cohorts.matched import of_mates
 from recalsim.errors import EstimationError, InputError, under
 from recalsim.evaluation import Evaluation, evaluate
 from recalsim.evaluation.gains import flat

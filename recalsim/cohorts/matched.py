@@ -1,0 +1,59 @@
+"""Imputing in matched sets, whose people are compared only with each other.
+
+Sets differ in level, by their batch or centre. A value that ignored its set's would add noise to
+that comparison, and shrink its coefficient.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from recalsim.arrays import Column, Factor, Flags, Floats, floats, ints, is_missing, values_of
+from recalsim.cohorts.censored import beyond_limits
+from recalsim.cohorts.cohort import Cohort
+from recalsim.columns.held import AS_HELD
+from recalsim.metrics.strata import normal_scores
+
+_TURNS = 4
+
+
+def _scores(column: Column) -> Floats:
+    """Values beyond a limit share one, and a gap has the mean."""
+    values, known, scores = floats(values_of(column)), ~is_missing(column), np.zeros(len(column))
+    scores[known] = normal_scores(values[known], values[known].argsort())
+    return scores
+
+
+def of_mates(cohort: Cohort, name: str, sets: str) -> Floats:
+    """The mean normal score of the others in each person's set."""
+    column = cohort.columns[name]
+    codes = np.unique(values_of(cohort.columns[sets]), return_inverse=True)[1]
+    each = _scores(column), ~is_missing(column)
+    sums, counts = (np.bincount(codes, own)[codes] - own for own in each)
+    return floats(sums / counts.clip(min=1))
+
+
+def of_sets(cohort: Cohort, so_far: Cohort, names: Sequence[str], sets: str) -> dict[str, Floats]:
+    """Further predictors: the others' level of each number, or a known one's distance from it."""
+    found, beyond = {}, beyond_limits(cohort, names)
+    for name in (name for name in names if not isinstance(cohort.columns[name], Factor)):
+        known = not (name in beyond or is_missing(cohort.columns[name]).any())
+        own = _scores(cohort.columns[name]) if known else 0
+        found[f"{AS_HELD}~{name}"] = of_mates(so_far, name, sets) - own
+    return found
+
+
+def in_turns(
+    filled: Cohort, again: Callable[[Cohort], Cohort], names: Sequence[str], sets: str
+) -> Cohort:
+    """Gaps in one set depend on each other, so half of its people wait while the rest move."""
+    places = values_of(filled.columns[sets]).argsort(kind="stable").argsort()
+    for turn in range(_TURNS):
+        new, old, moves = again(filled).columns, filled.columns, places % 2 == turn % 2
+        filled = filled.with_columns({name: _either(moves, new[name], old[name]) for name in names})
+    return filled
+
+
+def _either(first: Flags, one: Column, other: Column) -> Column:
+    chosen = np.where(first, values_of(one), values_of(other))
+    return Factor(ints(chosen), one.levels) if isinstance(one, Factor) else chosen
