@@ -14,6 +14,7 @@ from recalsim.cohorts.censored import Censored, Forms, beyond_limits, in_form
 from recalsim.cohorts.cohort import EVENT, Cohort
 from recalsim.cohorts.compatible import Apart, Cause, bent, causes, redrawn
 from recalsim.cohorts.donors import DONORS, Donors, Shares, resampled
+from recalsim.cohorts.logarithms import Log
 from recalsim.errors import EstimationError, InputError
 from recalsim.expressions import Expression
 from recalsim.fitting.design import combine
@@ -49,6 +50,8 @@ class Chain:
     levels: Mapping[str, int]
     values: Mapping[str, Floats]
     gaps: dict[str, Flags]
+    logs: Mapping[str, Log]
+    """The columns that the matrix holds as logarithms."""
     censored: dict[str, Censored] = field(default_factory=dict)
     sampling: Floats | None = None
     """Weights for the regressions."""
@@ -66,6 +69,7 @@ class Chain:
         cohort: Cohort,
         own: Sequence[str],
         given: Sequence[Expression],
+        logs: Mapping[str, Log],
         extra: tuple[Floats, ...] = (),
     ) -> Self:
         columns = {name: cohort.columns[name] for name in own}
@@ -81,7 +85,8 @@ class Chain:
             n: np.array(c.codes if isinstance(c, Factor) else c, float) for n, c in columns.items()
         }
         gaps = {name: is_missing(column) for name, column in columns.items()}
-        chain = cls(np.ones((ends[-1] + len(extra), len(cohort))), places, levels, values, gaps)
+        matrix = np.ones((ends[-1] + len(extra), len(cohort)))
+        chain = cls(matrix, places, levels, values, gaps, logs)
         for name in names:
             chain.matrix[places[name]] = chain._encode(name, values[name])
         for index, term in enumerate(extra):
@@ -126,7 +131,10 @@ class Chain:
 
     def fill(self, name: str, equation: Equation, rng: Generator) -> None:
         if isinstance(equation, Donors):
-            filled = equation.drawing(self.in_gaps(name, equation.weights), rng)()
+            wanted = self.in_gaps(name, equation.weights)
+            if equation.scores is None and name in self.logs:
+                wanted = self.logs[name].back(wanted)
+            filled = equation.drawing(wanted, rng)()
         elif isinstance(equation, Shares):
             filled = equation.fill(self.in_gaps(name, equation.weights), self.step, rng)
         else:
@@ -214,7 +222,7 @@ class Chain:
 
     def _encode(self, name: str, values: Floats) -> Floats:
         if name not in self.levels:
-            return values[None]
+            return (self.logs[name](values) if name in self.logs else values)[None]
         return floats(values == np.arange(1, max(self.levels[name], 2))[:, None])
 
     def others(self, name: str, forms: Forms) -> Floats:

@@ -20,6 +20,7 @@ from recalsim.cohorts.censored import Forms
 from recalsim.cohorts.chain import Chain, Equation
 from recalsim.cohorts.cohort import CENSORED, Cohort
 from recalsim.cohorts.donors import Donors, Shares
+from recalsim.cohorts.logarithms import Log, logs_of
 from recalsim.cohorts.matched import in_turns, of_sets
 from recalsim.errors import EstimationError
 from recalsim.expressions import Expression
@@ -69,19 +70,21 @@ class Chained:
             outcome = (*(x for marks in each for x in marks), *outcome)
         mates = of_sets(cohort, so_far or cohort, self.names, self.sets) if self.sets else {}
         given = *self.given, *map(Expression.column, mates)
-        chain = Chain.of(cohort.with_columns(mates), self.names, given, (*sites, *outcome))
+        logs = logs_of(cohort.columns, self.names, self.terms)
+        chain = Chain.of(cohort.with_columns(mates), self.names, given, logs, (*sites, *outcome))
         return replace(chain, of_outcome=len(outcome))
 
     def learn(self, cohort: Cohort, rng: Generator) -> "Equations":
         """Equations that never see the outcome, and so may be applied to new people."""
         cohort = self.first.apply(cohort, rng) if self.first else cohort
-        chain = replace(Chain.of(cohort, self.names, self.given), sampling=cohort.weights)
+        logs = logs_of(cohort.columns, self.names, self.terms)
+        chain = replace(Chain.of(cohort, self.names, self.given, logs), sampling=cohort.weights)
         equations = chain.cycle(rng, self.cycles, self.forms, proper=False)
         equations = {name: one for name, one in equations.items() if name in self.names}
         if self.fills > 1:
             matched = ((name, one) for name, one in equations.items() if isinstance(one, Donors))
             equations |= {name: Shares.of(one) for name, one in matched if one.scores is not None}
-        return Equations(self.names, self.given, equations, self.first, self.fills)
+        return Equations(self.names, self.given, logs, equations, self.first, self.fills)
 
     def draw(self, cohort: Cohort, rng: Generator) -> Cohort:
         """One of several imputations. It uses the outcome, as Rubin's rules require."""
@@ -118,6 +121,7 @@ class Chained:
 class Equations:
     names: tuple[str, ...]
     given: tuple[Expression, ...]
+    logs: Mapping[str, Log]
     equations: Mapping[str, Equation]
     first: Fill | None = None
     fills: int = 1
@@ -132,7 +136,7 @@ class Equations:
 
     def _once(self, cohort: Cohort, rng: Generator, step: float = 0.0) -> Cohort:
         cohort = self.first.apply(cohort, rng) if self.first else cohort
-        chain = replace(Chain.of(cohort, self.names, self.given), step=step)
+        chain = replace(Chain.of(cohort, self.names, self.given, self.logs), step=step)
         gapped = [name for name in self.names if chain.gaps[name].any()]
         for name in gapped:
             chain.put(name, rng.choice(self.equations[name].donors, chain.gaps[name].sum()))

@@ -84,3 +84,14 @@ def test_copies_of_a_row_do_not_narrow_an_imputed_coefficients_limits():
         coefficients(f, ["m"], **many)["se"][0] for f in (frame, pd.concat([frame] * 4))
     )
     assert copied == pytest.approx(once, rel=0.15)
+
+
+@pytest.mark.parametrize(("times", "effect"), [(5, 0), (1, 0.5)])
+def test_a_skewed_column_is_imputed_on_the_scale_of_its_logarithm(times, effect):
+    rng, n = np.random.default_rng(4), 40_000
+    x = rng.normal(size=n)
+    z = 0.7 * x + 0.7 * rng.normal(size=n)
+    frame = pd.DataFrame({"x": x} | outcome(rng, 0.8 * x + effect * z, "binary"))
+    frame["m"] = np.where(rng.random(n) < 0.5, np.nan, np.exp(1.5 * z))
+    table = coefficients(frame, ["x", "log(m)"], missing={"method": "chained", "imputations": times})
+    assert table["coefficient"].iloc[-1] * 1.5 == pytest.approx(effect, abs=0.06)
