@@ -1,7 +1,8 @@
 """The working state of chained equations: every column, with its gaps as last filled."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -62,6 +63,8 @@ class Chain:
     person: Ints | None = None
     step: float = 0.0
     """Which of several fills this is, from 0 to 1."""
+    curves: tuple[Expression, ...] = ()
+    """The study's terms that bend or multiply these columns."""
 
     @classmethod
     def of(
@@ -145,8 +148,20 @@ class Chain:
                 filled = column.within(equation.fit, others)
         self.put(name, filled)
 
+    @contextmanager
+    def _beside_curves(self, name: str, cohort: Cohort) -> Iterator[Self]:
+        """To fill one column. Without the others' curves, the outcome would stand in for them."""
+        if not (curves := [term for term in self.curves if name not in term.names]):
+            yield self
+            return
+        columns, at = self.completed(cohort).columns, max(p.stop for p in self.places.values())
+        x = Terms.usable(curves, columns).matrix(columns).T
+        places = {**self.places, "": slice(at, at + len(x))}
+        yield replace(self, matrix=np.insert(self.matrix, at, x, axis=0), places=places)
+        self.put(name, self.values[name][self._rows[name]])
+
     def cycle(
-        self, rng: Generator, cycles: int, forms: Forms, *, proper: bool
+        self, cohort: Cohort, rng: Generator, cycles: int, forms: Forms, *, proper: bool
     ) -> dict[str, Equation]:
         gapped = [name for name, gaps in self.gaps.items() if gaps.any()]
         for name in gapped:
@@ -158,11 +173,12 @@ class Chain:
         equations: dict[str, Equation] = {}
         for left in reversed(range(cycles if len(gapped) > 1 else min(cycles, 1))):
             for name in gapped:
-                if self.outcome_given and not left and name not in self.censored:
-                    terms = self.outcome_given(self.others(name, forms))
-                    self.matrix[-len(terms) :] = terms
-                equations[name] = self._equation(name, rng, forms, proper)
-                self.fill(name, equations[name], rng)
+                with nullcontext(self) if left else self._beside_curves(name, cohort) as chain:
+                    if self.outcome_given and not left and name not in self.censored:
+                        terms = self.outcome_given(chain.others(name, forms))
+                        chain.matrix[-len(terms) :] = terms
+                    equations[name] = chain._equation(name, rng, forms, proper)
+                    chain.fill(name, equations[name], rng)
         if not proper:  # new people may lack what nobody here does
             equations |= {
                 n: self._equation(n, rng, forms, proper) for n in self.gaps if n not in equations
@@ -193,7 +209,8 @@ class Chain:
             fits = list(causes(cohort, x, own, rng, apart))
             if any(fit.had @ (cohort.event == EVENT) for fit in fits):
                 for name in filter(terms.inputs.__contains__, names):
-                    blind._redraw(name, terms, fits, cohort, rng)
+                    with blind._beside_curves(name, cohort) as chain:
+                        chain._redraw(name, terms, fits, cohort, rng)
 
     def _redraw(
         self, name: str, terms: Terms, fits: Sequence[Cause], cohort: Cohort, rng: Generator

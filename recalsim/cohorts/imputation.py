@@ -19,6 +19,7 @@ from recalsim.arrays import Column, Factor, Flags, Floats, Ints, floats, is_miss
 from recalsim.cohorts.censored import Forms
 from recalsim.cohorts.chain import Chain, Equation
 from recalsim.cohorts.cohort import CENSORED, Cohort
+from recalsim.cohorts.compatible import bent
 from recalsim.cohorts.donors import Donors, Shares
 from recalsim.cohorts.logarithms import Log, logs_of
 from recalsim.cohorts.matched import in_turns, of_sets
@@ -72,14 +73,16 @@ class Chained:
         given = *self.given, *map(Expression.column, mates)
         logs = logs_of(cohort.columns, self.names, self.terms)
         chain = Chain.of(cohort.with_columns(mates), self.names, given, logs, (*sites, *outcome))
-        return replace(chain, of_outcome=len(outcome))
+        own = (term for term in self.terms if term not in self.given)
+        curves = tuple(term for term in own if any(bent(name, [term]) for name in term.names))
+        return replace(chain, of_outcome=len(outcome), curves=curves)
 
     def learn(self, cohort: Cohort, rng: Generator) -> "Equations":
         """Equations that never see the outcome, and so may be applied to new people."""
         cohort = self.first.apply(cohort, rng) if self.first else cohort
         logs = logs_of(cohort.columns, self.names, self.terms)
         chain = replace(Chain.of(cohort, self.names, self.given, logs), sampling=cohort.weights)
-        equations = chain.cycle(rng, self.cycles, self.forms, proper=False)
+        equations = chain.cycle(cohort, rng, self.cycles, self.forms, proper=False)
         equations = {name: one for name, one in equations.items() if name in self.names}
         if self.fills > 1:
             matched = ((name, one) for name, one in equations.items() if isinstance(one, Donors))
@@ -100,7 +103,7 @@ class Chained:
         chain = replace(chain, person=cohort.person)
         if cohort.time is not None:
             chain = replace(chain, outcome_given=partial(_outcome_terms, cohort))
-        chain.cycle(rng, self.cycles, self.forms, proper=True)
+        chain.cycle(cohort, rng, self.cycles, self.forms, proper=True)
         if self.cycles:
             chain.agree(self.terms, cohort, rng)
         shares = {n: float(chain.gaps[n].mean()) for n in self.names if n not in chain.censored}

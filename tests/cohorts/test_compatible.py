@@ -93,5 +93,17 @@ def test_a_skewed_column_is_imputed_on_the_scale_of_its_logarithm(times, effect)
     z = 0.7 * x + 0.7 * rng.normal(size=n)
     frame = pd.DataFrame({"x": x} | outcome(rng, 0.8 * x + effect * z, "binary"))
     frame["m"] = np.where(rng.random(n) < 0.5, np.nan, np.exp(1.5 * z))
-    table = coefficients(frame, ["x", "log(m)"], missing={"method": "chained", "imputations": times})
+    table = coefficients(
+        frame, ["x", "log(m)"], missing={"method": "chained", "imputations": times}
+    )
     assert table["coefficient"].iloc[-1] * 1.5 == pytest.approx(effect, abs=0.06)
+
+
+def test_the_outcome_does_not_stand_in_for_a_curve_in_another_column():
+    rng, n = np.random.default_rng(5), 40_000
+    x = rng.normal(size=n)
+    frame = pd.DataFrame({"x": x} | outcome(rng, 0.4 * x**2, "censored"))
+    frame["m"] = np.where(rng.random(n) < 0.5, np.nan, 0.5 * x**2 + 0.7 * rng.normal(size=n))
+    table = coefficients(frame, ["x", "x^2", "m"]).set_index("term")
+    assert table["coefficient"]["x^2"] == pytest.approx(0.4, abs=0.03)
+    assert table["coefficient"]["m"] == pytest.approx(0, abs=0.05)
