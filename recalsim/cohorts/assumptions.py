@@ -12,6 +12,7 @@ from recalsim.cohorts.needs import Need
 from recalsim.cohorts.settings import Assumption
 from recalsim.columns.levels import as_numbers, number_text, recode
 from recalsim.errors import InputError
+from recalsim.models.description import limits_text
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +81,11 @@ class Assumed:
         if risk or (self.need.kind == "binary" and numbers[0] not in (0, 1)):
             remedy = "For a share of people, write {prevalence: 0.3}."
             raise InputError(f'"{self.name}" cannot be {_text(value)}.', remedy)
+        for about in (model.described_inputs.get(self.name) for model in self.need.models):
+            if about and about.possible and about.impossible(numbers[:1]).any():
+                limits = f"{limits_text(about.possible)} {about.unit or ''}".rstrip()
+                remedy = f"An assumed value is never converted, and the model expects {limits}."
+                raise InputError(f'"{self.name}" cannot be {_text(value)}.', remedy)
         return numbers
 
 

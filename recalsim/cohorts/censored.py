@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 from numpy.random import Generator
 
-from recalsim.arrays import Flags, Floats, among, floats, is_missing
+from recalsim.arrays import Columns, Flags, Floats, among, floats, is_missing, row_count, values_of
 from recalsim.cohorts.cohort import Cohort
 from recalsim.cohorts.compatible import causes, redrawn
 from recalsim.columns.held import AS_HELD
@@ -37,6 +37,17 @@ def bounds_of(name: str) -> tuple[str, str]:
 def beyond_limits(cohort: Cohort, names: Iterable[str]) -> dict[str, Flags]:
     lows = {name: cohort.columns.get(bounds_of(name)[0]) for name in names}
     return {name: ~is_missing(low) for name, low in lows.items() if low is not None}
+
+
+def left_open(expression: Expression, columns: Columns) -> Flags:
+    """For whom it differs between the ends of their values' ranges."""
+    found = np.zeros(row_count(columns), dtype=bool)
+    for name in (name for name in expression.names if bounds_of(name)[0] in columns):
+        values, own = as_numbers(columns[name], name), values_of(expression.evaluate(columns))
+        for bound in (as_numbers(columns[key], key) for key in bounds_of(name)):
+            at_end = {**columns, name: np.where(np.isnan(bound), values, bound)}
+            found |= ~np.isnan(bound) & (values_of(expression.evaluate(at_end)) != own)
+    return found
 
 
 def in_form(forms: Forms, name: str, values: Floats) -> Floats:

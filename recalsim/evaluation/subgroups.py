@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recalsim.arrays import Columns, Factor, Ints
+from recalsim.arrays import Columns, Factor, Ints, with_gaps
+from recalsim.cohorts.censored import left_open
 from recalsim.columns.disclosure import refuse_identifiers
 from recalsim.columns.levels import MAX_LABELS, MAX_LEVELS, as_factor
+from recalsim.doubts import doubt
 from recalsim.errors import InputError, under
 from recalsim.expressions import Expression
 
@@ -55,6 +57,9 @@ def _named_factor(expression: Expression, columns: Columns, limit: int) -> tuple
     values = expression.evaluate(columns)
     bands = expression.root.op in ("cut", "factor") and len(expression.names) == 1
     name = expression.name or (expression.root.args[0].text if bands else expression.text)
+    if not expression.name and (unknown := left_open(expression, columns)).any():
+        doubt(f'Those whose group by {expression} is hidden by a limit of detection are "missing".')
+        values = with_gaps(values, unknown)
     return name, as_factor(values, name, limit)
 
 

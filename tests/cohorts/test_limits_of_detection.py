@@ -269,3 +269,16 @@ def test_imputing_in_matched_sets_allows_for_the_level_of_each(how):
     else:
         imputed = coefficient(reported(z, 1))
     assert imputed == pytest.approx(coefficient(z), abs=0.07)  # blind to the set, far too low
+
+
+def test_a_subgroup_that_the_range_leaves_open_is_missing():
+    data = people(n=600)
+    target = cohort(data.assign(w=reported(data.z.to_numpy(), high=0.5)))
+
+    def sizes(cuts):
+        study = scenario("validation", target=target, subgroups=[f"cut(w, {cuts})"])
+        found = recalsim.run(study | {"measures": ["oe"]}, report=False).results
+        return dict(found.query("measure == 'n'")[["subgroup", "estimate"]].values)
+
+    hidden = (data.z > 0.5).sum()
+    assert sizes([0, 1])["w: missing"] == hidden == sizes([0, 0.5])["w: >=0.5"]

@@ -8,9 +8,10 @@ from cohort_files import load, values
 from scipy.special import expit
 
 import recalsim
-from recalsim.cohorts import Need
+from recalsim.cohorts import CohortFile, Need, load_cohort, model_needs
 from recalsim.errors import InputError
 from recalsim.metrics.pooling import pool
+from recalsim.models import Model
 from tests import every_study
 
 NA = np.nan
@@ -236,3 +237,11 @@ def test_a_check_fits_no_equation_for_the_gaps(imputations, monkeypatch):
     recalsim.check(scenario)
     with pytest.raises(ZeroDivisionError):
         recalsim.run(scenario)
+
+
+def test_an_assumed_value_in_another_unit_is_blamed_and_not_the_file():
+    people = pd.DataFrame({"event": [0, 1] * 10})
+    settings = CohortFile(file=people, event="event", assume={"tc_mmol": 200})
+    needs = {"tc_mmol": model_needs(Model.load("score2"))["tc_mmol"]}
+    with pytest.raises(InputError, match=r"assume\.tc_mmol.*\n.*never converted"):
+        load_cohort(settings, needs)
