@@ -65,6 +65,8 @@ class Chain:
     """Which of several fills this is, from 0 to 1."""
     curves: tuple[Expression, ...] = ()
     """The study's terms that bend or multiply these columns."""
+    learnt: dict[Expression, Terms] = field(default_factory=dict)
+    """Their knots and levels, once there is a value for everyone."""
 
     @classmethod
     def of(
@@ -155,7 +157,9 @@ class Chain:
             yield self
             return
         columns, at = self.completed(cohort).columns, max(p.stop for p in self.places.values())
-        x = Terms.usable(curves, columns).matrix(columns).T
+        for term in (term for term in curves if term not in self.learnt):
+            self.learnt[term] = Terms.usable([term], columns)
+        x = np.vstack([self.learnt[term].matrix(columns).T for term in curves])
         places = {**self.places, "": slice(at, at + len(x))}
         yield replace(self, matrix=np.insert(self.matrix, at, x, axis=0), places=places)
         self.put(name, self.values[name][self._rows[name]])

@@ -90,6 +90,8 @@ class Source(OpenFile):
             need = replace(need, kind="binary")
         given = self.given(name)
         cells = None if self.is_derived(name) else self.cells(name)
+        if need.kind == "sets" and need.terms:
+            return self.column(name, replace(need, kind="any"))
         if need.kind == "sets":
             most = len(self.table)
             if cells and not given.levels:

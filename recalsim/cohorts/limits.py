@@ -4,7 +4,7 @@ Until it is imputed, such a value stands just past its limit. The range in which
 with the cohort, in the two columns that `censored.bounds_of` names.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import product
@@ -30,6 +30,7 @@ from recalsim.columns.levels import as_numbers
 from recalsim.errors import InputError, quoted
 from recalsim.expressions import Expression
 from recalsim.expressions.evaluator import OPERATIONS
+from recalsim.models.description import Limits as Possible
 
 MOST_IN_A_FORMULA = 8
 SUBSTITUTES = {
@@ -39,6 +40,7 @@ SUBSTITUTES = {
 }
 _TRIALS = 16  # values at which a formula is tried, within the ranges of its columns
 _FAR = 1e6
+_JUST = 1e-12  # of a limit: a step past it that outlasts a change of unit
 _LOGIC = ("and", "or", "not")
 _CODINGS = ("rcs", "fp", "cut")
 
@@ -67,10 +69,12 @@ def forms_of(needs: Mapping[str, Need], columns: Columns) -> Forms:
     return forms
 
 
-def _within(bound: Floats, values: Floats, low: float | None, high: float | None) -> Floats:
-    """What a model holds possible, unless the limit itself lies outside that."""
-    ends = -np.inf if low is None else low, np.inf if high is None else high
-    return floats(bound.clip(np.fmin(ends[0], values), np.fmax(ends[1], values)))
+def _within(possible: Possible, column: Floats, bounds: Sequence[Floats]) -> list[Floats]:
+    """The column and its bounds, where a model holds only some values possible."""
+    low, high = -np.inf if possible[0] is None else possible[0], possible[1]
+    inside, *ends = (floats(one.clip(low, high)) for one in (column, *bounds))
+    column = np.where(np.isclose(inside, column, 2 * _JUST, 0), inside, column)
+    return [column, *(np.where(ends[0] < ends[1], end, np.nan) for end in ends)]
 
 
 class Limits:
@@ -90,31 +94,36 @@ class Limits:
         if name in source.measured and name in behind:  # a pile at a limit is no missing code
             beyond, written = behind[name].beyond[source.rows], behind[name].written[source.rows]
             source.measured[name] = np.where(beyond, written, source.measured[name])
-        formula = source.settings.derive.get(name)
-        if behind and formula and formula.root.op in _LOGIC and name not in formula.names:
+        if behind and (formula := self._joined(name)):
             column = with_gaps(column, is_missing(self.evaluate(formula)))
         if need.as_given:
             return {name: column}
-        for model in need.models if bounds else ():
+        for model in need.models if behind and not isinstance(column, Factor) else ():
             if (about := model.described_inputs.get(name)) and about.possible:
                 values, *ends = (as_numbers(one, name) for one in (column, *bounds))
-                bounds = [_within(end, values, *about.possible) for end in ends]
+                column, *bounds = list[Column](_within(about.possible, values, ends))
         return {name: column} | dict(zip(bounds_of(name), bounds, strict=False))
 
     def evaluate(self, expression: Expression) -> Column:
         """A rule is unknown wherever the range of a value leaves it open."""
-        behind, root = self._behind(expression.names), expression.root
+        behind = self._behind(expression.names)
+        root = (self._joined(expression.name) or expression).root
         if behind and root.op in _LOGIC:  # one side at a time, or the trials could miss a band
             sides = (as_numbers(self.evaluate(e), e.text) for e in map(Expression, root.args))
             return floats(OPERATIONS[root.op](*sides))
         return self._over(behind, lambda: self.source.evaluate(expression))[0]
 
-    def beyond(self, names: Iterable[str]) -> Flags:
-        """Who has a value that is known only by its range, behind any of these."""
-        found = np.zeros(len(self.source.rows), dtype=bool)
-        for ranges in self._behind(names).values():
-            found |= (ranges.near != ranges.far)[self.source.rows]
-        return found
+    def known_at_limits(self, expression: Expression) -> Flags:
+        """For whom a rule could be told, were each value at its limit."""
+        shut = {n: replace(r, far=r.near) for n, r in self._behind(expression.names).items()}
+        return ~is_missing(self._over(shut, lambda: self.source.evaluate(expression))[0])
+
+    def _joined(self, name: str | None) -> Expression | None:
+        """The formula of a column that is derived from several conditions."""
+        formula = self.source.settings.derive.get(name or "")
+        return (
+            formula if formula and formula.root.op in _LOGIC and name not in formula.names else None
+        )
 
     def _behind(self, names: Iterable[str], *, number: bool = False) -> dict[str, _Ranges]:
         """The file's columns with such values, from which these are made."""
@@ -140,14 +149,15 @@ class Limits:
         values = replace(cells, unsigned=True).numbers().copy()
         sides = np.zeros(len(values)) if sides is None else sides
         # A laboratory writes 0 or half the limit for what it cannot detect: those are no codes.
-        filler = (values >= 0) & (values <= (given.lower_limit or 0))
+        least = given.lower_limit or 0
+        filler = (values <= least) & (values >= 0 if least >= 0 else values > -9)
         written = np.where((sides == 0) & ~filler, values, np.nan)
         positive = not ((values < 0) | ((values == 0) & (sides < 0))).any()
         for (side, limit), key in zip(stated.items(), ("lower_limit", "upper_limit"), strict=True):
             unnamed = (sides == side) & np.isnan(values)
             if limit is not None:
-                past = unnamed | ((sides == 0) & (side * values > side * limit))
-                sides[past], values[past] = side, limit
+                over = unnamed | ((sides == 0) & (side * values > side * limit))
+                sides[over], values[over] = side, limit
             elif unnamed.any():
                 cause = f'column "{name}" has a value beyond a limit that it does not give.'
                 remedy = f'Add "columns: {{{name}: {{{key}: NUMBER}}}}".'
@@ -155,6 +165,7 @@ class Limits:
         below, above = sides < 0, sides > 0
         if not (below | above).any():
             return None
+        past = values + sides * _JUST * abs(values)
         counts = {"below": below.sum(), "above": above.sum()}
         said = " and ".join(f"{count:,} {side}" for side, count in counts.items() if count)
         said = f'The values of "{name}" include {said} a limit of detection.'
@@ -163,16 +174,15 @@ class Limits:
             reach = _FAR**0.5 * max(np.nanmax(np.abs(values)), 1e-9)
             floor = positive and (values[below] > 0).all()
             far = np.where(below & floor, values / _FAR, values + sides * reach)
-            return _Ranges(np.nextafter(values, far), far, below | above, written)
+            near = np.where(values == 0, np.nextafter(values, far), past)
+            return _Ranges(near, far, below | above, written)
         factor, words = SUBSTITUTES[self.how]
         if factor < 1 and (values[below] <= 0).any():
             cause = f'"{name}" has a limit that is not above 0, so a part of it is not below it.'
             raise InputError(cause, "Use impute or limit.", key=("beyond_limits",))
         upper = ", or above it by the limit" * bool(factor < 1 and above.any())
         source.note(f"{said} They were replaced by {words}{upper}, which can bias a coefficient.")
-        values = np.where(
-            below & (factor < 1), values * factor, np.nextafter(values, values + sides)
-        )
+        values = np.where(below & (factor < 1), values * factor, past)
         return _Ranges(values, values, below | above, written)
 
     def _over(self, behind: dict[str, _Ranges], read: Callable[[], Column]) -> list[Column]:

@@ -16,11 +16,11 @@ from recalsim.expressions import Expression, walk
 @dataclass(frozen=True)
 class Log:
     least: float
-    """A new person's value may be lower, and have no logarithm."""
+    """It stands in for a new person's value that has no logarithm."""
     shift: float
 
     def __call__(self, values: Floats) -> Floats:
-        return floats(np.log(np.maximum(values, self.least) + self.shift))
+        return floats(np.log(np.where(values <= -self.shift, self.least, values) + self.shift))
 
     def back(self, logs: Floats) -> Floats:
         return floats(np.exp(logs.clip(max=700)) - self.shift)

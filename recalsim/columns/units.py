@@ -46,6 +46,8 @@ _NAMED = {
     "bilirubin": "bilirubin|bili",
     "calcium": "calcium",
 }
+# By its whole name, since the equation has an intercept and so suits no change or difference.
+_HBA1C = "(base(line)?|bl|mean)?(hg?b)?a1c(mmol(mol)?|ifcc|ngsp|dcct|pct|percent|base(line)?|bl)?"
 _IFCC, _NGSP_AT_0, _NGSP_SLOPE = "mmol/mol", 2.152, 0.09148  # the NGSP's equation for HbA1c
 
 
@@ -62,7 +64,7 @@ _KIND = {unit: kind for kind, sizes in _KINDS.items() for unit in sizes}
 def analyte_of(*names: str) -> str | None:
     """The analyte that the first telling name speaks of: "hdl_mmol" is cholesterol."""
     for name in names:
-        if "a1c" in name.casefold():
+        if re.fullmatch(_HBA1C, re.sub("[^a-z1]", "", name.casefold())):
             return "hba1c"
         words = re.findall("[a-z]+", name.casefold())
         found = [a for a, told in _NAMED.items() if any(re.fullmatch(told, w) for w in words)]

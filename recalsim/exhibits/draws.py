@@ -28,6 +28,7 @@ from recalsim.exhibits.protocol import add_protocol, replicates
 from recalsim.exhibits.simulated import Simulated
 from recalsim.exhibits.subgroups import MONTE_CARLO
 from recalsim.metrics.estimate import wald
+from recalsim.populations.settings import SITE
 from recalsim.report import Exhibits, Figure, Lead, Report, Table, drawing, figures
 from recalsim.report.layouts import across
 from recalsim.report.numbers import level, listing, number, percent, span
@@ -164,7 +165,7 @@ def report(
 
 def of_new_sites(rows: pd.DataFrame) -> str:
     """Why the usual intervals fall short there, and how the pooled ones fare."""
-    pooled = rows[rows["subgroup"].str.startswith("pooled over") & rows["reference"].isna()]
+    pooled = rows[(rows["subgroup"] == f"pooled over {SITE}") & rows["reference"].isna()]
     rates = {
         name: pooled.loc[pooled["measure"] == f"{name}_coverage", "estimate"] for name in STUDIED
     }

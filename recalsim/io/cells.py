@@ -28,6 +28,7 @@ _TRUTHS = ({"yes", "no", "y", "n"}, {"true", "false", "t", "f"})
 _BLANKS = " \t\r\n\0\u00a0\u200b\u202f\u3000\ufeff"
 _ZEROS = (".0", ".00", ",0", ",00")
 _EVIDENCE = 1000
+_LAST_GRADE = 10
 _LONG = 100_000
 
 
@@ -383,10 +384,12 @@ class Cells:
             return False
         values = self._texts.values
         texts = set(values.filter(numeric).to_pylist())
-        counting = any(texts == set(map(str, range(first, first + len(texts)))) for first in (0, 1))
+        bounded = spelling.sides(values)[other].all()
+        starts = range(_LAST_GRADE if bounded else 2)  # as in Gleason's <=6, 7, 8, 9, 10
+        counting = any(texts == set(map(str, range(first, first + len(texts)))) for first in starts)
         if counting and spelling.matches(values, r"^\D*\d\d?(\D+\d\d?)?\D*$")[other].all():
             return True
-        if len(texts) > 2 and spelling.sides(values)[other].all():  # mostly undetectable
+        if len(texts) > 2 and bounded:  # mostly undetectable
             return False
         return bool(
             np.nanmean(self._texts.spread(np.where(self._texts.present, other, np.nan))) > 0.5

@@ -39,6 +39,8 @@ class Strata(Population):
     """The one population that sites or periods were made from."""
     again: Callable[[np.random.Generator | None], Population] | None = None
     """Gives the same with new sites, as `anew` does."""
+    labels: tuple[str, ...] = ()
+    """If the strata stand for all that there could be: these are dealt out in their place."""
 
     @property
     def n(self) -> int:  # type: ignore[override]
@@ -53,6 +55,8 @@ class Strata(Population):
         losses = {part.outcome.loss for part in self.parts}
         drawn = replace(joined(each), censoring=each[0].censoring if len(losses) == 1 else "risk")
         stratum = Factor(ints(np.repeat(range(len(sizes)), sizes)), tuple(self.strata))
+        if self.labels:
+            stratum = Factor(np.arange(len(drawn)) % len(self.labels), self.labels)
         return replace(drawn, columns={self.by: stratum, **drawn.columns})
 
     @property

@@ -5,6 +5,7 @@ The baseline is solved before any of these, so none is undone by solving again.
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -39,23 +40,26 @@ def shifted(stated: Synthetic, solved: Parametric) -> Population:
 
 
 def _anew(stated: Synthetic, solved: Parametric, rng: np.random.Generator | None) -> Population:
-    if rng or not stated.sites or stated.sites.count >= _ALL_SITES:
+    if rng:
         return _divided(stated, solved, rng)
-    sites = stated.sites.model_copy(update={"count": _ALL_SITES})
     larger = replace(solved, n=solved.n * _ALL_SITES)  # so that each has people
-    return _divided(stated.model_copy(update={"sites": sites}), larger)
+    return _divided(stated, larger, everywhere=True)
 
 
 def _divided(
-    stated: Synthetic, solved: Parametric, rng: np.random.Generator | None = None
+    stated: Synthetic,
+    solved: Parametric,
+    rng: np.random.Generator | None = None,
+    *,
+    everywhere: bool = False,
 ) -> Population:
     """Into periods and sites. With `rng` the sites are drawn, once for all the periods."""
     scores = []
     if sites := stated.sites:
-        shape = 2 + len(sites.means_sd), sites.count
-        scores = list(rng.normal(size=shape) if rng else islice(_scores(sites.count), shape[0]))
+        shape = 2 + len(sites.means_sd), _ALL_SITES if everywhere else sites.count
+        scores = list(rng.normal(size=shape) if rng else islice(_scores(shape[1]), shape[0]))
     if not (drift := stated.drift):
-        return _in_sites(stated, solved, scores)
+        return _in_sites(stated, solved, scores, everywhere)
     periods = {}
     for elapsed, n in enumerate(_shares(solved.n, drift.periods, "drift")):
         with under("drift", "means"):
@@ -63,7 +67,7 @@ def _divided(
             now = _with_means(stated, moves, f"period {elapsed + 1}")
         log, slope = elapsed * math.log(drift.ratio), drift.slope**elapsed
         part = _changed(solved, now if moves else None, n, log, slope)
-        periods[str(elapsed + 1)] = _in_sites(now, part, scores)
+        periods[str(elapsed + 1)] = _in_sites(now, part, scores, everywhere)
     return Strata(PERIOD, periods, solved.notes, solved)
 
 
@@ -101,17 +105,21 @@ def _in_words(stated: Synthetic) -> Iterator[str]:
         )
 
 
-def _in_sites(stated: Synthetic, solved: Parametric, scores: Sequence[Floats]) -> Population:
+def _in_sites(
+    stated: Synthetic, solved: Parametric, scores: Sequence[Floats], everywhere: bool
+) -> Population:
     if not (sites := stated.sites):
         return solved
     baselines, slopes, parts = sites.baseline_sd * scores[0], 1 + sites.slope_sd * scores[1], {}
     means = {name: sd * z for (name, sd), z in zip(sites.means_sd.items(), scores[2:], strict=True)}
-    for site, n in enumerate(_shares(solved.n, sites.count, "sites")):
-        with under("sites", "means_sd"):
+    for site, n in enumerate(_shares(solved.n, len(baselines), "sites")):
+        # A draw with an impossible site fails, so the population has none.
+        with suppress(*[InputError] * everywhere), under("sites", "means_sd"):
             moves = {name: each[site] for name, each in means.items()}
             here = _with_means(stated, moves, f"site {site + 1}") if moves else None
-        parts[str(site + 1)] = _changed(solved, here, n, baselines[site], slopes[site])
-    return Strata(SITE, parts, solved.notes, solved)
+            parts[str(site + 1)] = _changed(solved, here, n, baselines[site], slopes[site])
+    labels = tuple(str(site + 1) for site in range(sites.count * everywhere))
+    return Strata(SITE, parts, solved.notes, solved, labels=labels)
 
 
 def _scores(count: int) -> Iterator[Floats]:

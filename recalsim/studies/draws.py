@@ -12,7 +12,7 @@ import pandas as pd
 from recalsim.arrays import Columns
 from recalsim.cohorts import Cohort, CohortFile, Imputed, Need
 from recalsim.doubts import collecting
-from recalsim.errors import EstimationError, InputError, as_failure, under
+from recalsim.errors import EstimationError, InputError, as_failure
 from recalsim.evaluation import ALL, Evaluation, Labels, Scoring, evaluate
 from recalsim.evaluation.evaluation import Row
 from recalsim.evaluation.settings import Repeatable
@@ -112,10 +112,9 @@ class _Draw(Generic[S]):
 
         new = scored(self.population, scoring)
         if self.new_sites:  # a few large sites give the pooled values, but many give the rest
-            others = [by for by in scoring.subgroups if not any(SITE in e.names for e in by)]
-            whole = scored(self.everywhere, replace(scoring, subgroups=others, sites=None))
-            kept = {k: v for k, v in new.estimates.items() if f"{SITE}: " not in k.subgroup}
-            new.estimates = kept | whole.estimates
+            sites = None if scoring.sites == SITE else scoring.sites
+            both = new.estimates | scored(self.everywhere, replace(scoring, sites=sites)).estimates
+            new.estimates = {k: v for k, v in both.items() if f"{SITE}: " not in k.subgroup}
         # A test in so many people would say nothing of the study.
         estimates = (row for row in new.rows() if not row["measure"].endswith(_TESTS))
         rows = [row | {"evaluation": POPULATION} for row in estimates]
@@ -241,8 +240,7 @@ def with_draws(
                 population = load_population(settings, ("cohort",), needs, scenario.horizon, terms)
                 threshold = scenario.stand_in(population.expected(scenario.horizon)[0])
                 same = {"threshold": threshold, "draws": None, "until": None}
-                with under("cohort"):
-                    everywhere = population.anew(None)
+                everywhere = population.anew(None)
                 found.append(_Draw(scenario.model_copy(update=same), once, population, everywhere))
         return found
 

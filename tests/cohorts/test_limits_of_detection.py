@@ -191,6 +191,8 @@ def test_a_value_at_its_limit_stays_on_its_own_side_of_a_cut():
     scored = load_predictors(PredictorFile(file=data), {"crp": Need("number")}).columns["crp"]
     assert scored[0] < 5 < 100 < scored[1]
     assert scored[:2] == pytest.approx([5, 100])
+    converted = {"columns": {"crp": {"unit": "mg/dL", "to": "mg/L"}}, "beyond_limits": "limit"}
+    assert 0 not in load(frame("<0.1"), eligibility=["crp >= 1"], **converted).rows
 
 
 def test_a_band_inside_the_range_is_unknown_and_those_left_out_are_counted():
@@ -199,7 +201,12 @@ def test_a_band_inside_the_range_is_unknown_and_those_left_out_are_counted():
         assert load(data, eligibility=[{"exclude": band}]).rows.tolist() == list(range(2, 43))
     assert "2 people were left out since a value beyond a limit" in doubts.found[0]
     assert load(data, ["band"], derive={"band": band}).rows.tolist() == list(range(2, 43))
-    assert len(load(data, eligibility=[f"age > 0 or {band}"]).rows) == 43
+    assert len(load(data, derive={"band": band}, eligibility=[{"exclude": "band"}]).rows) == 41
+    with collecting() as doubts:
+        assert len(load(data, eligibility=[f"age > 0 or {band}"]).rows) == 43
+        ageless = data.assign(age=data.age.mask(data.crp == "<2"))
+        assert len(load(ageless, eligibility=["crp > 0 and age > 0"]).rows) == 42
+    assert not doubts.found
 
 
 def test_a_code_for_a_missing_value_does_not_pass_for_one_beyond_a_stated_limit():
@@ -218,6 +225,8 @@ def test_a_code_for_a_missing_value_does_not_pass_for_one_beyond_a_stated_limit(
 def test_a_marker_that_is_mostly_undetectable_is_still_a_number():
     data = frame().assign(crp=np.resize(["<0.02"] * 7 + ["0.02", "0.03", "0.05"], 40))
     assert (drawn(load(data))[:, :7] < 0.02).all()
+    grades = data.assign(crp=np.resize(["<=6"] * 6 + ["7", "8", "9", "10"], 40))
+    assert len(load(grades).cohort.columns["crp"].levels) == 5
 
 
 def test_no_value_is_imputed_that_the_model_holds_impossible():
@@ -226,6 +235,7 @@ def test_no_value_is_imputed_that_the_model_holds_impossible():
     model = ModelSource(model=given).model
     values = drawn(load(frame(*[">60"] * 30), model_needs(model)))[:, :30]
     assert 60 < values.min() < values.max() <= 62
+    assert (drawn(load(frame(">62", "<5"), model_needs(model)))[:, 0] == 62).all()
 
 
 def lognormal_cohort(seed, n):
@@ -282,3 +292,16 @@ def test_a_subgroup_that_the_range_leaves_open_is_missing():
 
     hidden = (data.z > 0.5).sum()
     assert sizes([0, 1])["w: missing"] == hidden == sizes([0, 0.5])["w: >=0.5"]
+
+
+def test_a_useless_marker_is_imputed_from_the_values_drawn_below_anothers_limit():
+    rng, n = np.random.default_rng(1), 8000
+    z = rng.normal(size=n)
+    x = np.where(rng.random(n) < 0.5, np.nan, 0.8 * z + 0.6 * rng.normal(size=n))
+    data = pd.DataFrame({"crp": reported(np.exp(z), 1.5), "x": x})
+    data["event"] = rng.random(n) < expit(z - 1)
+    needs = expression_needs(map(Expression.parse, ["log(crp)", "x"]))
+    each = load(data, needs, missing={"method": "chained", "imputations": 5}).imputations
+    designs = (np.column_stack([np.log(one.columns["crp"]), one.columns["x"]]) for one in each)
+    slopes = [fit_logistic(design, data.event).coefficients[1] for design in designs]
+    assert np.mean(slopes) == pytest.approx(0, abs=0.15)

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from recalsim.arrays import Factor
-from recalsim.columns.units import convert
+from recalsim.columns.units import analyte_of, convert
 from recalsim.documents.settings import Section
 from recalsim.errors import InputError
 from recalsim.expressions import Expression
@@ -153,6 +153,7 @@ def test_units():
     assert convert(200.0, "mg/dl", "mmol/L", "total_cholesterol") == pytest.approx(5.172)
     assert convert(6.5, "%", "mmol/mol", "hba1c") == pytest.approx(48, abs=0.5)  # the usual cut
     assert convert(53.0, "mmol/mol", "proportion", "hba1c") == pytest.approx(0.07, abs=1e-4)
+    assert [analyte_of(name) for name in ("HbA1c (%)", "hba1c_change")] == ["hba1c", None]
     assert convert(88.4, "µmol/L", "mg/dL", "creatinine") == pytest.approx(1)
     assert convert(60.0, "month", "years") == 5
     assert convert(np.array([730.5]), "days", "y") == [2]

@@ -265,6 +265,20 @@ def test_the_population_of_sites_does_not_depend_on_how_many_a_draw_has():
     assert "Pooled over the sites, coverage is" in " ".join(result.findings)
 
 
+def test_redrawn_sites_are_alike_to_a_rule_and_none_is_impossible():
+    sites = {"count": 3, "baseline_sd": 1, "redraw": True, "means_sd": {"s": 0.08}}
+    cohort = binary(900, sites=sites, predictors={"x": X, "s": {"prevalence": 0.2}})
+    model = {"model": {"form": "logistic", "intercept": -1.5, "terms": {"x": 0.5}}}
+
+    def truth(*rules):
+        scenario = {"study": "validation", "models": {"m": model}, "measures": ["oe"], "draws": 4}
+        scenario["cohort"] = {"synthetic": cohort, "eligibility": list(rules)}
+        rows = recalsim.run(scenario, workers=1, report=False).results
+        return rows.query("evaluation == 'population' and measure == 'oe_ratio'").estimate.item()
+
+    assert truth("site <= 2") == pytest.approx(truth(), abs=0.04)
+
+
 def test_a_site_drawn_anew_is_the_same_place_in_every_stratum():
     stratum = binary(40_000, sites={"count": 20, "baseline_sd": 0.7, "redraw": True})
     people = drawn({"by": "sex", "strata": {"f": stratum, "m": stratum}})

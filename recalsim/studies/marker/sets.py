@@ -7,9 +7,8 @@ from dataclasses import asdict, replace
 import numpy as np
 import pandas as pd
 
-from recalsim.arrays import Flags, Floats, Ints
+from recalsim.arrays import Flags, Floats, Ints, values_of
 from recalsim.cohorts import EVENT, Cohort, Imputed
-from recalsim.columns.levels import as_factor
 from recalsim.errors import EstimationError, InputError, quoted
 from recalsim.evaluation.evaluation import Row
 from recalsim.evaluation.evidence import Evidence
@@ -43,7 +42,7 @@ _LACKING = (
 
 def matched_sets(cohort: Cohort, column: str) -> tuple[Ints, Flags]:
     """Each person's set, and which sets have both a case and a control."""
-    labels = np.unique(as_factor(cohort.columns[column], column).codes, return_inverse=True)[1]
+    labels = np.unique(values_of(cohort.columns[column]), return_inverse=True)[1]
     sizes, counts = np.bincount(labels), np.bincount(labels, cohort.event == EVENT)
     if not (mixed := (counts > 0) & (counts < sizes)).any() or sizes.max() > MAX_SET:
         cause = f'"{column}" must name sets with cases and controls, of at most {MAX_SET}.'
