@@ -15,14 +15,13 @@ from recalsim.cohorts.censored import Censored, Forms, beyond_limits, in_form
 from recalsim.cohorts.cohort import EVENT, Cohort
 from recalsim.cohorts.compatible import Apart, Cause, bent, causes, redrawn
 from recalsim.cohorts.donors import DONORS, Donors, Shares, resampled
-from recalsim.cohorts.logarithms import Log
+from recalsim.cohorts.logarithms import FEW_VALUES, Log
 from recalsim.errors import EstimationError, InputError
 from recalsim.expressions import Expression
 from recalsim.fitting.design import combine
 from recalsim.fitting.tobit import Tobit
 from recalsim.models import Terms
 
-FEW_VALUES = 10
 MAX_WIDTH = 500
 _FEWEST_REPEATS = 30
 _SETTLED = 0.05  # of a linear imputation's error
@@ -64,7 +63,7 @@ class Chain:
     step: float = 0.0
     """Which of several fills this is, from 0 to 1."""
     curves: tuple[Expression, ...] = ()
-    """The study's terms that bend or multiply these columns."""
+    """The study's terms that are not straight lines in the matrix."""
     learnt: dict[Expression, Terms] = field(default_factory=dict)
     """Their knots and levels, once there is a value for everyone."""
 
@@ -84,7 +83,9 @@ class Chain:
         ends = np.cumsum([1, *(max(levels.get(name, 2) - 1, 1) for name in names)]).tolist()
         if ends[-1] - 1 > MAX_WIDTH:  # the first is the intercept
             cause = f"chained equations take at most {MAX_WIDTH} columns and levels together."
-            raise InputError(cause, "Merge levels, or use complete cases.")
+            remedy = "Merge levels, or use complete cases"
+            limited = ' and a substitute under "beyond_limits"' * bool(beyond_limits(cohort, own))
+            raise InputError(cause, f"{remedy}{limited}.")
         places = {name: slice(ends[i], ends[i + 1]) for i, name in enumerate(names)}
         values = {
             n: np.array(c.codes if isinstance(c, Factor) else c, float) for n, c in columns.items()
@@ -198,7 +199,9 @@ class Chain:
     ) -> None:
         """With the terms. Each round leaves the missing share of the last one's error."""
         gapped = (n for n, gaps in self.gaps.items() if gaps.any() and n not in self.censored)
-        if not (names := [n for n in gapped if folds is not None or bent(n, expressions)]):
+        curved = {name for term in self.curves for name in term.names}
+        wanted = (n for n in gapped if folds is not None or n in curved or bent(n, expressions))
+        if not (names := list(wanted)):
             return
         terms = Terms.usable(expressions, self.completed(cohort).columns)
         inputs = [{*block.inputs} & {*names} for block in terms.blocks for _ in block.names]
@@ -253,7 +256,8 @@ class Chain:
             for other, place in self.places.items()
             if other != name
         )
-        return np.hstack([self.matrix[:1].T, *each])
+        logs = (self.matrix[self.places[n]].T for n in self.logs if n != name and n in forms)
+        return np.hstack([self.matrix[:1].T, *each, *logs])
 
     def _equation(
         self, name: str, rng: Generator, forms: Forms, proper: bool

@@ -19,9 +19,8 @@ from recalsim.arrays import Column, Factor, Flags, Floats, Ints, floats, is_miss
 from recalsim.cohorts.censored import Forms
 from recalsim.cohorts.chain import Chain, Equation
 from recalsim.cohorts.cohort import CENSORED, Cohort
-from recalsim.cohorts.compatible import bent
 from recalsim.cohorts.donors import Donors, Shares
-from recalsim.cohorts.logarithms import Log, logs_of
+from recalsim.cohorts.logarithms import Log, logged, logs_of, scales_of
 from recalsim.cohorts.matched import in_turns, of_sets
 from recalsim.errors import EstimationError
 from recalsim.expressions import Expression
@@ -71,16 +70,15 @@ class Chained:
             outcome = (*(x for marks in each for x in marks), *outcome)
         mates = of_sets(cohort, so_far or cohort, self.names, self.sets) if self.sets else {}
         given = *self.given, *map(Expression.column, mates)
-        logs = logs_of(cohort.columns, self.names, self.terms)
+        logs, curves = scales_of(cohort.columns, self.names, self.given, self.terms)
         chain = Chain.of(cohort.with_columns(mates), self.names, given, logs, (*sites, *outcome))
-        own = (term for term in self.terms if term not in self.given)
-        curves = tuple(term for term in own if any(bent(name, [term]) for name in term.names))
         return replace(chain, of_outcome=len(outcome), curves=curves)
 
     def learn(self, cohort: Cohort, rng: Generator) -> "Equations":
         """Equations that never see the outcome, and so may be applied to new people."""
         cohort = self.first.apply(cohort, rng) if self.first else cohort
-        logs = logs_of(cohort.columns, self.names, self.terms)
+        # A gap takes its expected value, which must be on the scale of its terms.
+        logs = logs_of(cohort.columns, logged(self.names, self.terms))
         chain = replace(Chain.of(cohort, self.names, self.given, logs), sampling=cohort.weights)
         equations = chain.cycle(cohort, rng, self.cycles, self.forms, proper=False)
         equations = {name: one for name, one in equations.items() if name in self.names}

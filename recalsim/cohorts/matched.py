@@ -11,24 +11,17 @@ import numpy as np
 from recalsim.arrays import Column, Factor, Flags, Floats, floats, ints, is_missing, values_of
 from recalsim.cohorts.censored import beyond_limits
 from recalsim.cohorts.cohort import Cohort
+from recalsim.cohorts.logarithms import scores_of
 from recalsim.columns.held import AS_HELD
-from recalsim.metrics.strata import normal_scores
 
 _TURNS = 4
-
-
-def _scores(column: Column) -> Floats:
-    """Values beyond a limit share one, and a gap has the mean."""
-    values, known, scores = floats(values_of(column)), ~is_missing(column), np.zeros(len(column))
-    scores[known] = normal_scores(values[known], values[known].argsort())
-    return scores
 
 
 def of_mates(cohort: Cohort, name: str, sets: str) -> Floats:
     """The mean normal score of the others in each person's set."""
     column = cohort.columns[name]
     codes = np.unique(values_of(cohort.columns[sets]), return_inverse=True)[1]
-    each = _scores(column), ~is_missing(column)
+    each = scores_of(column), ~is_missing(column)
     sums, counts = (np.bincount(codes, own)[codes] - own for own in each)
     return floats(sums / counts.clip(min=1))
 
@@ -38,7 +31,7 @@ def of_sets(cohort: Cohort, so_far: Cohort, names: Sequence[str], sets: str) -> 
     found, beyond = {}, beyond_limits(cohort, names)
     for name in (name for name in names if not isinstance(cohort.columns[name], Factor)):
         known = not (name in beyond or is_missing(cohort.columns[name]).any())
-        own = _scores(cohort.columns[name]) if known else 0
+        own = scores_of(cohort.columns[name]) if known else 0
         found[f"{AS_HELD}~{name}"] = of_mates(so_far, name, sets) - own
     return found
 

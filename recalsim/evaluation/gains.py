@@ -17,7 +17,7 @@ from recalsim.evaluation.influence import Ledger, Refitting
 from recalsim.evaluation.resampling import External
 from recalsim.evaluation.scoring import Predictions, Scoring
 from recalsim.fitting.inference import chi_squared
-from recalsim.methods.nested import BASELINE, EXTENDED, Nested, NestedTerms, coefficient_errors
+from recalsim.methods.nested import BASELINE, EXTENDED, Nested, NestedTerms
 from recalsim.metrics import (
     MEASURES,
     Options,
@@ -115,6 +115,16 @@ class NestedScoring(Scoring):
             for labels, scores in found.estimates.items():
                 if labels.model == EXTENDED and scores is not whole:
                     scores |= adjusted(scores, evidence, whole)
+        return found
+
+    def score(self, predictions: Predictions, cohort: Cohort, *divided: Any) -> Evaluation:
+        found = super().score(predictions, cohort, *divided)
+        if (
+            cohort.imputed
+            and self.options.intervals
+            and all(p.estimated for p in predictions.values())
+        ):
+            self.terms.fit(cohort, self.horizon).release()  # or every imputation's would be held
         return found
 
     def fits(self, people: Imputed) -> list[Nested]:
@@ -218,7 +228,7 @@ def flat(found: Evaluation, subgroup: str = ALL) -> Scores:
 def _likelihood_ratio(nested: Nested) -> Scores:
     scores, side = tested("lr", chi_squared(nested.statistic, nested.df)), nested.extended
     if nested.df == 1:
-        value, se = side.fit.coefficients[-1], coefficient_errors(side)[-1]
+        value, se = side.fit.coefficients[-1], side.errors[-1]
         scores["marker_coefficient"] = wald(float(value), float(se))
         if side.fit.weighted:  # the error is the usual one, and only the limits are wider
             place = len(side.fit.coefficients) - 1

@@ -44,6 +44,8 @@ def _test(name: str, statistic: str, values: Mapping[str, Sequence[Estimate]]) -
     """Merging can leave imputations with other degrees of freedom: their p-values still compare."""
     key = f"{name.removesuffix('_p')}_df"
     df = median_low(one.estimate for one in values.get(key, [Estimate(1)]))
+    if not df:  # all that it tests was estimated on these people
+        return {}
     parts = [one.parts for one in values[name] if isinstance(one, PValue)]
     if len(parts) == len(values[name]) and len(set(map(len, parts))) == 1:
         chi2, p = pool_errors(np.array(parts), df)

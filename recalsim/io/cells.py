@@ -130,7 +130,7 @@ class Cells:
     @property
     def spells_a_number_twice(self) -> bool:
         if not self._is_text or (numbers := self._plain_numbers) is None:
-            return False
+            return self._outruns_floats
         spellings = set(map(_whole, self._texts.values.drop_null().to_pylist()))
         return len(spellings) > len(np.unique(numbers[~np.isnan(numbers)]))
 
@@ -183,7 +183,7 @@ class Cells:
 
     def levels(self, *, by_label: bool = True, most: int = MAX_LABELS) -> Factor:
         labels = self.table.labels.get(self.position, {}) if by_label else {}
-        if self._is_text:
+        if self._is_text or self._outruns_floats:
             texts = self._texts
             self._check_count(int(texts.present.sum()), most)
             names = [labels.get(text, text) for text in texts.values.to_pylist()]
@@ -258,6 +258,11 @@ class Cells:
         kind = self._array.type
         numeric = pa.types.is_primitive(kind) or pa.types.is_decimal(kind)
         return bool(not numeric or pa.types.is_null(kind) or pa.types.is_time(kind))
+
+    @property
+    def _outruns_floats(self) -> bool:
+        """Whether it holds whole numbers so long that neighbours would be one float."""
+        return pa.types.is_integer(self._array.type) and (pc.max(self._array).as_py() or 0) > 2**53
 
     @property
     def _is_categorical(self) -> bool:

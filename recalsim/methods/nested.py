@@ -61,6 +61,10 @@ class Logistic:
     def covariance(self) -> Floats:
         return self.fit.robust_covariance if self.fit.weighted else self.fit.parameter_covariance
 
+    @cached_property
+    def errors(self) -> Floats:
+        return _errors(self)
+
     def refit(self, x: Floats) -> "Logistic":
         own = self.fit.likelihood
         fit = fit_logistic(x, own.outcome, offset=own.offset, weights=own.weights)
@@ -103,6 +107,10 @@ class Cox:
         sampling -= (influence / weights) @ influence.T
         return floats(self.fit.parameter_covariance / weights.mean() + sampling)
 
+    @cached_property
+    def errors(self) -> Floats:
+        return _errors(self)
+
     def refit(self, x: Floats) -> "Cox":
         own = self.fit.likelihood
         fit = fit_cox(x, own.time, own.died, weights=own.weights)
@@ -142,8 +150,8 @@ def _slopes(*causes: Side) -> Floats:
     return floats(np.nan_to_num(np.array(moved) - score, posinf=0, neginf=0) / _STEP)
 
 
-def coefficient_errors(side: Side) -> Floats:
-    """The model's own, or the sandwich's if they are larger, as when the model is wrong.
+def _errors(side: Side) -> Floats:
+    """Of the coefficients: the model's own, or the sandwich's where a wrong model widens it.
 
     A sandwich that rests on few people is widened by Student's t, with Satterthwaite's df.
     """
@@ -179,6 +187,14 @@ class Nested:
             return [[(self.base, 1.0)], [(self.extended, 1.0)]]
         pairs = (self.base, other.base), (self.extended, other.extended)
         return [list(zip(pair, _slopes(*pair), strict=True)) for pair in pairs]
+
+    def release(self) -> None:
+        """Free each person's influences, which a report needs only as errors."""
+        for pair in filter(None, (self, self.competing)):
+            for side in (pair.base, pair.extended):
+                side.errors  # noqa: B018  to be kept
+                for owner in (side, side.fit):
+                    vars(owner).pop("influence", None)
 
     @property
     def effect(self) -> Effect:

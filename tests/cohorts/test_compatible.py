@@ -107,3 +107,27 @@ def test_the_outcome_does_not_stand_in_for_a_curve_in_another_column():
     table = coefficients(frame, ["x", "x^2", "m"]).set_index("term")
     assert table["coefficient"]["x^2"] == pytest.approx(0.4, abs=0.03)
     assert table["coefficient"]["m"] == pytest.approx(0, abs=0.05)
+
+
+@pytest.mark.parametrize("name", ["m", "x"])
+def test_a_skewed_plain_term_keeps_its_effect_whichever_column_has_gaps(name):
+    rng, n = np.random.default_rng(6), 40_000
+    x = rng.normal(size=n)
+    m = np.exp(0.7 * x + 0.8 * rng.normal(size=n)).clip(max=40)
+    frame = pd.DataFrame({"x": x, "m": m} | outcome(rng, 0.9 * x + 0.08 * m - 1, "censored"))
+    gapped = frame.assign(
+        **{name: frame[name].mask(rng.random(n) < expit(x * (name == "m") - 0.4))}
+    )
+    ours, complete = (coefficients(one, ["x", "m"])["coefficient"][1] for one in (gapped, frame))
+    assert ours == pytest.approx(complete, abs=0.01)
+
+
+def test_an_apparent_fit_has_no_joint_test_to_pool():
+    rng = np.random.default_rng(7)
+    x, m = rng.normal(size=(2, 600))
+    frame = pd.DataFrame({"x": x, "m": np.where(m > 1, np.nan, m)} | outcome(rng, x, "binary"))
+    both = dict.fromkeys(["cohort", "derivation"], cohort(frame, missing="chained"))
+    scenario = {"study": "validation", "models": {"a": {"fit": ["x", "m"]}}, "measures": ["joint"]}
+    found = recalsim.run(scenario | both, report=False).results.set_index("measure").estimate
+    assert found["joint_df"] == 0
+    assert np.isnan(found.get("joint_p", np.nan))

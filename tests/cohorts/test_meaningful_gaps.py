@@ -50,10 +50,10 @@ def test_other_studies_keep_everyone(study):
 
 def test_the_term_helps_to_impute_other_columns():
     frame = MEN_ONLY.assign(x=(MEN_ONLY.x + MEN_ONLY.years.fillna(0)).where(MEN_ONLY.index % 2 > 0))
-    missing = {"method": "chained", "imputations": 3}
+    missing = {"method": "chained", "imputations": 40}
     derived = developed("made", frame, derive={"made": TERMS[0]}, missing=missing).models["model"]
     own = developed(TERMS[0], frame, missing=missing).models["model"]
-    assert own.coefficients == pytest.approx(derived.coefficients, abs=0.05)
+    assert own.coefficients == pytest.approx(derived.coefficients, abs=0.03)
 
 
 def test_a_cohort_like_the_file_has_everyone():

@@ -14,7 +14,7 @@ from recalsim.evaluation.scoring import Scoring
 from recalsim.exhibits.curves import Curves
 from recalsim.exhibits.models import described
 from recalsim.exhibits.shape import Shape, add_shapes, continuous
-from recalsim.methods.nested import BASELINE, EXTENDED, Nested, coefficient_errors
+from recalsim.methods.nested import BASELINE, EXTENDED, Nested
 from recalsim.methods.parts import assemble, parts_of
 from recalsim.metrics import MEASURES
 from recalsim.metrics.estimate import wald
@@ -50,7 +50,7 @@ def per_sd(cell: Analysed) -> Iterator[Row]:
         for cause, fits in hazards(cell).items():
             if all(fit.df for fit in fits):
                 sides = (fit.extended for fit in fits)
-                log = pooled(wald(s.fit.coefficients[j], coefficient_errors(s)[j]) for s in sides)
+                log = pooled(wald(s.fit.coefficients[j], s.errors[j]) for s in sides)
                 yield {"term": block.text + cause, "sd": sd, **ratio_row(log, sd)}
 
 

@@ -18,7 +18,7 @@ from recalsim.evaluation.impact import IMPACTS
 from recalsim.exhibits.censoring import add_censoring, by_site
 from recalsim.exhibits.cohorts import cohort_tables
 from recalsim.exhibits.measures import LIMITS
-from recalsim.methods.nested import BASELINE, EXTENDED, Logistic, Side, coefficient_errors
+from recalsim.methods.nested import BASELINE, EXTENDED, Logistic, Side
 from recalsim.metrics.binormal import Binormal
 from recalsim.metrics.estimate import LEVEL, Estimate, wald
 from recalsim.metrics.quantities import Scores
@@ -316,7 +316,7 @@ def _ratios(cell: Analysed) -> Iterator[Row]:
 
 
 def _coefficients(model: Side, names: Sequence[str]) -> dict[str, Estimate]:
-    each = map(wald, model.fit.coefficients, coefficient_errors(model))
+    each = map(wald, model.fit.coefficients, model.errors)
     terms = dict(zip(names, each, strict=False))
     if isinstance(model, Logistic):
         return {"(intercept)": wald(model.fit.intercept, model.fit.intercept_se)} | terms

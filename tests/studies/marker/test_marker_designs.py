@@ -259,3 +259,48 @@ def test_a_wild_value_in_matched_sets_is_told_apart():
     _, but, ratio, *_ = run(frame, sampling={"sets": "set"}).findings
     assert "without one person whose values are extreme" in but
     assert f"not {ratio.split(' is ')[1][:4]}," in but
+
+
+def nested_in_practices(practices, controls, n):
+    """A synthetic cohort, and who was assayed: each case, and controls from their practice."""
+    rng = np.random.default_rng(1)
+    age, crp = rng.normal(size=(2, n))
+    onset, leaves = rng.exponential(np.exp(4.9 - 0.6 * age - 0.3 * crp)), rng.uniform(4, 14, n)
+    frame = pd.DataFrame({"age": age, "crp": crp, "practice": rng.integers(practices, size=n)})
+    frame = frame.assign(male=rng.integers(2, size=n), time=np.minimum(onset, leaves))
+    frame["event"] = assayed = onset < leaves
+    time, assayed = frame.time.to_numpy(), assayed.copy()
+    for rows in frame.groupby("practice").indices.values():
+        for case in rows[onset[rows] < leaves[rows]]:
+            assayed[rng.permutation(rows[time[rows] > time[case]])[:controls]] = True
+    return frame, assayed
+
+
+def test_controls_also_stand_for_practices_with_no_case():
+    frame, assayed = nested_in_practices(600, 100, 30_000)  # all who are at risk, so no luck
+    sampled = frame.assign(crp=frame.crp.where(assayed))
+    ours = run(sampled, sampling={"nested": 100, "match": ["practice"]}, measures=["oe"])
+    whole = found(run(frame, measures=["oe"])).estimate["observed"]
+    assert found(ours).estimate["observed"] == pytest.approx(whole, rel=0.01)
+
+
+def test_unassayed_cases_are_imputed_only_if_no_controls_assay_failed():
+    frame, assayed = nested_in_practices(1, 2, 12_000)
+    failed, keys = frame.index % 6 == 0, {"sampling": {"nested": 2}, "measures": ["lr_test"]}
+
+    def cases(blank):
+        missing = {"missing": {"method": "chained", "imputations": 2}}
+        sampled = frame.assign(crp=frame.crp.where(assayed & ~blank))
+        return found(run(sampled, missing, **keys)).estimate["events"]
+
+    by_horizon = frame.event & (frame.time <= 8)
+    assert cases(failed & frame.event) == by_horizon.sum()
+    assert cases(failed) == (by_horizon & ~failed).sum()
+
+
+def test_thousands_of_sets_with_long_numbers_stay_apart():
+    rng, rows = np.random.default_rng(1), np.arange(6000)
+    frame = pd.DataFrame(
+        {"set": 10**17 + rows // 2, "case": rows % 2, "crp": rng.normal(size=6000)}
+    )
+    assert found(run(frame, terms=[], sampling={"sets": "set"})).estimate["sets"] == 3000
