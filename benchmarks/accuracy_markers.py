@@ -36,6 +36,15 @@ def imputed(ratio, count=1):
     return keys | LEADING | {"horizon": 5, "truth_n": 500_000 if ratio > 1 else 100_000}
 
 
+def skewed(ratio, term):
+    """The marker is lognormal, and related to the score."""
+    people = (keys := imputed(1))["cohort"]["synthetic"]
+    people["predictors"]["marker0"] |= {"mean": 2, "sd": 3, "distribution": "lognormal"}
+    people |= {"correlations": [["score", "marker0", 0.5]]}
+    people |= {"effects": {term: ratio}} if ratio > 1 else {}
+    return keys | {"markers": [term]} | ({"truth_n": 500_000} if ratio > 1 else TEST_ALONE)
+
+
 def leaving(ratio, trend):
     """60% are lost, sooner or later with higher risk."""
     keys = imputed(ratio)
@@ -118,6 +127,9 @@ FAMILIES = {
             "noise, a spline, 1000 people": imputed(1)
             | TEST_ALONE
             | {"markers": ["rcs(marker0, 3)"]},
+            "noise, skewed, 1000 people": skewed(1, "marker0"),
+            "noise, skewed and logged, 1000 people": skewed(1, "log(marker0)"),
+            "hazard ratio 1.5, skewed and logged, 1000 people": skewed(1.5, "log(marker0)"),
         },
     ),
     "loss by risk": (

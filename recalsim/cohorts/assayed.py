@@ -12,7 +12,6 @@ from recalsim.cohorts.needs import Kind, Need
 from recalsim.cohorts.outcome_columns import UNKNOWN
 from recalsim.cohorts.sample_checks import check_balance, excess_of_gaps, with_several_cases
 from recalsim.cohorts.sampling import RiskSets, Sampling
-from recalsim.cohorts.settings import CohortFile
 from recalsim.columns.levels import as_factor, as_numbers
 
 ELIGIBLE = "share eligible"
@@ -118,18 +117,9 @@ class Assayed:
         # The controls also stand for those in strata that had no case while they were at risk.
         exposure = np.sort(cohort.time[cases]).searchsorted(cohort.time, "right") * ~cases
         more = exposure.sum() / max(exposure[~never].sum(), 1) * (due / max(drawn, 1)) ** failed
-        weights, chosen = np.where(cases, 1.0, design.weights * more), assayed | cases
+        weights = np.where(cases, 1.0, design.weights * more)
         check_balance(source, cohort, baseline, assayed, weights, "match")
-        imputes = isinstance(how := source.settings, CohortFile) and how.missing.method == "chained"
-        if imputes and (cases & ~assayed).any():
-            due = (1 / RiskSets.of(cohort.time, cases, strata, controls).weights[~cases]).sum()
-            if due - drawn > 2 * due**0.5:
-                source.note(
-                    "Some controls seem to lack an assay, and cannot be told from people who were "
-                    "never drawn. So cases with none are left out too, and not imputed."
-                )
-                weights[cases], chosen = cases.sum() / max((cases & assayed).sum(), 1), assayed
-        return replace(cohort, sampling=replace(design, weights=weights)), chosen
+        return replace(cohort, sampling=replace(design, weights=weights)), assayed | cases
 
     def _inside(self, source: Source) -> Flags:
         assert self.subcohort is not None

@@ -4,25 +4,38 @@ A censored regression on the other predictors says what such a value is likely t
 weighs the person's outcome: see `compatible`.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 from numpy.random import Generator
 
-from recalsim.arrays import Columns, Flags, Floats, among, floats, is_missing, row_count, values_of
+from recalsim.arrays import (
+    Column,
+    Columns,
+    Flags,
+    Floats,
+    among,
+    floats,
+    is_missing,
+    values_of,
+    with_gaps,
+)
 from recalsim.cohorts.cohort import Cohort
 from recalsim.cohorts.compatible import causes, redrawn
 from recalsim.columns.held import AS_HELD
 from recalsim.columns.levels import as_numbers
 from recalsim.errors import EstimationError
 from recalsim.expressions import Expression, walk
+from recalsim.expressions.evaluator import OPERATIONS
+from recalsim.expressions.parser import Node
 from recalsim.fitting.tobit import Tobit, fit_tobit
 
 _POWERS = (0.0, 1 / 3, 1.0)  # on one of these scales, a positive value is taken to be normal
 _ROUNDS = 4  # of fitting the outcome and drawing, from the expected values
 _SQUASHING = ("log", "log2", "log10", "log1p", "sqrt", "^")
+LOGIC = ("and", "or", "not")
 _TINY = 1e-300
 
 Forms = Mapping[str, Sequence[Expression]]
@@ -39,15 +52,26 @@ def beyond_limits(cohort: Cohort, names: Iterable[str]) -> dict[str, Flags]:
     return {name: ~is_missing(low) for name, low in lows.items() if low is not None}
 
 
-def left_open(expression: Expression, columns: Columns) -> Flags:
-    """For whom it differs between the ends of their values' ranges."""
-    found = np.zeros(row_count(columns), dtype=bool)
-    for name in (name for name in expression.names if bounds_of(name)[0] in columns):
-        values, own = as_numbers(columns[name], name), values_of(expression.evaluate(columns))
+def as_known(expression: Expression, columns: Columns) -> Column:
+    """Missing for whom it differs between the ends of their values' ranges."""
+    root, own = expression.root, expression.evaluate(columns)
+    ranged = [name for name in expression.names if bounds_of(name)[0] in columns]
+    if ranged and root.op in LOGIC:
+        return by_sides(root, partial(as_known, columns=columns))
+    for name in ranged:
+        values = as_numbers(columns[name], name)
         for bound in (as_numbers(columns[key], key) for key in bounds_of(name)):
-            at_end = {**columns, name: np.where(np.isnan(bound), values, bound)}
-            found |= ~np.isnan(bound) & (values_of(expression.evaluate(at_end)) != own)
-    return found
+            at_end = expression.evaluate(
+                {**columns, name: np.where(np.isnan(bound), values, bound)}
+            )
+            own = with_gaps(own, values_of(at_end) != values_of(own))
+    return own
+
+
+def by_sides(root: Node, evaluate: Callable[[Expression], Column]) -> Floats:
+    """Of "and", "or" or "not". Trying some values of the whole could step over a band."""
+    sides = (as_numbers(evaluate(side), side.text) for side in map(Expression, root.args))
+    return floats(OPERATIONS[root.op](*sides))
 
 
 def in_form(forms: Forms, name: str, values: Floats) -> Floats:

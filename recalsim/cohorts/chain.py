@@ -196,8 +196,12 @@ class Chain:
         cohort: Cohort,
         rng: Generator,
         folds: Ints | None = None,
+        beside: Callable[[Floats], Sequence[Floats]] = lambda _: (),
     ) -> None:
-        """With the terms. Each round leaves the missing share of the last one's error."""
+        """With the terms. Each round leaves the missing share of the last one's error.
+
+        `beside` gives, from the terms' matrix, whatever else the outcome may depend on.
+        """
         gapped = (n for n, gaps in self.gaps.items() if gaps.any() and n not in self.censored)
         curved = {name for term in self.curves for name in term.names}
         wanted = (n for n in gapped if folds is not None or n in curved or bent(n, expressions))
@@ -213,7 +217,8 @@ class Chain:
         blind = replace(self, matrix=self.matrix[: len(self.matrix) - self.of_outcome])
         for _ in range(math.ceil(math.log(_SETTLED) / math.log(share))):
             x = terms.matrix(self.completed(cohort).columns)
-            fits = list(causes(cohort, x, own, rng, apart))
+            x = np.column_stack([x, *more]) if (more := beside(x)) else x
+            fits = list(causes(cohort, x, np.pad(own, (0, len(more))), rng, apart))
             if any(fit.had @ (cohort.event == EVENT) for fit in fits):
                 for name in filter(terms.inputs.__contains__, names):
                     with blind._beside_curves(name, cohort) as chain:

@@ -23,13 +23,12 @@ from recalsim.arrays import (
     values_of,
     with_gaps,
 )
-from recalsim.cohorts.censored import Forms, bounds_of
+from recalsim.cohorts.censored import LOGIC, Forms, bounds_of, by_sides
 from recalsim.cohorts.columns import Source
 from recalsim.cohorts.needs import Need
 from recalsim.columns.levels import as_numbers
 from recalsim.errors import InputError, quoted
 from recalsim.expressions import Expression
-from recalsim.expressions.evaluator import OPERATIONS
 from recalsim.models.description import Limits as Possible
 
 MOST_IN_A_FORMULA = 8
@@ -41,7 +40,6 @@ SUBSTITUTES = {
 _TRIALS = 16  # values at which a formula is tried, within the ranges of its columns
 _FAR = 1e6
 _JUST = 1e-12  # of a limit: a step past it that outlasts a change of unit
-_LOGIC = ("and", "or", "not")
 _CODINGS = ("rcs", "fp", "cut")
 
 
@@ -108,9 +106,8 @@ class Limits:
         """A rule is unknown wherever the range of a value leaves it open."""
         behind = self._behind(expression.names)
         root = (self._joined(expression.name) or expression).root
-        if behind and root.op in _LOGIC:  # one side at a time, or the trials could miss a band
-            sides = (as_numbers(self.evaluate(e), e.text) for e in map(Expression, root.args))
-            return floats(OPERATIONS[root.op](*sides))
+        if behind and root.op in LOGIC:
+            return by_sides(root, self.evaluate)
         return self._over(behind, lambda: self.source.evaluate(expression))[0]
 
     def known_at_limits(self, expression: Expression) -> Flags:
@@ -122,7 +119,7 @@ class Limits:
         """The formula of a column that is derived from several conditions."""
         formula = self.source.settings.derive.get(name or "")
         return (
-            formula if formula and formula.root.op in _LOGIC and name not in formula.names else None
+            formula if formula and formula.root.op in LOGIC and name not in formula.names else None
         )
 
     def _behind(self, names: Iterable[str], *, number: bool = False) -> dict[str, _Ranges]:

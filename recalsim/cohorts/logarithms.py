@@ -47,6 +47,12 @@ class Log:
     def __call__(self, values: Floats) -> Floats:
         return floats(np.log(np.where(values <= -self.shift, self.least, values) + self.shift))
 
+    def term(self, name: str) -> Expression:
+        column = Expression.column(name)
+        return Expression.parse(
+            f"log({column} + {self.shift!r})" if self.shift else f"log({column})"
+        )
+
     def back(self, logs: Floats) -> Floats:
         return floats(np.exp(logs.clip(max=700)) - self.shift)
 
@@ -67,12 +73,20 @@ def logged(names: Sequence[str], terms: Sequence[Expression]) -> list[str]:
 
 
 def scales_of(
-    columns: Columns, names: Sequence[str], given: Sequence[Expression], terms: Sequence[Expression]
+    columns: Columns,
+    names: Sequence[str],
+    given: Sequence[Expression],
+    terms: Sequence[Expression],
+    *,
+    matched: bool,
 ) -> tuple[dict[str, Log], tuple[Expression, ...]]:
-    """For several imputations: the logarithms, and the terms that are curves on those scales."""
+    """For several imputations: the logarithms, and the terms that are curves on those scales.
+
+    Matched people differ on a term's own scale, so there only the terms decide.
+    """
     own = {name: columns[name] for name in names} | {t.text: t.evaluate(columns) for t in given}
     by_term = logged(names, terms)
-    tailed = _skewed(own, [name for name in own if name not in by_term])
+    tailed = [] if matched else _skewed(own, [name for name in own if name not in by_term])
     rest = (term for term in terms if term not in given)
     curves = [term for term in rest if any(n in tailed or bent(n, [term]) for n in term.names)]
     return logs_of(own, by_term + tailed), (*curves, *(t for t in given if t.text in tailed))

@@ -20,10 +20,19 @@ _TURNS = 4
 def of_mates(cohort: Cohort, name: str, sets: str) -> Floats:
     """The mean normal score of the others in each person's set."""
     column = cohort.columns[name]
-    codes = np.unique(values_of(cohort.columns[sets]), return_inverse=True)[1]
-    each = scores_of(column), ~is_missing(column)
-    sums, counts = (np.bincount(codes, own)[codes] - own for own in each)
+    return _of_others(scores_of(column), cohort.columns[sets], ~is_missing(column))
+
+
+def _of_others(values: Floats, sets: Column, known: Flags) -> Floats:
+    codes = np.unique(values_of(sets), return_inverse=True)[1]
+    sums, counts = (np.bincount(codes, own)[codes] - own for own in (values, known))
     return floats(sums / counts.clip(min=1))
+
+
+def within_sets(cohort: Cohort, sets: str | None, x: Floats) -> list[Floats]:
+    """The others' mean of each column. Beside these, a logistic fit is near the conditional one."""
+    everyone = np.ones(len(x), dtype=bool)
+    return [_of_others(one, cohort.columns[sets], everyone) for one in x.T] if sets else []
 
 
 def of_sets(cohort: Cohort, so_far: Cohort, names: Sequence[str], sets: str) -> dict[str, Floats]:

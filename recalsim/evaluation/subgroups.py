@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recalsim.arrays import Columns, Factor, Ints, with_gaps
-from recalsim.cohorts.censored import left_open
+from recalsim.arrays import Columns, Factor, Ints, is_missing
+from recalsim.cohorts.censored import as_known, bounds_of
 from recalsim.columns.disclosure import refuse_identifiers
 from recalsim.columns.levels import MAX_LABELS, MAX_LEVELS, as_factor
 from recalsim.doubts import doubt
@@ -57,9 +57,10 @@ def _named_factor(expression: Expression, columns: Columns, limit: int) -> tuple
     values = expression.evaluate(columns)
     bands = expression.root.op in ("cut", "factor") and len(expression.names) == 1
     name = expression.name or (expression.root.args[0].text if bands else expression.text)
-    if not expression.name and (unknown := left_open(expression, columns)).any():
-        doubt(f'Those whose group by {expression} is hidden by a limit of detection are "missing".')
-        values = with_gaps(values, unknown)
+    if not expression.name and any(bounds_of(n)[0] in columns for n in expression.names):
+        values, at_limits = as_known(expression, columns), values
+        if (is_missing(values) & ~is_missing(at_limits)).any():
+            doubt(f'Where a limit of detection hides the group by {expression}, it is "missing".')
     return name, as_factor(values, name, limit)
 
 

@@ -389,13 +389,13 @@ class Cells:
             return False
         values = self._texts.values
         texts = set(values.filter(numeric).to_pylist())
-        bounded = spelling.sides(values)[other].all()
-        starts = range(_LAST_GRADE if bounded else 2)  # as in Gleason's <=6, 7, 8, 9, 10
-        counting = any(texts == set(map(str, range(first, first + len(texts)))) for first in starts)
-        if counting and spelling.matches(values, r"^\D*\d\d?(\D+\d\d?)?\D*$")[other].all():
-            return True
-        if len(texts) > 2 and bounded:  # mostly undetectable
-            return False
+        runs = (set(map(str, range(first, first + len(texts)))) for first in range(_LAST_GRADE))
+        first = next((first for first, run in enumerate(runs) if run == texts), None)
+        if first is None and len(texts) > 2 and spelling.sides(values)[other].all():
+            return False  # mostly undetectable
+        bands = r"^\D*\d\d?(\D+\d\d?)?\D*$" if first in (0, 1) else r"^([<>]=|[≤≥]) *\d\d?$"
+        if first is not None and spelling.matches(values, bands)[other].all():
+            return True  # the second kind as in Gleason's <=6, 7, 8, 9, 10
         return bool(
             np.nanmean(self._texts.spread(np.where(self._texts.present, other, np.nan))) > 0.5
         )

@@ -131,3 +131,41 @@ def test_an_apparent_fit_has_no_joint_test_to_pool():
     found = recalsim.run(scenario | both, report=False).results.set_index("measure").estimate
     assert found["joint_df"] == 0
     assert np.isnan(found.get("joint_p", np.nan))
+
+
+def test_a_skewed_term_of_the_wrong_shape_is_judged_as_in_complete_data_and_by_subgroup():
+    rng, n = np.random.default_rng(8), 20_000
+    x, g = rng.normal(size=n), rng.integers(2, size=n)
+    m = np.exp(0.3 * x + g + 0.9 * rng.normal(size=n))
+    frame = pd.DataFrame({"x": x, "g": g, "m": m} | outcome(rng, 0.3 * x + np.log(m), "binary"))
+    model = {"form": "logistic", "intercept": -1.5, "terms": {"x": 0.3, "m": 0.2}}
+
+    def scores(people):
+        target = cohort(people, missing={"method": "chained", "imputations": 5})
+        scenario = {"study": "validation", "cohort": target, "models": {"a": {"model": model}}}
+        scenario |= {"measures": ["oe", "auc"], "subgroups": ["g"]}
+        rows = recalsim.run(scenario, report=False, workers=1).results
+        return rows.query("measure in ['auc', 'mean_expected']").estimate.tolist()
+
+    gapped = frame.assign(m=frame.m.mask(rng.random(n) < 0.4))
+    assert scores(gapped) == pytest.approx(scores(frame), abs=0.012)
+
+
+@pytest.mark.parametrize(("marker", "effect"), [("m", 0.4), ("z^2", 0.15)])
+def test_a_skewed_or_curved_marker_keeps_its_effect_in_matched_sets(marker, effect):
+    rng, sets = np.random.default_rng(9), 5000
+    z = rng.normal(size=(sets, 3)) + rng.normal(size=(sets, 1))
+    values = np.exp(0.5 * z) if marker == "m" else z
+    lp = effect * (values if marker == "m" else z**2) + rng.gumbel(size=z.shape)
+    cases = (lp == lp.max(axis=1, keepdims=True)).ravel()
+    frame = pd.DataFrame({"set": np.arange(3 * sets) // 3, "event": cases})
+    study = {"study": "marker", "sampling": {"sets": "set"}, "markers": [marker]}
+
+    def coefficient(column):
+        people = frame.assign(**{marker[0]: column})
+        target = cohort(people, missing={"method": "chained", "imputations": 5})
+        rows = recalsim.run(study | {"cohort": target}, report=False).results
+        return rows.query("measure == 'marker_coefficient'").estimate.item()
+
+    gapped = np.where(rng.random(3 * sets) < 0.3, np.nan, values.ravel())
+    assert coefficient(gapped) == pytest.approx(coefficient(values.ravel()), rel=0.12)

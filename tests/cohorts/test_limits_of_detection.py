@@ -227,6 +227,8 @@ def test_a_marker_that_is_mostly_undetectable_is_still_a_number():
     assert (drawn(load(data))[:, :7] < 0.02).all()
     grades = data.assign(crp=np.resize(["<=6"] * 6 + ["7", "8", "9", "10"], 40))
     assert len(load(grades).cohort.columns["crp"].levels) == 5
+    whole = data.assign(crp=np.resize(["<5", "5", "6", "7", "8"], 40))
+    assert (drawn(load(whole))[:, 0] < 5).all()
 
 
 def test_no_value_is_imputed_that_the_model_holds_impossible():

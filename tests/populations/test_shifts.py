@@ -302,13 +302,14 @@ def test_a_rule_on_a_record_of_the_outcome_leaves_no_oracle_under_any_name(rules
     assert set(result.results["model"]) == {"SCM"}
 
 
-def test_a_markers_true_gain_does_not_move_with_loss_that_differs_between_strata():
-    def truth(loss):
+def test_a_marker_study_shows_the_bias_of_loss_that_differs_between_strata():
+    def bias(loss):
         predictors = {name: {"mean": 0, "sd": 1, "hazard_ratio": 1.5} for name in "xk"}
-        f, m = ({"n": 300, "risk": risk, "predictors": predictors} for risk in (0.1, 0.4))
+        f, m = ({"n": 3000, "risk": risk, "predictors": predictors} for risk in (0.1, 0.4))
         scenario = {"study": "marker", "horizon": 10, "markers": ["k"], "measures": ["brier"]}
         scenario["cohort"] = {"by": "sex", "strata": {"f": f | {"loss": loss}, "m": m}}
-        result = recalsim.run(scenario | {"truth_n": 100_000, "replicates": 2}, workers=1)
-        return result.results.set_index("measure").estimate["brier_truth"]
+        result = recalsim.run(scenario | {"truth_n": 200_000, "replicates": 10}, workers=1)
+        return result.results.set_index("measure").estimate["brier_bias"]
 
-    assert truth(0.8) == pytest.approx(truth(0), abs=0.003)  # the lost would raise it by 0.018
+    assert abs(bias(0)) < 0.003
+    assert bias(0.8) > 0.008  # no model knows the stratum, so men stand in for the lost women

@@ -48,7 +48,7 @@ class Source:
     truth: bool = False
     notes: tuple[str, ...] = ()
     complete: Marked | None = None
-    """Those in whom the truth is found: with no limit of detection, nor loss that biases."""
+    """The same people with no limit of detection, in whom the truth is found."""
 
     @property
     def population(self) -> Population:
@@ -92,9 +92,9 @@ def _generated(scenario: GeneratedScenario) -> Source:
     notes = tuple(population.notes)
     if isinstance(population, Screened) and "missing" not in population.rules:
         notes += ("People with a missing value are left out.",)
-    complete = population.followed()
-    if complete is not population:
-        notes += ("The true values are those of people of whom none are lost to follow-up.",)
+    complete = population
+    if population.followed() is not population:
+        notes += ("The true values are those of the fitted models in people who are never lost.",)
     if isinstance(complete, Screened) and stated_limits(cohort):
         free = {"lower_limit": None, "upper_limit": None}
         columns = {n: c.model_copy(update=free) for n, c in complete.rules["columns"].items()}
@@ -185,6 +185,14 @@ class Setup:
         rng = random_stream(self.scenario.seed, [purpose, self.source.content])
         return (self.source.complete or self.source.marked).draw(rng, people)
 
+    def _followed(self) -> Cohort | None:
+        """Like the truth's sample, but with nobody lost, if that loss could bias a measure."""
+        population = (self.source.complete or self.source.marked).population
+        if (followed := population.followed()) is population:
+            return None
+        rng = random_stream(self.scenario.seed, ["truth", self.source.content])
+        return followed.draw(rng, self.scenario.truth_n)
+
     @property
     def _large(self) -> "LargeSample":
         asked = self.options, self.names, self.scenario.impact
@@ -192,9 +200,16 @@ class Setup:
         if key not in self._large_samples:
             with self.cell.locating():
                 people, values = self.draw("truth", self.scenario.truth_n), Scores()
+                followed = self._followed()
                 # One at a time, as each holds a value for every person.
                 for measure in ["lr_test", *filter(NAMES.__contains__, self.measures)]:
-                    values |= self.scoring.estimates(people, measure)
+                    values |= (own := self.scoring.estimates(people, measure))
+                    if followed:
+                        fresh = self.scoring.estimates(followed, measure, taught=people)
+                        for name in own.keys() & fresh.keys():
+                            values[name] = own[name].moved(
+                                fresh[name].estimate - own[name].estimate
+                            )
                 fit = self.scoring.terms.fit(people, self.scenario.horizon).base.fit
             self._large_samples[key] = LargeSample(values, fit.coefficients)
         return self._large_samples[key]

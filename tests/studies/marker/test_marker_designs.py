@@ -284,20 +284,6 @@ def test_controls_also_stand_for_practices_with_no_case():
     assert found(ours).estimate["observed"] == pytest.approx(whole, rel=0.01)
 
 
-def test_unassayed_cases_are_imputed_only_if_no_controls_assay_failed():
-    frame, assayed = nested_in_practices(1, 2, 12_000)
-    failed, keys = frame.index % 6 == 0, {"sampling": {"nested": 2}, "measures": ["lr_test"]}
-
-    def cases(blank):
-        missing = {"missing": {"method": "chained", "imputations": 2}}
-        sampled = frame.assign(crp=frame.crp.where(assayed & ~blank))
-        return found(run(sampled, missing, **keys)).estimate["events"]
-
-    by_horizon = frame.event & (frame.time <= 8)
-    assert cases(failed & frame.event) == by_horizon.sum()
-    assert cases(failed) == (by_horizon & ~failed).sum()
-
-
 def test_thousands_of_sets_with_long_numbers_stay_apart():
     rng, rows = np.random.default_rng(1), np.arange(6000)
     frame = pd.DataFrame(
