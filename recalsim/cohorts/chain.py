@@ -64,6 +64,8 @@ class Chain:
     """Which of several fills this is, from 0 to 1."""
     curves: tuple[Expression, ...] = ()
     """The study's terms that are not straight lines in the matrix."""
+    offsets: Mapping[str, Floats] = field(default_factory=dict)
+    """Added to a column's scores, to keep its donors among those with the same outcome."""
     learnt: dict[Expression, Terms] = field(default_factory=dict)
     """Their knots and levels, once there is a value for everyone."""
 
@@ -138,6 +140,8 @@ class Chain:
     def fill(self, name: str, equation: Equation, rng: Generator) -> None:
         if isinstance(equation, Donors):
             wanted = self.in_gaps(name, equation.weights)
+            if name in self.offsets:
+                wanted += self.offsets[name][self._rows[name]]
             if equation.scores is None and name in self.logs:
                 wanted = self.logs[name].back(wanted)
             filled = equation.drawing(wanted, rng)()
@@ -203,9 +207,7 @@ class Chain:
         `beside` gives, from the terms' matrix, whatever else the outcome may depend on.
         """
         gapped = (n for n, gaps in self.gaps.items() if gaps.any() and n not in self.censored)
-        curved = {name for term in self.curves for name in term.names}
-        wanted = (n for n in gapped if folds is not None or n in curved or bent(n, expressions))
-        if not (names := list(wanted)):
+        if not (names := [n for n in gapped if folds is not None or bent(n, expressions)]):
             return
         terms = Terms.usable(expressions, self.completed(cohort).columns)
         inputs = [{*block.inputs} & {*names} for block in terms.blocks for _ in block.names]
@@ -214,7 +216,7 @@ class Chain:
             lacking = [sum((self.gaps[name] for name in each), 0 * folds) for each in inputs]
             apart = Apart(folds, np.equal(lacking, 0))
         share = min(max(self.gaps[name].mean() for name in names), 0.8)
-        blind = replace(self, matrix=self.matrix[: len(self.matrix) - self.of_outcome])
+        blind = replace(self, matrix=self.matrix[: len(self.matrix) - self.of_outcome], offsets={})
         for _ in range(math.ceil(math.log(_SETTLED) / math.log(share))):
             x = terms.matrix(self.completed(cohort).columns)
             x = np.column_stack([x, *more]) if (more := beside(x)) else x
@@ -279,8 +281,8 @@ class Chain:
         return self._matched(name, seen, predicts=not proper and name in self.continuous)
 
     def _matched(self, name: str, seen: Ints, *, predicts: bool = False) -> Donors:
-        own = self.places[name], self.values[name]
-        return Donors.of(self.matrix, *own, seen, self.sampling, predicts=predicts)
+        own, offset = (self.places[name], self.values[name]), self.offsets.get(name, 0.0)
+        return Donors.of(self.matrix, *own, seen, self.sampling, predicts=predicts, offset=offset)
 
 
 def _like(column: Column, values: Floats) -> Column:

@@ -37,6 +37,7 @@ class Donors:
         sampling: Floats | None,
         *,
         predicts: bool,
+        offset: Floats | float = 0.0,
     ) -> Self:
         """Regress the rows of `matrix` at `place` on the others, among those who are `seen`."""
         counts = np.bincount(seen, minlength=len(values))
@@ -59,7 +60,7 @@ class Donors:
         weights[0] = centre - mean @ weights
         if predicts:
             return cls(weights, None, values[seen])
-        scores, drawn = combine(matrix, weights, 0.0), np.flatnonzero(counts > 0)
+        scores, drawn = combine(matrix, weights, 0.0) + offset, np.flatnonzero(counts > 0)
         drawn = drawn[scores[drawn].argsort()]
         drawn = drawn.repeat(counts[drawn])
         return cls(weights, scores[drawn], values[drawn])

@@ -20,7 +20,7 @@ from recalsim.cohorts.censored import Forms
 from recalsim.cohorts.chain import Chain, Equation
 from recalsim.cohorts.cohort import CENSORED, Cohort
 from recalsim.cohorts.donors import Donors, Shares
-from recalsim.cohorts.logarithms import Log, logged, logs_of, scales_of
+from recalsim.cohorts.logarithms import Log, by_outcome, logged, logs_of, scales_of
 from recalsim.cohorts.matched import in_turns, of_sets, within_sets
 from recalsim.errors import EstimationError
 from recalsim.expressions import Expression
@@ -60,21 +60,21 @@ class Chained:
     sets: str | None = None
     """The column of matched sets, whose people are compared only with each other."""
 
-    def _gaps(self, cohort: Cohort) -> list[Flags]:
-        return [gap for name in self.names if (gap := is_missing(cohort.columns[name])).any()]
-
     def _chain(
-        self, cohort: Cohort, extra: tuple[Floats, ...] = (), so_far: Cohort | None = None
+        self, cohort: Cohort, outcome: tuple[Floats, ...] = (), so_far: Cohort | None = None
     ) -> Chain:
-        gaps = self._gaps(cohort)
+        gaps = [gap for name in self.names if (gap := is_missing(cohort.columns[name])).any()]
         sites = tuple(x for name in self.sites for x in _marks(cohort.columns[name], gaps))
+        if outcome:  # a subgroup may know it too
+            each = (_subgroups(cohort.columns[name], gaps) for name in self.subgroups)
+            outcome = (*(x for marks in each for x in marks), *outcome)
         mates = of_sets(cohort, so_far or cohort, self.names, self.sets) if self.sets else {}
         given = *self.given, *map(Expression.column, mates)
         logs, curves = scales_of(
             cohort.columns, self.names, self.given, self.terms, matched=bool(self.sets)
         )
-        chain = Chain.of(cohort.with_columns(mates), self.names, given, logs, (*sites, *extra))
-        return replace(chain, curves=curves)
+        chain = Chain.of(cohort.with_columns(mates), self.names, given, logs, (*sites, *outcome))
+        return replace(chain, of_outcome=len(outcome), curves=curves)
 
     def learn(self, cohort: Cohort, rng: Generator) -> "Equations":
         """Equations that never see the outcome, and so may be applied to new people."""
@@ -99,18 +99,16 @@ class Chained:
         return in_turns(filled, partial(self._drawn, cohort, rng), gapped, self.sets)
 
     def _drawn(self, cohort: Cohort, rng: Generator, so_far: Cohort | None = None) -> Cohort:
-        outcome, gaps = _outcome_terms(cohort), self._gaps(cohort)
-        groups = [x for name in self.subgroups for x in _subgroups(cohort.columns[name], gaps)]
-        chain = self._chain(cohort, (*groups, *outcome), so_far)
-        chain = replace(chain, person=cohort.person, of_outcome=len(outcome))
+        chain = replace(self._chain(cohort, _outcome_terms(cohort), so_far), person=cohort.person)
+        straight = chain.logs.keys() - logged(self.names, self.terms)
+        chain = replace(
+            chain, offsets={n: by_outcome(cohort.event, chain.gaps[n]) for n in straight}
+        )
         if cohort.time is not None:
             chain = replace(chain, outcome_given=partial(_outcome_terms, cohort))
         chain.cycle(cohort, rng, self.cycles, self.forms, proper=True)
         if self.cycles:
-            # A term's shape is on trial, so it must not be the only one that a gap can follow.
-            shapes = [log.term(name) for name, log in chain.logs.items() if name in self.names]
-            sets = partial(within_sets, cohort, self.sets)
-            chain.agree([*self.terms, *shapes], cohort, rng, beside=lambda x: [*groups, *sets(x)])
+            chain.agree(self.terms, cohort, rng, beside=partial(within_sets, cohort, self.sets))
         shares = {n: float(chain.gaps[n].mean()) for n in self.names if n not in chain.censored}
         return replace(chain.completed(cohort), imputed=shares)
 

@@ -13,7 +13,9 @@ from recalsim.arrays import (
     Column,
     Columns,
     Factor,
+    Flags,
     Floats,
+    Ints,
     floats,
     is_missing,
     row_count,
@@ -26,7 +28,9 @@ from recalsim.expressions import Expression, walk
 from recalsim.metrics.strata import normal_scores
 
 FEW_VALUES = 10
+_FAR, _FEWEST_DONORS = 1e4, 50
 _SKEWED = 1.0
+_BETTER = 0.01  # in R²
 
 
 @dataclass(frozen=True)
@@ -46,12 +50,6 @@ class Log:
 
     def __call__(self, values: Floats) -> Floats:
         return floats(np.log(np.where(values <= -self.shift, self.least, values) + self.shift))
-
-    def term(self, name: str) -> Expression:
-        column = Expression.column(name)
-        return Expression.parse(
-            f"log({column} + {self.shift!r})" if self.shift else f"log({column})"
-        )
 
     def back(self, logs: Floats) -> Floats:
         return floats(np.exp(logs.clip(max=700)) - self.shift)
@@ -95,7 +93,7 @@ def scales_of(
 def _skewed(columns: Columns, names: Sequence[str]) -> list[str]:
     """Those with a long upper tail that a logarithm shortens.
 
-    One with gaps must also be better predicted on that scale, which pack-years may not be.
+    One with gaps must also be better predicted on that scale: its own suits a straight term best.
     """
     found, rows = [], thinned(row_count(columns))
     for name, log in logs_of(columns, names).items():
@@ -110,10 +108,19 @@ def _skewed(columns: Columns, names: Sequence[str]) -> list[str]:
             x, y = np.column_stack([np.ones(len(some)), *others])[~np.isnan(some)], _known(some)
             both = np.column_stack([y, log(y)])
             left = (both - x @ np.linalg.lstsq(x, both)[0]).var(axis=0) / both.var(axis=0)
-            if left[0] < left[1]:
+            if left[0] - left[1] < _BETTER:
                 continue
         found.append(name)
     return found
+
+
+def by_outcome(event: Ints, gaps: Flags) -> Floats:
+    """Offsets that part the donors of each outcome, unless it has too few to stand alone.
+
+    A straight term draws cases into the long tail, which no shift of a logarithm copies.
+    """
+    donors = np.bincount(event, ~gaps)
+    return _FAR * np.where(donors[event] < _FEWEST_DONORS, donors.argmax(), event)
 
 
 def scores_of(column: Column) -> Floats:

@@ -109,17 +109,16 @@ def test_the_outcome_does_not_stand_in_for_a_curve_in_another_column():
     assert table["coefficient"]["m"] == pytest.approx(0, abs=0.05)
 
 
-@pytest.mark.parametrize("name", ["m", "x"])
-def test_a_skewed_plain_term_keeps_its_effect_whichever_column_has_gaps(name):
-    rng, n = np.random.default_rng(6), 40_000
-    x = rng.normal(size=n)
-    m = np.exp(0.7 * x + 0.8 * rng.normal(size=n)).clip(max=40)
-    frame = pd.DataFrame({"x": x, "m": m} | outcome(rng, 0.9 * x + 0.08 * m - 1, "censored"))
-    gapped = frame.assign(
-        **{name: frame[name].mask(rng.random(n) < expit(x * (name == "m") - 0.4))}
-    )
-    ours, complete = (coefficients(one, ["x", "m"])["coefficient"][1] for one in (gapped, frame))
-    assert ours == pytest.approx(complete, abs=0.01)
+def test_a_useless_skewed_term_gains_no_effect_when_those_at_high_risk_lack_it():
+    errors, n = [], 40_000
+    for rng in np.random.default_rng(6).spawn(12):
+        x = rng.normal(size=n)
+        m = np.exp(0.7 * x + 0.8 * rng.normal(size=n)).clip(max=40)
+        m[rng.random(n) < expit(x - 0.4)] = np.nan
+        frame = pd.DataFrame({"x": x, "m": m} | outcome(rng, 0.9 * x - 1, "censored"))
+        errors.append(coefficients(frame, ["x", "m"])["coefficient"][1])
+    # Three Monte Carlo errors. On the column's own scale it is -0.02.
+    assert np.mean(errors) == pytest.approx(0, abs=0.01)
 
 
 def test_an_apparent_fit_has_no_joint_test_to_pool():
