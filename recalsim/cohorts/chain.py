@@ -64,10 +64,10 @@ class Chain:
     """Which of several fills this is, from 0 to 1."""
     curves: tuple[Expression, ...] = ()
     """The study's terms that are not straight lines in the matrix."""
-    offsets: Mapping[str, Floats] = field(default_factory=dict)
-    """Added to a column's scores, to keep its donors among those with the same outcome."""
     learnt: dict[Expression, Terms] = field(default_factory=dict)
     """Their knots and levels, once there is a value for everyone."""
+    offsets: Mapping[str, Floats] = field(default_factory=dict)
+    """Added to a column's scores, to keep its donors among those with the same outcome."""
 
     @classmethod
     def of(
