@@ -21,7 +21,7 @@ from recalsim.cohorts.chain import Chain, Equation
 from recalsim.cohorts.cohort import CENSORED, Cohort
 from recalsim.cohorts.donors import Donors, Shares
 from recalsim.cohorts.logarithms import Log, by_outcome, logged, logs_of, scales_of
-from recalsim.cohorts.matched import in_turns, of_sets, within_sets
+from recalsim.cohorts.matched import in_turns, means_of_mates, of_sets
 from recalsim.errors import EstimationError
 from recalsim.expressions import Expression
 from recalsim.fitting.cox import fit_cox
@@ -108,7 +108,7 @@ class Chained:
             chain = replace(chain, outcome_given=partial(_outcome_terms, cohort))
         chain.cycle(cohort, rng, self.cycles, self.forms, proper=True)
         if self.cycles:
-            chain.agree(self.terms, cohort, rng, beside=partial(within_sets, cohort, self.sets))
+            chain.agree(self.terms, cohort, rng, beside=partial(means_of_mates, cohort, self.sets))
         shares = {n: float(chain.gaps[n].mean()) for n in self.names if n not in chain.censored}
         return replace(chain.completed(cohort), imputed=shares)
 

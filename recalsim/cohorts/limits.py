@@ -110,10 +110,13 @@ class Limits:
             return by_sides(root, self.evaluate)
         return self._over(behind, lambda: self.source.evaluate(expression))[0]
 
-    def known_at_limits(self, expression: Expression) -> Flags:
-        """For whom a rule could be told, were each value at its limit."""
-        shut = {n: replace(r, far=r.near) for n, r in self._behind(expression.names).items()}
-        return ~is_missing(self._over(shut, lambda: self.source.evaluate(expression))[0])
+    def hidden(self, rule: Expression, unknown: Flags) -> int:
+        """For how many of the `unknown` it could be told, were each value at its limit."""
+        if not (behind := self._behind(rule.names)):
+            return 0
+        shut = {name: replace(ranges, far=ranges.near) for name, ranges in behind.items()}
+        at_limits = self._over(shut, lambda: self.source.evaluate(rule))[0]
+        return int((unknown & ~is_missing(at_limits)).sum())
 
     def _joined(self, name: str | None) -> Expression | None:
         """The formula of a column that is derived from several conditions."""

@@ -22,7 +22,6 @@ from recalsim.arrays import (
     values_of,
 )
 from recalsim.cohorts.compatible import bent
-from recalsim.columns.levels import as_numbers
 from recalsim.doubts import thinned
 from recalsim.expressions import Expression, walk
 from recalsim.metrics.strata import normal_scores
@@ -96,10 +95,13 @@ def _skewed(columns: Columns, names: Sequence[str]) -> list[str]:
     One with gaps must also be better predicted on that scale: its own suits a straight term best.
     """
     found, rows = [], thinned(row_count(columns))
-    for name, log in logs_of(columns, names).items():
-        column = as_numbers(columns[name], name)
+    for name in names:
+        if isinstance(column := columns[name], Factor):
+            continue
         values, some = _known(column), column[rows]
-        if not _skewness(values) > max(_SKEWED, abs(_skewness(log(values)))):
+        if not (np.ptp(values) > 0 and (skewness := _skewness(values)) > _SKEWED):
+            continue
+        if not (log := Log.of(column)) or abs(_skewness(log(values))) >= skewness:
             continue
         if len(np.unique(_known(some))) <= FEW_VALUES:
             continue

@@ -29,10 +29,12 @@ def _of_others(values: Floats, sets: Column, known: Flags) -> Floats:
     return floats(sums / counts.clip(min=1))
 
 
-def within_sets(cohort: Cohort, sets: str | None, x: Floats) -> list[Floats]:
+def means_of_mates(cohort: Cohort, sets: str | None, x: Floats) -> list[Floats]:
     """The others' mean of each column. Beside these, a logistic fit is near the conditional one."""
+    if not sets:
+        return []
     everyone = np.ones(len(x), dtype=bool)
-    return [_of_others(one, cohort.columns[sets], everyone) for one in x.T] if sets else []
+    return [_of_others(one, cohort.columns[sets], everyone) for one in x.T]
 
 
 def of_sets(cohort: Cohort, so_far: Cohort, names: Sequence[str], sets: str) -> dict[str, Floats]:

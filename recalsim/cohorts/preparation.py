@@ -187,7 +187,7 @@ class Preparation:
         self._remove(rule.label or (f"Not {expression}" if rule.keep else str(expression)), goes)
         if (unknown := np.isnan(kept[~goes])).any():
             self.unsampled.check_rule(min(expression.names), unknown)
-            if count := (unknown & self.limits.known_at_limits(expression)).sum():
+            if count := self.limits.hidden(expression, unknown):
                 self.source.doubt(
                     f"{_people(count)} left out since a value beyond a limit of detection does not "
                     f"show whether {expression}. To keep them, drop that end of the rule."

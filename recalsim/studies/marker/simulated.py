@@ -47,6 +47,8 @@ class Source:
     kind: str
     truth: bool = False
     notes: tuple[str, ...] = ()
+    followed: Marked | None = None
+    """Those of `complete` with nobody lost, if that loss could bias a measure."""
     complete: Marked | None = None
     """The same people with no limit of detection, in whom the truth is found."""
 
@@ -93,7 +95,7 @@ def _generated(scenario: GeneratedScenario) -> Source:
     if isinstance(population, Screened) and "missing" not in population.rules:
         notes += ("People with a missing value are left out.",)
     complete = population
-    if population.followed() is not population:
+    if biasing := population.followed() is not population:
         notes += ("The true values are those of the fitted models in people who are never lost.",)
     if isinstance(complete, Screened) and stated_limits(cohort):
         free = {"lower_limit": None, "upper_limit": None}
@@ -108,6 +110,7 @@ def _generated(scenario: GeneratedScenario) -> Source:
         kind=population.kind,
         truth=population.knows_truth,
         notes=notes,
+        followed=Marked(complete.followed(), nested, scenario.horizon) if biasing else None,
         complete=Marked(complete, nested, scenario.horizon),
     )
 
@@ -180,18 +183,10 @@ class Setup:
         if people * source.width > MAX_VALUES:
             raise InputError(f"people times terms is over the limit of {MAX_VALUES:,}.", key=key)
 
-    def draw(self, purpose: str, people: int) -> Cohort:
+    def draw(self, purpose: str, people: int, marked: Marked | None = None) -> Cohort:
         """A sample apart from the replicates."""
         rng = random_stream(self.scenario.seed, [purpose, self.source.content])
-        return (self.source.complete or self.source.marked).draw(rng, people)
-
-    def _followed(self) -> Cohort | None:
-        """Like the truth's sample, but with nobody lost, if that loss could bias a measure."""
-        population = (self.source.complete or self.source.marked).population
-        if (followed := population.followed()) is population:
-            return None
-        rng = random_stream(self.scenario.seed, ["truth", self.source.content])
-        return followed.draw(rng, self.scenario.truth_n)
+        return (marked or self.source.complete or self.source.marked).draw(rng, people)
 
     @property
     def _large(self) -> "LargeSample":
@@ -200,7 +195,8 @@ class Setup:
         if key not in self._large_samples:
             with self.cell.locating():
                 people, values = self.draw("truth", self.scenario.truth_n), Scores()
-                followed = self._followed()
+                never_lost = self.source.followed
+                followed = never_lost and self.draw("truth", self.scenario.truth_n, never_lost)
                 # One at a time, as each holds a value for every person.
                 for measure in ["lr_test", *filter(NAMES.__contains__, self.measures)]:
                     values |= (own := self.scoring.estimates(people, measure))
