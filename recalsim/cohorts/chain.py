@@ -15,7 +15,8 @@ from recalsim.cohorts.censored import Censored, Forms, beyond_limits, in_form
 from recalsim.cohorts.cohort import EVENT, Cohort
 from recalsim.cohorts.compatible import Apart, Cause, bent, causes, redrawn
 from recalsim.cohorts.donors import DONORS, Donors, Shares, resampled
-from recalsim.cohorts.logarithms import FEW_VALUES, Log
+from recalsim.cohorts.logarithms import FEW_VALUES, Scales
+from recalsim.cohorts.outcome_terms import OutcomeTerms
 from recalsim.errors import EstimationError, InputError
 from recalsim.expressions import Expression
 from recalsim.fitting.design import combine
@@ -50,24 +51,20 @@ class Chain:
     levels: Mapping[str, int]
     values: Mapping[str, Floats]
     gaps: dict[str, Flags]
-    logs: Mapping[str, Log]
-    """The columns that the matrix holds as logarithms."""
+    scales: Scales
     censored: dict[str, Censored] = field(default_factory=dict)
     sampling: Floats | None = None
     """Weights for the regressions."""
-    outcome_given: Callable[[Floats], tuple[Floats, ...]] | None = None
-    """The last columns again, given the other predictors. That costs a fit, so it is done once."""
+    outcome: OutcomeTerms | None = None
     of_outcome: int = 0
     """How many of the last columns may know it."""
     person: Ints | None = None
     step: float = 0.0
     """Which of several fills this is, from 0 to 1."""
-    curves: tuple[Expression, ...] = ()
-    """The study's terms that are not straight lines in the matrix."""
     learnt: dict[Expression, Terms] = field(default_factory=dict)
-    """Their knots and levels, once there is a value for everyone."""
-    offsets: Mapping[str, Floats] = field(default_factory=dict)
-    """Added to a column's scores, to keep its donors among those with the same outcome."""
+    """The curves' knots and levels, once there is a value for everyone."""
+    offsets: dict[str, Floats] = field(default_factory=dict)
+    """Added to a column's scores, to keep its donors among those with a like outcome."""
 
     @classmethod
     def of(
@@ -75,7 +72,7 @@ class Chain:
         cohort: Cohort,
         own: Sequence[str],
         given: Sequence[Expression],
-        logs: Mapping[str, Log],
+        scales: Scales,
         extra: tuple[Floats, ...] = (),
     ) -> Self:
         columns = {name: cohort.columns[name] for name in own}
@@ -94,7 +91,7 @@ class Chain:
         }
         gaps = {name: is_missing(column) for name, column in columns.items()}
         matrix = np.ones((ends[-1] + len(extra), len(cohort)))
-        chain = cls(matrix, places, levels, values, gaps, logs)
+        chain = cls(matrix, places, levels, values, gaps, scales)
         for name in names:
             chain.matrix[places[name]] = chain._encode(name, values[name])
         for index, term in enumerate(extra):
@@ -142,8 +139,8 @@ class Chain:
             wanted = self.in_gaps(name, equation.weights)
             if name in self.offsets:
                 wanted += self.offsets[name][self._rows[name]]
-            if equation.scores is None and name in self.logs:
-                wanted = self.logs[name].back(wanted)
+            if equation.scores is None and (log := self.scales.logs.get(name)):
+                wanted = log.back(wanted)
             filled = equation.drawing(wanted, rng)()
         elif isinstance(equation, Shares):
             filled = equation.fill(self.in_gaps(name, equation.weights), self.step, rng)
@@ -158,7 +155,7 @@ class Chain:
     @contextmanager
     def _beside_curves(self, name: str, cohort: Cohort) -> Iterator[Self]:
         """To fill one column. Without the others' curves, the outcome would stand in for them."""
-        if not (curves := [term for term in self.curves if name not in term.names]):
+        if not (curves := [term for term in self.scales.curves if name not in term.names]):
             yield self
             return
         columns, at = self.completed(cohort).columns, max(p.stop for p in self.places.values())
@@ -183,9 +180,8 @@ class Chain:
         for left in reversed(range(cycles if len(gapped) > 1 else min(cycles, 1))):
             for name in gapped:
                 with nullcontext(self) if left else self._beside_curves(name, cohort) as chain:
-                    if self.outcome_given and not left and name not in self.censored:
-                        terms = self.outcome_given(chain.others(name, forms))
-                        chain.matrix[-len(terms) :] = terms
+                    if name not in self.censored:
+                        chain._follow_outcome(name, forms, last=not left)
                     equations[name] = chain._equation(name, rng, forms, proper)
                     chain.fill(name, equations[name], rng)
         if not proper:  # new people may lack what nobody here does
@@ -193,6 +189,17 @@ class Chain:
                 n: self._equation(n, rng, forms, proper) for n in self.gaps if n not in equations
             }
         return equations
+
+    def _follow_outcome(self, name: str, forms: Forms, *, last: bool) -> None:
+        """Each person's own hazard costs a fit, so it waits for the last cycle."""
+        if not (outcome := self.outcome):
+            return
+        if last and outcome.hazards:
+            outcome = OutcomeTerms.of(outcome.cohort, self.others(name, forms))
+            self.matrix[-len(outcome.columns) :] = outcome.columns
+        if name in self.scales.tailed and (last or name not in self.offsets):
+            values = self.matrix[self.places[name]][0]
+            self.offsets[name] = outcome.offsets(values, self.gaps[name])
 
     def agree(
         self,
@@ -253,7 +260,7 @@ class Chain:
 
     def _encode(self, name: str, values: Floats) -> Floats:
         if name not in self.levels:
-            return (self.logs[name](values) if name in self.logs else values)[None]
+            return (log(values) if (log := self.scales.logs.get(name)) else values)[None]
         return floats(values == np.arange(1, max(self.levels[name], 2))[:, None])
 
     def others(self, name: str, forms: Forms) -> Floats:
@@ -263,8 +270,10 @@ class Chain:
             for other, place in self.places.items()
             if other != name
         )
-        logs = (self.matrix[self.places[n]].T for n in self.logs if n != name and n in forms)
-        return np.hstack([self.matrix[:1].T, *each, *logs])
+        logged = (n for n in self.scales.logs if n != name and n in forms)
+        return np.hstack(
+            [self.matrix[:1].T, *each, *(self.matrix[self.places[n]].T for n in logged)]
+        )
 
     def _equation(
         self, name: str, rng: Generator, forms: Forms, proper: bool

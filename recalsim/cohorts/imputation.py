@@ -7,7 +7,6 @@ or multiply is then drawn again: see `compatible`.
 """
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Protocol
@@ -15,17 +14,15 @@ from typing import Protocol
 import numpy as np
 from numpy.random import Generator
 
-from recalsim.arrays import Column, Factor, Flags, Floats, Ints, floats, is_missing, values_of
+from recalsim.arrays import Column, Factor, Flags, Floats, Ints, is_missing, values_of
 from recalsim.cohorts.censored import Forms
 from recalsim.cohorts.chain import Chain, Equation
-from recalsim.cohorts.cohort import CENSORED, Cohort
+from recalsim.cohorts.cohort import Cohort
 from recalsim.cohorts.donors import Donors, Shares
-from recalsim.cohorts.logarithms import Log, by_outcome, logged, logs_of, scales_of
+from recalsim.cohorts.logarithms import Scales
 from recalsim.cohorts.matched import in_turns, means_of_mates, of_sets
-from recalsim.errors import EstimationError
+from recalsim.cohorts.outcome_terms import OutcomeTerms
 from recalsim.expressions import Expression
-from recalsim.fitting.cox import fit_cox
-from recalsim.fitting.design import independent
 
 CYCLES = 10
 LEAST_IN_A_GROUP, LEAST_RECORDED, _MOST_GROUPS = 30, 15, 30
@@ -61,33 +58,34 @@ class Chained:
     """The column of matched sets, whose people are compared only with each other."""
 
     def _chain(
-        self, cohort: Cohort, outcome: tuple[Floats, ...] = (), so_far: Cohort | None = None
+        self, cohort: Cohort, known: OutcomeTerms | None = None, so_far: Cohort | None = None
     ) -> Chain:
         gaps = [gap for name in self.names if (gap := is_missing(cohort.columns[name])).any()]
         sites = tuple(x for name in self.sites for x in _marks(cohort.columns[name], gaps))
+        outcome = known.columns if known else ()
         if outcome:  # a subgroup may know it too
             each = (_subgroups(cohort.columns[name], gaps) for name in self.subgroups)
             outcome = (*(x for marks in each for x in marks), *outcome)
         mates = of_sets(cohort, so_far or cohort, self.names, self.sets) if self.sets else {}
         given = *self.given, *map(Expression.column, mates)
-        logs, curves = scales_of(
+        scales = Scales.of(
             cohort.columns, self.names, self.given, self.terms, matched=bool(self.sets)
         )
-        chain = Chain.of(cohort.with_columns(mates), self.names, given, logs, (*sites, *outcome))
-        return replace(chain, of_outcome=len(outcome), curves=curves)
+        chain = Chain.of(cohort.with_columns(mates), self.names, given, scales, (*sites, *outcome))
+        return replace(chain, outcome=known, of_outcome=len(outcome), person=cohort.person)
 
     def learn(self, cohort: Cohort, rng: Generator) -> "Equations":
         """Equations that never see the outcome, and so may be applied to new people."""
         cohort = self.first.apply(cohort, rng) if self.first else cohort
         # A gap takes its expected value, which must be on the scale of its terms.
-        logs = logs_of(cohort.columns, logged(self.names, self.terms))
-        chain = replace(Chain.of(cohort, self.names, self.given, logs), sampling=cohort.weights)
+        scales = Scales.of_terms(cohort.columns, self.names, self.terms)
+        chain = replace(Chain.of(cohort, self.names, self.given, scales), sampling=cohort.weights)
         equations = chain.cycle(cohort, rng, self.cycles, self.forms, proper=False)
         equations = {name: one for name, one in equations.items() if name in self.names}
         if self.fills > 1:
             matched = ((name, one) for name, one in equations.items() if isinstance(one, Donors))
             equations |= {name: Shares.of(one) for name, one in matched if one.scores is not None}
-        return Equations(self.names, self.given, logs, equations, self.first, self.fills)
+        return Equations(self.names, self.given, scales, equations, self.first, self.fills)
 
     def draw(self, cohort: Cohort, rng: Generator) -> Cohort:
         """One of several imputations. It uses the outcome, as Rubin's rules require."""
@@ -99,13 +97,7 @@ class Chained:
         return in_turns(filled, partial(self._drawn, cohort, rng), gapped, self.sets)
 
     def _drawn(self, cohort: Cohort, rng: Generator, so_far: Cohort | None = None) -> Cohort:
-        chain = replace(self._chain(cohort, _outcome_terms(cohort), so_far), person=cohort.person)
-        straight = chain.logs.keys() - logged(self.names, self.terms)
-        chain = replace(
-            chain, offsets={n: by_outcome(cohort.event, chain.gaps[n]) for n in straight}
-        )
-        if cohort.time is not None:
-            chain = replace(chain, outcome_given=partial(_outcome_terms, cohort))
+        chain = self._chain(cohort, OutcomeTerms.of(cohort), so_far)
         chain.cycle(cohort, rng, self.cycles, self.forms, proper=True)
         if self.cycles:
             chain.agree(self.terms, cohort, rng, beside=partial(means_of_mates, cohort, self.sets))
@@ -118,7 +110,7 @@ class Chained:
             return drawn
         chain = self._chain(drawn)
         gaps = chain.gaps | {name: is_missing(recorded.columns[name]) for name in self.names}
-        chain = replace(chain, gaps=gaps, censored={}, person=drawn.person)
+        chain = replace(chain, gaps=gaps, censored={})
         chain.agree(self.terms, drawn, rng, folds)
         return chain.completed(drawn)
 
@@ -127,7 +119,7 @@ class Chained:
 class Equations:
     names: tuple[str, ...]
     given: tuple[Expression, ...]
-    logs: Mapping[str, Log]
+    scales: Scales
     equations: Mapping[str, Equation]
     first: Fill | None = None
     fills: int = 1
@@ -142,7 +134,7 @@ class Equations:
 
     def _once(self, cohort: Cohort, rng: Generator, step: float = 0.0) -> Cohort:
         cohort = self.first.apply(cohort, rng) if self.first else cohort
-        chain = replace(Chain.of(cohort, self.names, self.given, self.logs), step=step)
+        chain = replace(Chain.of(cohort, self.names, self.given, self.scales), step=step)
         gapped = [name for name in self.names if chain.gaps[name].any()]
         for name in gapped:
             chain.put(name, rng.choice(self.equations[name].donors, chain.gaps[name].sum()))
@@ -180,29 +172,3 @@ def _subgroups(column: Column, gaps: Sequence[Flags]) -> list[Floats]:
         return [column]
     shares = ((np.bincount(codes, gap) / sizes)[sizes >= LEAST_IN_A_GROUP] for gap in gaps)
     return _marks(column, gaps) if all((share % 1).all() for share in shares) else []
-
-
-def _outcome_terms(cohort: Cohort, others: Floats | None = None) -> tuple[Floats, ...]:
-    """For each cause, who had it, and each person's cumulative hazard at their time.
-
-    That is White and Royston's Nelson-Aalen estimate, or else a Cox model's given `others`. What
-    follow-up says of a missing value depends on the person's own hazard: with everyone's in its
-    place, a strong coefficient comes out about a tenth too low however large the cohort.
-    """
-    terms = [floats(cohort.event == code) for code in np.unique(cohort.event) if code != CENSORED]
-    time, weights = cohort.time, cohort.weights
-    if time is not None:
-        when, each = np.unique(time, return_inverse=True)[1], 1 if weights is None else weights
-        x = None if others is None else others[:, independent(others)]
-        for had in terms.copy():
-            ratio = np.ones(len(had))
-            if x is not None and x.size:
-                with suppress(EstimationError):  # a rare cause is left unadjusted
-                    fit = fit_cox(x, time, had, weights=weights)
-                    ratio = np.exp((x - fit.means) @ fit.coefficients)
-            at_risk = np.bincount(when, ratio * each)[::-1].cumsum()[::-1]
-            hazard = (np.bincount(when, had * each) / at_risk).cumsum()[when] * ratio
-            terms += hazard, np.log1p(hazard)
-    if weights is not None:  # as predictors, they let each imputation keep the design
-        terms += weights, *(weights * term for term in terms)
-    return tuple(terms)

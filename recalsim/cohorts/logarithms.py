@@ -4,8 +4,9 @@ On its own scale its regression would curve, and the outcome would stand in for 
 useless marker would then seem to predict.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -13,9 +14,7 @@ from recalsim.arrays import (
     Column,
     Columns,
     Factor,
-    Flags,
     Floats,
-    Ints,
     floats,
     is_missing,
     row_count,
@@ -27,7 +26,6 @@ from recalsim.expressions import Expression, walk
 from recalsim.metrics.strata import normal_scores
 
 FEW_VALUES = 10
-_FAR, _FEWEST_DONORS = 1e4, 50
 _SKEWED = 1.0
 _BETTER = 0.01  # in R²
 
@@ -59,70 +57,65 @@ def _known(values: Floats) -> Floats:
     return known if len(known) else np.zeros(1)
 
 
-def logs_of(columns: Columns, names: Iterable[str]) -> dict[str, Log]:
-    return {name: log for name in names if (log := Log.of(columns[name]))}
+@dataclass(frozen=True)
+class Scales:
+    logs: Mapping[str, Log]
+    """The columns that are regressed as logarithms."""
+    tailed: Collection[str] = ()
+    """Those with a long upper tail that no term shortens."""
+    curves: tuple[Expression, ...] = ()
+    """The study's terms that are not straight lines on these scales."""
+
+    @classmethod
+    def of_terms(cls, columns: Columns, names: Sequence[str], terms: Sequence[Expression]) -> Self:
+        inside = (node for term in terms for node in walk(term.root) if node.op.startswith("log"))
+        found = {name for node in inside for name in Expression(node).names}
+        return cls({n: log for n in names if n in found and (log := Log.of(columns[n]))})
+
+    @classmethod
+    def of(
+        cls,
+        columns: Columns,
+        names: Sequence[str],
+        given: Sequence[Expression],
+        terms: Sequence[Expression],
+        *,
+        matched: bool,
+    ) -> Self:
+        """For several imputations. Matched people differ on a term's own scale, so it decides."""
+        own = {name: columns[name] for name in names} | {t.text: t.evaluate(columns) for t in given}
+        by_term = cls.of_terms(columns, names, terms).logs
+        plain = (name for name in own if name not in by_term and not matched)
+        tailed = {name: log for name in plain if (log := _shortening(own[name]))}
+        logs = {name: log for name, log in tailed.items() if _better(own, name, log)}
+        rest = (term for term in terms if term not in given)
+        curves = [term for term in rest if any(n in logs or bent(n, [term]) for n in term.names)]
+        return cls({**by_term, **logs}, tailed, (*curves, *(t for t in given if t.text in logs)))
 
 
-def logged(names: Sequence[str], terms: Sequence[Expression]) -> list[str]:
-    inside = (node for term in terms for node in walk(term.root) if node.op.startswith("log"))
-    found = {name for node in inside for name in Expression(node).names}
-    return [name for name in names if name in found]
+def _shortening(column: Column) -> Log | None:
+    """The logarithm, if it shortens a long upper tail."""
+    if isinstance(column, Factor):
+        return None
+    values, some = _known(column), _known(column[thinned(len(column))])
+    if not (np.ptp(values) > 0 and (skewness := _skewness(values)) > _SKEWED):
+        return None
+    if not (log := Log.of(column)) or abs(_skewness(log(values))) >= skewness:
+        return None
+    return log if len(np.unique(some)) > FEW_VALUES else None
 
 
-def scales_of(
-    columns: Columns,
-    names: Sequence[str],
-    given: Sequence[Expression],
-    terms: Sequence[Expression],
-    *,
-    matched: bool,
-) -> tuple[dict[str, Log], tuple[Expression, ...]]:
-    """For several imputations: the logarithms, and the terms that are curves on those scales.
-
-    Matched people differ on a term's own scale, so there only the terms decide.
-    """
-    own = {name: columns[name] for name in names} | {t.text: t.evaluate(columns) for t in given}
-    by_term = logged(names, terms)
-    tailed = [] if matched else _skewed(own, [name for name in own if name not in by_term])
-    rest = (term for term in terms if term not in given)
-    curves = [term for term in rest if any(n in tailed or bent(n, [term]) for n in term.names)]
-    return logs_of(own, by_term + tailed), (*curves, *(t for t in given if t.text in tailed))
-
-
-def _skewed(columns: Columns, names: Sequence[str]) -> list[str]:
-    """Those with a long upper tail that a logarithm shortens.
-
-    One with gaps must also be better predicted on that scale: its own suits a straight term best.
-    """
-    found, rows = [], thinned(row_count(columns))
-    for name in names:
-        if isinstance(column := columns[name], Factor):
-            continue
-        values, some = _known(column), column[rows]
-        if not (np.ptp(values) > 0 and (skewness := _skewness(values)) > _SKEWED):
-            continue
-        if not (log := Log.of(column)) or abs(_skewness(log(values))) >= skewness:
-            continue
-        if len(np.unique(_known(some))) <= FEW_VALUES:
-            continue
-        if len(values) < len(column):
-            others = [scores_of(columns[other][rows]) for other in columns if other != name]
-            x, y = np.column_stack([np.ones(len(some)), *others])[~np.isnan(some)], _known(some)
-            both = np.column_stack([y, log(y)])
-            left = (both - x @ np.linalg.lstsq(x, both)[0]).var(axis=0) / both.var(axis=0)
-            if left[0] - left[1] < _BETTER:
-                continue
-        found.append(name)
-    return found
-
-
-def by_outcome(event: Ints, gaps: Flags) -> Floats:
-    """Offsets that part the donors of each outcome, unless it has too few to stand alone.
-
-    A straight term draws cases into the long tail, which no shift of a logarithm copies.
-    """
-    donors = np.bincount(event, ~gaps)
-    return _FAR * np.where(donors[event] < _FEWEST_DONORS, donors.argmax(), event)
+def _better(columns: Columns, name: str, log: Log) -> bool:
+    """One with gaps must be better predicted so, since its own scale suits a straight term best."""
+    if not is_missing(columns[name]).any():
+        return True
+    rows = thinned(row_count(columns))
+    some = floats(values_of(columns[name][rows]))
+    others = [scores_of(columns[other][rows]) for other in columns if other != name]
+    x, y = np.column_stack([np.ones(len(some)), *others])[~np.isnan(some)], _known(some)
+    both = np.column_stack([y, log(y)])
+    left = (both - x @ np.linalg.lstsq(x, both)[0]).var(axis=0) / both.var(axis=0)
+    return bool(left[0] - left[1] >= _BETTER)
 
 
 def scores_of(column: Column) -> Floats:

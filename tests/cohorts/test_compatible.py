@@ -121,6 +121,17 @@ def test_a_useless_skewed_term_gains_no_effect_when_those_at_high_risk_lack_it()
     assert np.mean(errors) == pytest.approx(0, abs=0.01)
 
 
+@pytest.mark.parametrize(("link", "unit"), [(0.65, 1), (0, 1), (0, 1e6)])
+def test_a_straight_term_on_a_skewed_column_keeps_its_effect_on_the_hazard(link, unit):
+    rng, n = np.random.default_rng(10), 20_000
+    x = rng.normal(size=n)
+    m = np.exp(link * x + np.sqrt(0.94 - link**2) * rng.normal(size=n))
+    frame = pd.DataFrame({"x": x} | outcome(rng, 0.6 * x + 0.3 * m - 0.5, "censored"))
+    frame["m"] = np.where(rng.random(n) < 0.4, np.nan, m * unit)
+    found = coefficients(frame, ["x", "m"])["coefficient"][1] * unit
+    assert found == pytest.approx(0.3, rel=0.06)  # donors of any follow-up give about 0.2
+
+
 def test_an_apparent_fit_has_no_joint_test_to_pool():
     rng = np.random.default_rng(7)
     x, m = rng.normal(size=(2, 600))
