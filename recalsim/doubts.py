@@ -27,6 +27,8 @@ class Doubts:
     """Likewise, of those whose unit is stated."""
     labels: dict[str, tuple[Data, tuple[str, str]]] = field(default_factory=dict)
     """Likewise, what a file calls the codes 0 and 1."""
+    competing: dict[bool, str] = field(default_factory=dict)
+    """The first file or model with a competing event, and the first file with none."""
     horizons: Sequence[float] = ()
     """Of a run that differs only by horizon, and so reads and checks each file once."""
     checking: bool = False

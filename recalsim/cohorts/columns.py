@@ -1,9 +1,7 @@
 """A file's columns by the names that the study uses: derived, recoded and converted."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
-from datetime import date
 from functools import cached_property
 from pathlib import Path
 
@@ -11,6 +9,7 @@ import numpy as np
 
 from recalsim.arrays import Column, Factor, Flags, Floats, floats, is_binary, is_missing
 from recalsim.cohorts.conversion import checked, converted
+from recalsim.cohorts.dates import check_dates, with_days
 from recalsim.cohorts.needs import Kind, Need
 from recalsim.cohorts.open_file import OpenFile
 from recalsim.columns.frames import level_key
@@ -26,14 +25,12 @@ from recalsim.columns.levels import (
     without_unused,
 )
 from recalsim.errors import InputError, quoted, under
-from recalsim.expressions import Expression, walk
-from recalsim.expressions.parser import COMPARISONS, Node
+from recalsim.expressions import Expression
+from recalsim.expressions.parser import COMPARISONS
 from recalsim.io.value_labels import contrary_label, counts_from_one
 
 _TICKS = ("1", "x", "X", "✓", "✔")
 _SEXES = ("female", "male")
-_BARE_DATE = re.compile(r"\d+( ?[-/] ?\d+){2}")
-_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 class Source(OpenFile):
@@ -88,6 +85,8 @@ class Source(OpenFile):
             if len(marks := held_levels(as_factor(found, name))) == 1 and marks[0] in _TICKS:
                 return floats(~is_missing(found))
             need = replace(need, kind="binary")
+        for expression in (*need.terms, *need.divides):
+            check_dates(self, expression)
         given = self.given(name)
         cells = None if self.is_derived(name) else self.cells(name)
         if need.kind == "sets" and need.terms:
@@ -102,7 +101,7 @@ class Source(OpenFile):
             kind = "number"
         if kind == "any" and need.codes and cells and cells.has_coded_labels and not given.levels:
             kind = "number"
-        if kind == "any" and need.labels and cells and cells.spells_a_number_twice:
+        if kind == "any" and need.labels and cells and cells.holds_labels:
             kind = "category"
         if need.undated and cells and cells.holds_dates:
             remedy = f'For years, write "1970 + `{name}` / 365.25".'
@@ -124,12 +123,8 @@ class Source(OpenFile):
 
     def evaluate(self, expression: Expression, *, reading: str | None = None) -> Column:
         """Labelled columns give their codes, except where they are compared with text."""
-        for node in walk(expression.root):
-            for name in (str(arg.value) for arg in node.args if arg.op == "name"):
-                if node.op in COMPARISONS and not self.is_derived(name):
-                    self._check_dates(name, node.args)
-        expression = Expression(_with_dates(expression.root))
-        columns = {}
+        check_dates(self, expression, reading or "")
+        expression, columns = with_days(expression), {}
         for name in expression.names:
             if name == reading:  # age: age / 12
                 own = self._stand_ins.get(name)
@@ -163,21 +158,6 @@ class Source(OpenFile):
             f'For the labels, add "columns: {{{name}: {{type: category}}}}"; for the codes, '
             f'"columns: {{{name}: {{type: number}}}}".',
         )
-
-    def _check_dates(self, name: str, compared: Sequence[Node]) -> None:
-        dated = any(arg.op == "text" and _DATE.fullmatch(str(arg.value)) for arg in compared)
-        if dated and not self.cells(name).holds_dates:
-            cause = f'column "{name}" is compared with a date, but does not hold dates.'
-            raise self.refuse(cause, "Save it as dates, or compare it with a number.")
-        bare = [arg.text for arg in compared if arg.op != "text" and _BARE_DATE.fullmatch(arg.text)]
-        if bare and self.cells(name).holds_dates:
-            cause = f'"{name}" holds dates, and {bare[0]} would be read as arithmetic.'
-            raise InputError(cause, 'Put the date in quotes, as in "2010-12-31".')
-        if any(arg.op == "number" for arg in compared) and self.cells(name).holds_dates:
-            self.doubt(
-                f'"{name}" holds dates, so the number that it is compared with was taken '
-                'for days since 1970. To name a day, write it as "2010-12-31".'
-            )
 
     def _derive(self, name: str) -> Column:
         if name not in self._derived:
@@ -253,14 +233,3 @@ class Source(OpenFile):
     def _plain(self, name: str, factor: Factor) -> Floats:
         with under("derive" if self.is_derived(name) else "columns", name):
             return as_numbers(factor, name)
-
-
-def _with_dates(node: Node) -> Node:
-    """A date in quotes becomes days since 1970, as columns of dates do."""
-    if node.op == "text" and _DATE.fullmatch(text := str(node.value)):
-        try:
-            days = (date.fromisoformat(text) - date(1970, 1, 1)).days
-        except ValueError:
-            raise InputError(f"{text} is not a date.", "Write year, month, day.") from None
-        return replace(node, op="number", value=float(days))
-    return replace(node, args=tuple(map(_with_dates, node.args)))

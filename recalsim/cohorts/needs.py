@@ -42,8 +42,8 @@ class Need:
     """It may have gaps, but is searched for codes that mean missing, as a required one is."""
     labels: bool = False
     """It names groups, so it is a category if numbers would merge two, as 1.1 and 1.10."""
-    divides: bool = False
-    """Results are given for its groups."""
+    divides: tuple[Expression, ...] = ()
+    """Results are given for the groups that these make of it."""
     sites: bool = False
     """Those groups are the sites."""
     as_given: bool = False
@@ -160,7 +160,7 @@ def _both(name: str, first: Need, second: Need) -> Need:
         tuple({t.text: t for n in (first, second) if n.required for t in n.terms}.values()),
         first.scanned or second.scanned,
         first.labels and second.labels,
-        first.divides or second.divides,
+        tuple(dict.fromkeys(first.divides + second.divides)),
         first.sites or second.sites,
         first.as_given or second.as_given,
         all(need.only_terms for need in (first, second) if need.required),

@@ -12,17 +12,18 @@ from recalsim.cohorts.columns import Source
 from recalsim.cohorts.outcome_columns import MAX_YEARS
 from recalsim.cohorts.settings import EventCodes, FollowUp
 from recalsim.columns.frames import named
-from recalsim.doubts import thinned
+from recalsim.doubts import current, doubt, thinned
 from recalsim.errors import InputError
 from recalsim.expressions import Expression
 from recalsim.metrics.outcome import too_few_followed
-from recalsim.models import Model
+from recalsim.models import Competing, Model
 from recalsim.words import TimeUnit
 
 _LIFETIME = 125
 _PERIODS = 25  # to the horizon, at most: with more, one of them hardly matters
 _FEW_PERIODS = 15  # likewise for half of one, which is the error of a rounded time
 _GROSS = 6  # half the error of taking months for years
+_REMOTE, _PILE = 15 * 365, 3  # days; people
 _UNITS = {"years": ".*years?|.*yrs?", "months": ".*months?|.*mths?|mos", "weeks": ".*weeks?|wks?"}
 _UNITS |= {"days": ".*days|day"}
 _CHOICE = "UNIT is days, weeks, months or years."
@@ -49,6 +50,43 @@ def check_event(source: Source, cohort: Cohort, codes: EventCodes) -> None:
     if cause:
         remedy = f'State the code of the event: "event: {{column: {name}, event: [0]}}", or [1].'
         source.suspect(name, cause, remedy, stop=stop, confirm=False)
+
+
+def check_causes(
+    source: Source, cohort: Cohort, codes: EventCodes, models: Mapping[str, Model]
+) -> None:
+    """Where deaths are censored, the observed risk is that of people who cannot die."""
+    known, label = current().competing, source.settings.file.label
+    for name, model in models.items():
+        if any(isinstance(part, Competing) for part in model.walk()):
+            known.setdefault(True, name)
+    if cohort.kind == "competing" or not codes.competing:
+        known.setdefault(cohort.kind == "competing", label)
+    if len(known) > 1 and known[True] != known[False] and not source.confirmed(codes.column):
+        doubt(
+            f"Risks allow for a competing event in {known[True]}, but not in {known[False]}. If "
+            "that censors such events, its observed risks are higher for that reason alone. List "
+            f'their code as "competing", or add "confirm: [{codes.column}]".'
+        )
+
+
+def _check_placeholders(source: Source, name: str) -> None:
+    """A date such as 2099-12-31 or 1900-01-01, further from the rest than they are spread."""
+    days = source.days(name)
+    ends = np.fmin.reduce(days), np.fmax.reduce(days)
+    some = days[thinned(len(days))]
+    for end in ends:
+        rest = np.unique(some[np.isfinite(some) & (some != end)])
+        if len(rest) > _FEW_PERIODS and abs(rest - end).min() > max(np.ptp(rest), _REMOTE):
+            count = int(np.count_nonzero(days == end))
+            day = np.datetime64(int(end), "D") if count >= _PILE else "one date"  # a person's own
+            source.suspect(
+                name,
+                f'{count:,} of {len(days):,} values of "{name}" are {day}, far from all others.',
+                "If that stands for an unknown date or for no end yet, give the true date or the "
+                "end of the study.",
+                stop=count >= _PILE,
+            )
 
 
 def check_lifetime(time: Floats | None, models: Mapping[str, Model], most: int = MAX_YEARS) -> None:
@@ -78,6 +116,8 @@ def check_time(
 ) -> None:
     assert cohort.time is not None
     time, name = cohort.time, follow_up.column or ""
+    for dates in filter(None, [follow_up.entry, follow_up.exit]):
+        _check_placeholders(source, dates)
     unit, evidence = _unit(source, cohort, follow_up)
     plain = not (source.is_derived(name) or any(map(str.isdigit, name)))  # as in rfs_5yr
     own_unit = unit if plain and unit in _UNITS else None

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from recalsim.arrays import Column, Factor, Flags, among
-from recalsim.cohorts import outcome_checks, value_checks
+from recalsim.cohorts import outcome_checks, unknown_outcomes, value_checks
 from recalsim.cohorts.assayed import ELIGIBLE, Assayed, standing_for_all
 from recalsim.cohorts.assumptions import Assumed
 from recalsim.cohorts.cohort import Cohort
@@ -20,7 +20,7 @@ from recalsim.cohorts.filling import Filling, counts_text
 from recalsim.cohorts.imputation import Chained
 from recalsim.cohorts.limits import SUBSTITUTES, Limits
 from recalsim.cohorts.needs import Need, for_users, gaps_in, models_of
-from recalsim.cohorts.outcome_columns import UNKNOWN, read_event, read_time, to_the_horizon
+from recalsim.cohorts.outcome_columns import read_event, read_time, to_the_horizon
 from recalsim.cohorts.prepared import Predictors, PreparedCohort, Step
 from recalsim.cohorts.reference_table import ReferenceTable
 from recalsim.cohorts.repeats import check_later_rows, people_of
@@ -184,6 +184,8 @@ class Preparation:
             self.unsampled.check_rule(str(rule.recorded), goes)
             self._remove(rule.label or f"{rule.recorded} not recorded", goes)
             return
+        if not self.unsampled.off and not self.settings.weights:
+            unknown_outcomes.check_rule(self.source, self.settings, expression, kept)
         self._remove(rule.label or (f"Not {expression}" if rule.keep else str(expression)), goes)
         if (unknown := np.isnan(kept[~goes])).any():
             self.unsampled.check_rule(min(expression.names), unknown)
@@ -199,8 +201,9 @@ class Preparation:
         event = read_event(source, self.settings.event)
         source.measured.clear()  # a column that only a rule uses may hold any code
         time = read_time(source, follow_up) if follow_up else None
-        unknown = (event == UNKNOWN) | (False if time is None else np.isnan(time))
-        if unknown.any():
+        if (unknown := unknown_outcomes.unknown_in(event, time)).any():
+            if self.models is not None:
+                unknown_outcomes.check_unknown(source, self.settings, event, time)
             self._remove("Outcome or follow-up missing", unknown)
             source.note(f"{_people(unknown.sum())} left out for a missing outcome or follow-up.")
             event, time = event[~unknown], among(time, ~unknown)
@@ -249,6 +252,7 @@ class Preparation:
         outcome_checks.check_event(source, cohort, settings.event)
         if settings.time:
             outcome_checks.check_time(source, cohort, settings.time, self.horizon, models)
+            outcome_checks.check_causes(source, cohort, settings.event, models)
         risks = [name for name, need in self.needs.items() if need.kind == "risk"]
         compared = {name: cohort.columns[name] for name in self.required if name not in risks}
         value_checks.compare_with_other_files(source, compared)

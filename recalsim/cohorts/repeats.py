@@ -55,11 +55,14 @@ def people_of(source: Source, cohort: Cohort, settings: CohortFile) -> Ints | No
                 "counts time that the person was sure to survive.",
                 f'{_FIRST} To use every row, add "repeats: keep".',
             )
-    age = cohort.columns.get("age") if settings.repeats == "first" else None
-    if isinstance(age, np.ndarray) and (age < age[first][whose] - 1).any():
-        cause = "some people's first row is not their earliest, by their age."
-        source.suspect("age", cause, 'Sort the file, or choose rows under "eligibility".')
-    if settings.repeats != "first":
+    if settings.repeats == "first":
+        entry = settings.time and settings.time.entry
+        clocks = {"age": cohort.columns.get("age")} | ({entry: source.days(entry)} if entry else {})
+        for name, when in clocks.items():
+            if isinstance(when, np.ndarray) and (when < when[first][whose] - 1).any():
+                cause = f"some people's first row is not their earliest, by their {name}."
+                source.suspect(name, cause, 'Sort the file, or choose rows under "eligibility".')
+    else:
         source.doubt(
             f"{cause} Intervals, folds and bootstrap samples keep a person's rows together. "
             f"Counts are of rows, and a person weighs as much as they have rows. {_FIRST}"

@@ -52,11 +52,18 @@ class Scored(Scenario):
         self, needs: Mapping[str, Need], also: Collection[str] = ()
     ) -> dict[str, Need]:
         """A gap in a column that only divides people removes nobody."""
-        sites = {self.sites: Need(labels=True, sites=True)} if self.sites else {}
-        grouping = merge_needs(expression_needs(chain(*self.subgroups)), sites, also)
-        return merge_needs(
-            needs, {n: replace(need, required=False, divides=True) for n, need in grouping.items()}
-        )
+        by = [*chain(*self.subgroups), *map(Expression.column, filter(None, [self.sites, *also]))]
+        grouping = {
+            name: replace(
+                need,
+                required=False,
+                divides=need.terms,
+                labels=name not in also and all(term.name for term in need.terms),
+                sites=name == self.sites,
+            )
+            for name, need in expression_needs(by).items()
+        }
+        return merge_needs(needs, grouping)
 
     def stand_in(self, risk: float) -> float:
         """The threshold of a study that judges given models: the top cut, or a round risk."""

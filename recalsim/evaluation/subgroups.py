@@ -7,6 +7,7 @@ import numpy as np
 
 from recalsim.arrays import Columns, Factor, Ints, is_missing
 from recalsim.cohorts.censored import as_known, bounds_of
+from recalsim.cohorts.dates import with_days
 from recalsim.columns.disclosure import refuse_identifiers
 from recalsim.columns.levels import MAX_LABELS, MAX_LEVELS, as_factor
 from recalsim.doubts import doubt
@@ -54,6 +55,8 @@ def divide(expressions: Sequence[Expression], columns: Columns, limit: int) -> D
 
 
 def _named_factor(expression: Expression, columns: Columns, limit: int) -> tuple[str, Factor]:
+    if not any(isinstance(columns.get(name), Factor) for name in expression.text_names):
+        expression = with_days(expression)
     values = expression.evaluate(columns)
     bands = expression.root.op in ("cut", "factor") and len(expression.names) == 1
     name = expression.name or (expression.root.args[0].text if bands else expression.text)

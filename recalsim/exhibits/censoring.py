@@ -2,17 +2,20 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from recalsim import words
+from recalsim.arrays import Ints
 from recalsim.evaluation import Evaluation, Scoring
 from recalsim.exhibits.measures import label, short
 from recalsim.fitting.inference import chi_squared_p
 from recalsim.metrics import MEASURES, Options, Prediction
 from recalsim.metrics.incidence import EVENT_FREE, LOST
+from recalsim.metrics.outcome import Outcome
 from recalsim.report import Lead, Report, Table
 from recalsim.report.numbers import number, percent
 
@@ -56,11 +59,18 @@ def add_censoring(report: Report, predictions: Mapping[str, Prediction]) -> None
 
 
 def by_site(found: Evaluation, where: str = "") -> Iterator[str]:
-    """The whole cohort's figures let one site's people stand for another's who were lost."""
-    if not (found.sites and found.predictions):
+    """The whole cohort's figures let one group's people stand for another's who were lost."""
+    if not found.predictions:
         return
-    outcome, sites = next(iter(found.predictions.values())).outcome, found.sites.codes
-    lost, followed = (np.bincount(sites, outcome.status == kind) for kind in (LOST, EVENT_FREE))
+    outcome = next(iter(found.predictions.values())).outcome
+    groups = [("sites", found.sites)] if found.sites else []
+    groups += [(f"groups by {words.term(one.name)}", one) for one in found.divisions]
+    said = (text for name, one in groups for text in _uneven(outcome, one.codes, name, where))
+    yield from map(Lead, islice(said, 1))
+
+
+def _uneven(outcome: Outcome, codes: Ints, groups: str, where: str) -> Iterator[str]:
+    lost, followed = (np.bincount(codes, outcome.status == kind) for kind in (LOST, EVENT_FREE))
     if not (lost.any() and followed.any()):
         return
     due = (lost + followed) * (share := followed.sum() / (lost + followed).sum())
@@ -68,23 +78,29 @@ def by_site(found: Evaluation, where: str = "") -> Iterator[str]:
     if chi_squared_p(float(chi2), len(due) - 1) >= _DIFFER:
         return
     by = words.by(outcome.horizon)
-    if (short := ((lost >= _ENOUGH) & (followed == 0)).take(sites).mean()) > _SLIGHT:
-        said = f"{percent(short, 0)} of people{where} are at sites that end too soon for risks{by}"
+    if (short := ((lost >= _ENOUGH) & (followed == 0)).take(codes).mean()) > _SLIGHT:
+        said = (
+            f"{percent(short, 0)} of people{where} are in {groups} that end too soon for risks{by}"
+        )
         advice = "An earlier horizon is safer."
     else:
         own = np.where(followed >= _ENOUGH, range(len(lost)), -1)
-        labels, plain = np.unique(own, return_inverse=True)[1].take(sites), outcome.given()
+        labels = np.unique(own, return_inverse=True)[1].take(codes)
         sizes, whole = np.bincount(labels, outcome.weights), outcome.observed
-        # Without strata of risk on either side, since a small site could not keep them.
-        apart = np.average(plain.risk_by(labels, len(sizes)).risk, weights=sizes)
-        gap = float(apart - plain.risk.estimate)
-        if not abs(gap) > max(whole.se, _SLIGHT * whole.estimate / 2):
+        # The strata of risk may have mended the gap already; but a small group cannot keep them.
+        gaps = [
+            np.average(one.risk_by(labels, len(sizes)).risk, weights=sizes) - one.risk.estimate
+            for one in (outcome, outcome.given())
+        ]
+        if not abs(gap := float(np.median([*gaps, 0]))) > max(
+            whole.se, _SLIGHT * whole.estimate / 2
+        ):
             return
-        said = f"Site by site, the observed risk{by}{where} comes to about "
+        said = f"Taken within {groups}, the observed risk{by}{where} comes to about "
         said += f"{percent(whole.estimate + gap)}, not {percent(whole.estimate)}"
-        advice = "Trust the sites' own figures more."
-    cause = "In the whole cohort's figures, sites with longer follow-up stand in for the others."
-    yield Lead(f"{said}. {cause} {advice}")
+        advice = "Trust their own figures more."
+    cause = "In the whole cohort's figures, those with longer follow-up stand in for the others."
+    yield f"{said}. {cause} {advice}"
 
 
 def _layout(data: pd.DataFrame) -> pd.DataFrame:

@@ -14,7 +14,7 @@ import numpy as np
 from recalsim.arrays import Column, Columns, Factor, Flags, Floats, floats, ints, is_missing
 from recalsim.columns.levels import as_factor, as_numbers, has_level, matching, number_text, recode
 from recalsim.errors import EstimationError, InputError, suggest
-from recalsim.expressions.parser import Node, name_text, parse
+from recalsim.expressions.parser import DATE, Node, name_text, parse
 
 
 def _known(result: Any, *operands: Any) -> Any:
@@ -212,9 +212,9 @@ def rising(listed: Node, what: str) -> tuple[float, ...]:
     return values
 
 
-def band_names(cuts: tuple[float, ...]) -> tuple[str, ...]:
+def band_names(listed: Node) -> tuple[str, ...]:
     """The levels of `cut`. A value equal to a cut point is in the band above it."""
-    texts = list(map(number_text, cuts))
+    texts = [day[0] if (day := DATE.search(cut.text)) else level_of(cut) for cut in listed.args]
     return (f"<{texts[0]}", *(f"{a} to <{b}" for a, b in pairwise(texts)), f">={texts[-1]}")
 
 
@@ -264,7 +264,7 @@ def _value(node: Node, columns: Columns) -> Any:
             cuts, values = rising(listed, "the cut points"), _per_row(subject, columns)
             values = as_numbers(values, subject.text)
             codes = np.where(np.isnan(values), -1, np.searchsorted(cuts, values, side="right"))
-            return Factor(ints(codes), band_names(cuts))
+            return Factor(ints(codes), band_names(listed))
         case "factor", (Node(op="text") as level, order):  # the same level for everyone
             codes = ints(np.zeros(len(next(iter(columns.values()), [0]))))
             return _reordered(Factor(codes, (level_of(level),)), order, node.text)

@@ -22,6 +22,7 @@ FUNCTIONS = {
     "fp": (2, 4),
 }
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
+DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 _BINDING = {"or": 1, "and": 2, "+": 5, "-": 5, "*": 6, "/": 6, "^": 8}
 _BINDING |= dict.fromkeys([*COMPARISONS, "in", "not in"], 4)

@@ -128,9 +128,15 @@ class Cells:
         return self._is_text and bool(spelling.matches(self._texts.values, r"\d ?%$").any())
 
     @property
-    def spells_a_number_twice(self) -> bool:
-        if not self._is_text or (numbers := self._plain_numbers) is None:
+    def holds_labels(self) -> bool:
+        """Whether numbers would merge two cells, as 1.1 and 1.10, or could not give one, as 10A."""
+        if not self._is_text:
             return self._outruns_floats
+        if (numbers := self._plain_numbers) is None:
+            other = self._texts.present & ~self._texts.numeric
+            return (
+                bool(self._texts.numeric.any() and other.any()) and self.sides(number=False) is None
+            )
         spellings = set(map(_whole, self._texts.values.drop_null().to_pylist()))
         return len(spellings) > len(np.unique(numbers[~np.isnan(numbers)]))
 

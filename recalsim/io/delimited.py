@@ -201,7 +201,9 @@ class _Text:
         sampled = {i: self._sampled(i).difference(_EMPTY) for i in wanted}
         numeric = [i for i, cells in sampled.items() if all(map(plain.fullmatch, cells))]
         coded = request.coded(self.header)
-        numeric = [i for i in numeric if i not in coded or str(mark) not in "".join(sampled[i])]
+        numeric = [
+            i for i in numeric if i not in coded or {mark, *"eE"}.isdisjoint("".join(sampled[i]))
+        ]
         grouped = any("." in cell for cells in sampled.values() for cell in cells)
         if request.everything or mark is None or (mark == "," and grouped):
             numeric = []

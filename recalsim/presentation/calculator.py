@@ -132,7 +132,7 @@ def _compile(node: Node, levels: Levels) -> _Value:
         case "cut", (subject, listed):
             cuts = rising(listed, "the cut points")
             tree = ["cut", _compile(subject, levels).number, list(cuts)]
-            return _Value(tree, node.text, band_names(cuts))
+            return _Value(tree, node.text, band_names(listed))
         case "ifelse", _ if chosen := chosen_levels(node):
             return _Value(_compile(as_codes(node, chosen), levels).tree, node.text, chosen)
         case "missing", (subject,):

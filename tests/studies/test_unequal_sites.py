@@ -104,7 +104,7 @@ def test_the_observed_risk_is_given_site_by_site_where_follow_up_sways_it():
 
 def test_sites_that_end_before_the_horizon_are_owned_up_to():
     result = validate(cohort(people([1000] * 4, longest=[15, 15, 15, 4])))
-    assert "25% of people are at sites that end too soon" in " ".join(result.findings)
+    assert "25% of people are in sites that end too soon" in " ".join(result.findings)
 
 
 @pytest.mark.parametrize("sizes", [[1000] * 4, [100] * 40, [5] * 400])

@@ -1,4 +1,4 @@
-"""What a marker's effect may rest on: late events, a few wild values, or a misshapen baseline."""
+"""What a marker's effect may rest on: late events, wild values, a misshapen baseline, or sites."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -66,7 +66,7 @@ def other_effects(cell: Analysed, ratio: str) -> Iterator[str]:
         return Found(fit.effect, fit.adjusted, sd)
 
     main = found(data.scoring.terms, data.people.completed[0])
-    for other in (*_early(data), *without_wild(data), *_with_splines(data)):
+    for other in (*_early(data), *without_wild(data), *_with_splines(data), *_in_sites(cell)):
         with suppress(EstimationError):
             yield from other.said(found(other.terms, other.cohort), main, ratio, len(cell.fits) > 1)
 
@@ -89,6 +89,27 @@ def without_wild(data: Data) -> Iterator[Other]:
         )
         advice = "Check those values, or take a logarithm."
         yield Other(how, terms, cohort.take(kept), _BY_CHOICE, advice)
+
+
+def _in_sites(cell: Analysed) -> Iterator[Other]:
+    """Each site's mean of a marker stands for the site, however many there are."""
+    if not (sites := cell.found.sites):
+        return
+    cohort, terms = cell.data.people.completed[0], cell.data.scoring.terms
+    weights = np.ones(len(cohort)) if cohort.weights is None else cohort.weights
+    markers = cohort.matrix(terms.terms).T[len(terms.base.names) :]
+    sums = (np.bincount(sites.codes, weights * x) for x in markers)
+    sizes = np.bincount(sites.codes, weights)
+    means = {f"site mean {j}": (total / sizes)[sites.codes] for j, total in enumerate(sums)}
+    baseline = [
+        *(Expression.parse(b.text) for b in terms.base.blocks),
+        *map(Expression.column, means),
+    ]
+    advice = f"The sites differ in the markers and in risk: add factor({sites.name}) to the terms."
+    with suppress(EstimationError):
+        cohort = cohort.with_columns(means)
+        terms = NestedTerms.learn(baseline, cell.data.cell.scenario.markers, cohort.columns)
+        yield Other("within sites", terms, cohort, _BY_CHOICE, advice)
 
 
 def _with_splines(data: Data) -> Iterator[Other]:

@@ -187,6 +187,12 @@ def _reading_remedies(view: View, table: pd.DataFrame) -> Iterator[str]:
         yield (
             "Remedies are scored by cross-validation, on people whom they did not learn from."
         ) + saved * (not view.simulated)
+    if windowed := {t.name: 1 for t in view.tasks if "window" in getattr(t.method, "options", ())}:
+        yield Lead(
+            f"{listing(windowed)} learns the risk in its window, but is scored on all calendar "
+            "time. Where risk has changed, its O/E shows that change and no fault: judge it in a "
+            "later cohort."
+        )
     updates = [task for task in view.tasks if task.updates and task.route.stays]
     if any(task.apparent for task in updates):
         yield "But the source was fitted to the people who score it, which flatters its remedies."
