@@ -99,6 +99,12 @@ class Cohort:
             person = np.unique(person * (copy.max() + 1) + copy, return_inverse=True)[1]
         return replace(self.take(rows), person=person, origin=self.together[rows])
 
+    def until(self, end: float | None) -> "Cohort":
+        """With follow-up censored there."""
+        if self.time is None or end is None or self.time.max() <= end:
+            return self
+        return replace(self, time=self.time.clip(max=end), event=self.event * (self.time <= end))
+
     def with_columns(self, columns: Mapping[str, Column]) -> "Cohort":
         """These beside its own, or in their place."""
         return replace(self, columns={**self.columns, **columns})

@@ -1,7 +1,7 @@
 """A function or an object that is given from Python, where a scenario file has a name."""
 
 import inspect
-import sys
+import pickle
 import traceback
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
@@ -15,6 +15,7 @@ from uuid import uuid4
 from pydantic import PlainSerializer
 
 from recalsim.documents.settings import Named, Origin
+from recalsim.documents.shipping import is_own, packed
 from recalsim.errors import EstimationError, InputError, UserCodeError, quoted, suggest
 
 _VALUES = (bool, int, float, str, tuple, list, dict)  # which a class may hold for its objects
@@ -93,21 +94,10 @@ class UserCode(Named):
         return UserCodeError(f"{self.name} {what.rstrip('.')}.", remedy)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """The user's own module travels by value, since a worker may not be able to import it."""
-        import cloudpickle
-
-        module = sys.modules.get(getattr(getattr(self.given, "func", self.given), "__module__", ""))
-        file = getattr(module, "__file__", None) or "site-packages"
-        own = not file.startswith(sys.base_prefix) and "site-packages" not in file
-        if own := own and not getattr(module, "__name__", "").startswith("recalsim"):
-            cloudpickle.register_pickle_by_value(module)
         try:
-            return _unpickled, (cloudpickle.dumps(self.given), self.name)
+            return _Sent, (packed(self.given), self.name, self.version)
         except Exception as error:
             raise self.fault(f"cannot be sent to a worker: {error}", "Use workers=1.") from error
-        finally:
-            if own:
-                cloudpickle.unregister_pickle_by_value(module)
 
     def content(self, digests: bool) -> str:
         versioned = digests and self.version is not None
@@ -129,18 +119,37 @@ class UserCode(Named):
         return {"not": {}}
 
 
+class _Sent(UserCode):
+    """Opened at first use, since Dask takes a failure on arrival for a worker's death."""
+
+    def __init__(self, data: bytes, name: str, version: Any) -> None:
+        self._data, self.name, self.version = data, name, version
+
+    @cached_property
+    def given(self) -> Any:
+        try:
+            return pickle.loads(self._data)
+        except ImportError as error:
+            what = f'needs the module "{error.name}", which a worker lacks'
+            raise self.fault(what, "Install it on every worker.") from error
+
+
 def _held(given: Any) -> list[Any]:
-    """An object's attributes, a partial's arguments, or a function's closure and defaults."""
+    """Its attributes, with a partial's arguments, or a function's closure and defaults."""
     if inspect.ismethod(given):
         return _held(given.__self__) + _held(given.__func__)
     if isinstance(given, partial):
         return [*_held(given.func), given.args, given.keywords]
     if inspect.isfunction(given):
         held = [cell.cell_contents for cell in given.__closure__ or ()]
+        held += [value for name, value in vars(given).items() if name != "version"]
         return [*held, *(given.__defaults__ or ()), *(given.__kwdefaults__ or {}).values()]
     kinds = {name: type(member) for name, member in inspect.getmembers(type(given))}
-    plain = (n for n in kinds if kinds[n] is Slot or (kinds[n] in _VALUES and n[0] != "_"))
-    names = {*getattr(given, "__dict__", ()), *plain} - {"version"}
+    own = (c for c in type(given).__mro__ if c.__module__ == "__main__" or is_own(c.__module__))
+    private = {name for c in own for name in vars(c) if name[:2] != "__"}
+    plain = (n for n in kinds if kinds[n] in _VALUES or hasattr(kinds[n], "__array__"))
+    names = {n for n in plain if n[0] != "_" or n in private} | {*getattr(given, "__dict__", ())}
+    names = (names | {n for n in kinds if kinds[n] is Slot}) - {"version"}
     return [getattr(given, n, None) for n in sorted(names) if kinds.get(n) is not cached_property]
 
 
@@ -157,9 +166,3 @@ def name_or_code(
 
 BY_NAME = PlainSerializer(lambda given: given.content(digests=True) if callable(given) else given)
 """How such a setting is recorded."""
-
-
-def _unpickled(data: bytes, name: str) -> UserCode:
-    import cloudpickle
-
-    return UserCode(cloudpickle.loads(data), name)

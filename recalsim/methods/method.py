@@ -64,11 +64,7 @@ class Training:
         cohort, time, end = self.cohort, self.time, self.horizon
         if time is None or end is None or time[-1] <= end:
             return self
-
-        def censored() -> Cohort:
-            return replace(cohort, time=time.clip(max=end), event=cohort.event * (time <= end))
-
-        return self.on(cohort.remembered(("until", end), None, censored))
+        return self.on(cohort.remembered(("until", end), None, lambda: cohort.until(end)))
 
     @property
     def rng(self) -> np.random.Generator:

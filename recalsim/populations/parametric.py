@@ -8,9 +8,9 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from recalsim.arrays import Column, Columns, Floats, with_gaps
-from recalsim.cohorts.cohort import Cohort, Truth
+from recalsim.cohorts.cohort import EVENT, Cohort, Truth
 from recalsim.cohorts.loading import load_cohort, load_predictors
-from recalsim.cohorts.needs import Need, Needs, expression_needs, merge_needs, terms_of
+from recalsim.cohorts.needs import Need, Needs, expression_needs, gaps_in, merge_needs, terms_of
 from recalsim.cohorts.settings import CohortFile
 from recalsim.errors import InputError, under
 from recalsim.expressions import Expression
@@ -244,13 +244,20 @@ def _resampler(
     if isinstance(population.like, CohortFile):
         prepared = load_cohort(population.like, needs, horizon=horizon)
         prepared.require_recorded(learnt)
-        people = pilot_people(prepared)
+        # What happens after the simulated study ends would blur the effects and hazards within it.
+        end = population.follow_up or population.stated_at or horizon
+        people, recorded = pilot_people(prepared).until(end), prepared.by_time
+        if not (people.event == EVENT).any():
+            cause = f"nobody in the file has the event by {end:g}."
+            raise InputError(cause, 'Choose a later horizon or "follow_up", in the same unit.')
+        gaps = np.any(list(gaps_in(prepared.eligible.columns, needs).values()), axis=0)
         notes = [*prepared.notes, *[_WEIGHTED] * prepared.weighted]
-        return Resampler(people.columns, prepared.by_time), people, notes
+        pilot = recorded.map(lambda cohort: cohort.until(end))
+        return Resampler(people.columns, pilot, 1 - float(gaps.mean())), people, notes
     read = load_predictors(population.like, needs)
     whole = ~np.logical_or.reduce([need.gaps(name, read.columns) for name, need in needs.items()])
     if not whole.any():
         raise InputError("nobody in the file has a value for every predictor.")
     notes = [] if whole.all() else [f"{(~whole).sum():,} incomplete rows are not resampled."]
     columns = {name: column[whole] for name, column in read.columns.items()}
-    return Resampler(columns), None, [*read.notes, *notes]
+    return Resampler(columns, complete=float(whole.mean())), None, [*read.notes, *notes]

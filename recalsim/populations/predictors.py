@@ -96,6 +96,8 @@ class Resampler:
     columns: Columns
     pilot: Imputed | None = None
     """Of a file with outcomes: its people, whom `columns` repeat by weight and imputation."""
+    complete: float = 1.0
+    """The share of the file's eligible people who have every value. Those drawn all do."""
 
     def draw(self, rng: np.random.Generator, n: int) -> dict[str, Column]:
         rows = rng.integers(row_count(self.columns), size=n)

@@ -104,10 +104,13 @@ class Solver:
                 logs[used] = fit_logistic(x, pilot.event, names=names).coefficients
                 return logs, Hazard(1.0)
             people = x, pilot.time, pilot.event_as(cause)
-            smooth, cox = fit_weibull(*people, names=names), fit_cox(*people, names=names)
-        logs[used] = cox.coefficients
+            cox, longest = fit_cox(*people, names=names), pilot.time.max()
+            logs[used] = cox.coefficients
+            if not np.ptp(pilot.time[pilot.event == cause]):  # one time shows no shape
+                return logs, Hazard(cox.cumulative_hazard(longest) * self.horizon / longest)
+            smooth = fit_weibull(*people, names=names)
         # The real hazard may be no Weibull, and it is the risk by the horizon that must be right.
-        level = cox.cumulative_hazard(self.horizon) if self.horizon <= pilot.time.max() else 0
+        level = cox.cumulative_hazard(self.horizon) if self.horizon <= longest else 0
         return logs, Hazard(level or (self.horizon / smooth.scale) ** smooth.shape, smooth.shape)
 
     def _event(self) -> Hazard:

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import is_dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import numpy as np
@@ -92,18 +94,19 @@ class Drawn(_Rules):
 
     @field_serializer("draw")
     def _unversioned(self, draw: UserCode, info: Any) -> str:
-        """A new version has new checkpoints, but the same random numbers."""
-        context = info.context or {}
-        return draw.content(context.get("digests", False) and not context.get("stream"))
+        return draw.content(_digests(info))
 
     @field_serializer("arguments")
     def _recorded(self, _: object, info: Any) -> Any:
-        return self._plain(lambda given: self._unversioned(self._code[id(given)], info))
+        return self._plain(lambda x: self._unversioned(self._code[id(x)], info), _digests(info))
 
-    def _plain(self, name: Callable[[Any], object]) -> Any:
+    def _plain(self, name: Callable[[Any], object], files: bool = False) -> Any:
         """The arguments as plain data. What is not data is the user's code, and has a `name`."""
 
         def plain(given: Any) -> Any:
+            with suppress(OSError, ValueError):  # text that no path could be
+                if files and isinstance(given, str | Path) and Path(given).is_file():
+                    return [str(given), Data("", Path(given)).digest]
             if isinstance(given, Mapping):
                 return {key: plain(one) for key, one in given.items()}
             if isinstance(given, list | tuple):
@@ -132,6 +135,12 @@ class Drawn(_Rules):
             if not self.draw.takes(name):
                 raise InputError(f"{self.draw.name} does not take this.", key=("arguments", name))
         return self
+
+
+def _digests(info: Any) -> bool:
+    """A new version, or an edited file, has new checkpoints, but the same random numbers."""
+    context = info.context or {}
+    return bool(context.get("digests") and not context.get("stream"))
 
 
 def kind_of(given: Any) -> tuple[type[Section], Any]:

@@ -11,7 +11,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from recalsim.errors import InputError, WorkError
+from recalsim.documents.shipping import edition
+from recalsim.errors import InputError, UserCodeError, WorkError
 from recalsim.memory import keep_freed_blocks
 
 MAX_WORKERS = 1024
@@ -52,7 +53,7 @@ def processes(count: int) -> Iterator[Workers]:
         count,
         timeout=600,  # idle workers that leave after the usual 10 s meet a notebook's next run
         initializer=_serve,
-        initargs=(os.getpid(),),
+        initargs=(os.getpid(), edition()),  # other arguments bring new workers
         env=dict.fromkeys(_THREADS, "1"),
     )
     try:
@@ -67,7 +68,7 @@ def processes(count: int) -> Iterator[Workers]:
         raise
 
 
-def _serve(parent: int) -> None:
+def _serve(parent: int, _: object) -> None:
     """Leave interrupts to the parent, and end with it however it ends."""
 
     def watch() -> None:
@@ -100,6 +101,8 @@ def cluster(address_or_client: Any) -> Iterator[Workers]:
         try:
             yield Workers(executor, _Slots(client))
         except Exception as error:
+            if isinstance(error.__cause__, UserCodeError):  # which Dask could not pickle
+                raise error.__cause__ from None
             if isinstance(error, KilledWorker):
                 raise _lost("workers keep dying, perhaps for lack of memory") from error
             if isinstance(error, CancelledError | ConnectionError) or client.status != "running":

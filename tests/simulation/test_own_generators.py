@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -82,6 +83,25 @@ def by_label(rng, n, means):
 by_label.version = 1
 
 
+def constant(name, kind):
+    def made(mean):
+        def draw(self, rng, n):
+            return Slotted(float(getattr(self, name)))(rng, n)
+
+        held = {name: kind(mean), "version": 1, "__call__": draw, "__module__": __name__}
+        return {"draw": type("People", (), held)()}
+
+    return made
+
+
+def attributed(mean):
+    def draw(rng, n):
+        return Slotted(attributed.mean)(rng, n)
+
+    draw.version, draw.mean, attributed.mean = 1, mean, mean
+    return {"draw": draw}
+
+
 def labelled(mean):
     means = pd.Series([45, 75], ["here", "there"] if mean == 45 else ["there", "here"])
     return {"draw": by_label, "arguments": {"means": means}}
@@ -89,7 +109,11 @@ def labelled(mean):
 
 @pytest.mark.parametrize(
     "made",
-    [lambda m: {"draw": Slotted(m)}, lambda m: {"draw": Slotted(m).method}, closed_over, labelled],
+    [
+        *(lambda m: {"draw": Slotted(m)}, lambda m: {"draw": Slotted(m).method}),
+        *(closed_over, labelled, attributed),
+        *(constant("mean", np.float64), constant("mean", np.array), constant("_mean", int)),
+    ],
 )
 def test_checkpoints_follow_slots_methods_closures_and_labels(made, tmp_path):
     def observed(mean):
@@ -101,6 +125,21 @@ def test_checkpoints_follow_slots_methods_closures_and_labels(made, tmp_path):
     observed(45)
     assert kept
     assert set(tmp_path.rglob("*")) == kept
+
+
+@pytest.mark.parametrize("kind", [str, Path])
+def test_checkpoints_follow_a_file_among_the_arguments(kind, tmp_path):
+    def read(rng, n, file, remark):
+        return Slotted(float(Path(file).read_text()))(rng, n)
+
+    def observed(mean, **keys):
+        file.write_text(mean)
+        south = {"draw": read, "n": 500, "arguments": {"file": kind(file), "remark": "x" * 999}}
+        return run(moved(south), **keys).estimates("observed").observed[0]
+
+    read.version, file, kept = 1, tmp_path / "mean.txt", tmp_path / "kept"
+    assert observed("75", checkpoints=kept) > 3 * observed("45", checkpoints=kept)
+    assert observed("45") == observed("45.0")
 
 
 def test_a_generators_categories_are_given_back_beside_an_own_remedy():

@@ -61,12 +61,25 @@ def _population(given: Any) -> tuple[type[Section], Any]:
     return kind, given if given.keys() & {"like", "events", "strata"} else {"n": _ANY_SIZE, **given}
 
 
+def _as_measured(cohort: Any) -> Any:
+    """A pilot's limits of detection bind the study too, so what they hide is not drawn as known."""
+    if isinstance(cohort, Registry):
+        strata = {level: _as_measured(one) for level, one in cohort.strata.items()}
+        update = {"strata": strata} if strata else {"synthetic": _as_measured(cohort.synthetic)}
+        return cohort.model_copy(update=update)
+    pilot = getattr(cohort, "like", None)
+    if not isinstance(pilot, CohortFile) or "beyond_limits" in pilot.model_fields_set:
+        return cohort
+    once = pilot.model_copy(update={"beyond_limits": "impute_once"})
+    return cohort.model_copy(update={"like": once})
+
+
 _EITHER = one_of(_population, Synthetic | Registry | dict[str, Any])
 _Cohort = Annotated[Generated, _EITHER[0], _EITHER[1], AfterValidator(imputed_once)]
 
 
 class Described(Design):
-    cohort: _Cohort
+    cohort: Annotated[_Cohort, AfterValidator(_as_measured)]
     """The population to study: as in a recalibration scenario, or a file of pilot data."""
     terms: Annotated[list[Expression], Field(min_length=1)] | None = None
     """The model's terms; left out, every predictor. Fitted to pilot data, they are the truth."""
@@ -187,7 +200,9 @@ class Described(Design):
         if not world.population.parts:
             note = "A function's effects cannot be altered, so each sensitivity is as stated."
             plan.notes.append(note)
-        return replace(plan, effort=plan.effort * world.effort)
+        drawn = (part.predictors for part in world.population.as_described)
+        complete = min((one.complete for one in drawn if isinstance(one, Resampler)), default=1)
+        return replace(plan, effort=plan.effort * world.effort, complete=complete)
 
 
 class Importing(Described):

@@ -140,5 +140,7 @@ class Plan:
     """The work of simulating each of the n people. It scales the replicates and the largest n."""
     non_case_variance: Callable[[], float] | None = None
     """The share of the variance of the marker's effect, in a whole cohort, that non-cases give."""
+    complete: float = 1.0
+    """The share of a pilot who have every value, as all of the n people do."""
     repeats: int = 1
     """How many studies of n people one replicate simulates."""

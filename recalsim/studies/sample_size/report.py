@@ -18,6 +18,7 @@ from recalsim.studies.sample_size.wording import plain
 from recalsim.studies.study import wide
 from recalsim.words import capital, factor
 
+_WHOLE = 0.995
 _FEW_EVENTS = 20
 _SEARCH = (
     "A size with a Monte Carlo error comes from a search: short simulations step towards it, "
@@ -98,11 +99,15 @@ def _answer(solved: Solution) -> Iterator[str]:
         error = "" if math.isnan(mcse) else f" Its Monte Carlo error is {math.ceil(mcse):,}."
         yield f"The study needs {_people(solved)}, for {governing.aim}.{error}"
         if governing.searched and not error:
-            yield "Fewer might do, but a smaller study has too few events to analyse reliably."
+            yield (
+                "Fewer might do, but a smaller study has too few events, in all or in a rare "
+                "level, to analyse reliably."
+            )
         widths = [c for c in plan.criteria if c.kind == "width" and c.name in solved.sizes]
         if widths and governing.kind == "power":
             most = max(solved.sizes[c.name].n for c in widths)
             yield f"Power governs: the widths alone would ask for only {most:,} people."
+    yield from _recruited(solved)
     beating = [
         f"{c.route} from about {number(solved.sizes[c.name].n * plan.event_share, 0)} events"
         for c in plan.criteria
@@ -118,6 +123,14 @@ def _answer(solved: Solution) -> Iterator[str]:
         yield _cost(solved)
     if solved.n * plan.event_share < _FEW_EVENTS and not solved.leading.searched:
         yield f"Under {_FEW_EVENTS} events a formula is rough: the simulation method is safer."
+
+
+def _recruited(solved: Solution) -> Iterator[str]:
+    if (complete := solved.plan.complete) < _WHOLE:
+        yield (
+            f"These are people with every value recorded. Of the pilot, {percent(1 - complete, 0)} "
+            f"lack one, and at that rate it takes {math.ceil(solved.n / complete):,} to find them."
+        )
 
 
 def _cost(solved: Solution) -> str:
@@ -209,6 +222,7 @@ def _protocol(solved: Solution) -> str:
             sentences.append(f"Targets{others} are met on average.")
     else:
         sentences.append(_achieved(solved))
+    sentences += _recruited(solved)
     searched = [c.searched if solved.governing else c.formula is None for c in aims]
     ways = [f"from {plan.source}"] * (not all(searched)) + ["by simulation"] * any(searched)
     if not math.isnan(mcse := solved.size.mcse):

@@ -72,7 +72,7 @@ class Search:
     def run(self, start: float) -> Size:
         if start > self.most:
             raise self._too_large()
-        log_n, variance = self._approach(math.log(max(start, self.fewest)))
+        log_n, variance, failing = self._approach(math.log(max(start, self.fewest)))
         points: list[_Point] = []
         for _ in range(6):
             wanted = min(variance / self.precision**2, self.budget(round(math.exp(log_n))))
@@ -81,12 +81,15 @@ class Search:
             pair = [self._point(low, count), self._point(low + 2 * _SIDE, count)]
             if pair[0].margin == -math.inf:
                 if pair[1].margin > 0:
-                    return Size(round(math.exp(pair[1].log_n)))
+                    return self._edge(low, pair[1].log_n)
+                failing = low
                 log_n = low + 3 * _SIDE
                 continue
             near = [point for point in points if abs(point.log_n - log_n) < 2.5 * _SIDE]
             points = [point for point in near + pair if math.isfinite(point.margin)]
             root, error = _crossing(points)
+            if root < failing < low and pair[0].margin > 0:
+                return self._edge(failing, low)
             if root < math.log(self.fewest) == low:
                 return Size(self.fewest)
             if abs(root - low - _SIDE) < 1.25 * _SIDE:
@@ -97,7 +100,17 @@ class Search:
             return Size(round(first))
         raise self._unreachable("improves too little as the study grows for any n to be found")
 
-    def _approach(self, log_n: float) -> tuple[float, float]:
+    def _edge(self, failing: float, met: float) -> Size:
+        """Where failures set the size there is no line, so halve the range between the two."""
+        failing = max(failing - _SIDE, math.log(self.fewest))  # it may have failed by chance
+        while met - failing > _SIDE / 2:
+            middle = (failing + met) / 2
+            enough = self._point(middle, 2 * _LEAST_REPLICATES).margin > 0
+            failing, met = (failing, middle) if enough else (middle, met)
+        return Size(round(math.exp(met)))
+
+    def _approach(self, log_n: float) -> tuple[float, float, float]:
+        """A log size near the answer, its variance, and the last at which too many failed."""
         # Studies near the limit are slow, so a few at a quarter of it settle whether to go on.
         failing, gate = -math.inf, math.log(max(self.most / 4, self.fewest))
         for _ in range(12):
@@ -113,8 +126,8 @@ class Search:
                 continue
             before, log_n = log_n, max(self._step(log_n, -point.margin), failing + 2 * _SIDE)
             if abs(log_n - before) < 2 * _SIDE:
-                return log_n, point.variance
-        return log_n, point.variance
+                break
+        return log_n, point.variance, failing
 
     def _step(self, log_n: float, step: float) -> float:
         # Where even a threefold error would leave the answer past the limit, stop at once.

@@ -123,3 +123,55 @@ def test_a_stated_event_rate_makes_the_imported_model_wrong():
     keys = study(pilot(300, 0.3), "recalibration", model={"model": model}, replicates=20)
     keys |= {"cohort": {"like": keys["cohort"], "event_rate": 0.45}, "remedies": ["baseline"]}
     assert "The study needs" in recalsim.run(keys, workers=1, report=False).findings[0]
+
+
+def late_marker(n, rng):
+    """x1 has a log hazard ratio of 0.15 for five years, and of 0.7 after."""
+    frame = pd.DataFrame(rng.normal(size=(n, 2)), columns=TERMS[:2])
+    early, late = (
+        rng.exponential(20 * np.exp(-0.5 * frame.x0 - b * frame.x1)) for b in (0.15, 0.7)
+    )
+    onset = np.where(early < 5, early, 5 + late)
+    return frame.assign(time=onset.clip(max=20), event=1 * (onset < 20))
+
+
+def test_a_pilots_effects_are_those_of_the_follow_up_that_is_planned():
+    frame = late_marker(20_000, np.random.default_rng(0))
+    keys = {"terms": ["x0"], "marker": "x1", "horizon": 5}
+    assert truth(frame, "marker", **keys).coefficients[0] == pytest.approx([0.5, 0.15], abs=0.04)
+    longer = {"like": study(frame, "marker")["cohort"], "follow_up": 20}
+    assert truth(frame, "marker", **keys, cohort=longer).coefficients[0, 1] > 0.4
+
+
+def test_a_pilot_with_no_event_in_the_planned_follow_up_is_refused():
+    frame = late_marker(500, np.random.default_rng(0)).query("time > 1")
+    with pytest.raises(InputError, match="nobody in the file has the event by 1"):
+        truth(frame, "marker", terms=["x0"], marker="x1", horizon=1)
+
+
+def test_a_plan_keeps_the_pilots_limit_of_detection():
+    rng = np.random.default_rng(0)
+    x0, x1 = rng.normal(size=(2, 30_000))
+    event = 1 * (rng.random(len(x0)) < expit(-1.5 + 0.5 * x0 + 0.3 * x1))
+    x = add_constant(np.column_stack([x0, np.where(x1 < 0.8, -0.3676, x1)]))  # its mean below
+
+    def rejects(n):
+        rows = rng.integers(len(x), size=n)
+        return Logit(event[rows], x[rows]).fit(disp=0).pvalues[2] < 0.05
+
+    assay = np.where(x1 < 0.8, f"<{np.exp(0.8):.4f}", np.exp(x1).round(4).astype(str))
+    frame = pd.DataFrame({"x0": x0, "assay": assay, "event": event})
+    given = study(frame, "marker", terms=["x0"], marker="log(assay)", power=0.8)
+    found = recalsim.run(given, workers=1, report=False).results.set_index("measure").estimate
+    assert np.mean([rejects(int(found["n"])) for _ in range(1000)]) == pytest.approx(0.8, abs=0.05)
+
+
+@pytest.mark.parametrize("missing", ["complete_cases", "chained"])
+def test_a_plan_says_how_many_it_takes_to_find_people_with_no_gap(missing):
+    frame = pilot(1000, 0.3)
+    keys = {"terms": ["x0"], "marker": "x1", "n": 600}
+    assert "every value" not in " ".join(run(frame, "marker", **keys).findings)
+    frame.loc[:399, "x1"] = frame.loc[500:, "x7"] = np.nan
+    cohort = {"data": frame, "event": "event", "missing": missing}
+    said = " ".join(run(frame, "marker", **keys, cohort=cohort).findings)
+    assert "40% lack one, and at that rate it takes 1,000" in said

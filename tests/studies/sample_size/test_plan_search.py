@@ -99,3 +99,14 @@ def test_a_search_past_the_limit_finishes_or_refuses_before_any_slow_study(neede
         with pytest.raises(Unreachable):
             find(study, wanted, 1)
         assert max(sizes) <= 125_000
+
+
+@pytest.mark.parametrize("start", [100, 7000, 30_000])
+def test_failures_that_fade_slowly_set_the_size_whatever_the_start(start):
+    def rare_level(rng, n, count):
+        """Over 5% fail below 4,494 people, and the slope needs only 900."""
+        return np.where(rng.random(count) < math.exp(-n / 1500), np.nan, slope(rng, n, count))
+
+    found = [find(rare_level, criterion("slope", 0.9), seed, start).n for seed in range(100)]
+    assert np.median(found) == pytest.approx(4494, rel=0.15)
+    assert 4494 / 1.5 < min(found) <= max(found) < 4494 * 1.5

@@ -1,0 +1,92 @@
+"""Workers run the user's helper modules as they are in the user's own process."""
+
+import importlib
+import os
+import sys
+import threading
+
+import pytest
+
+import recalsim
+from recalsim.errors import UserCodeError
+
+HELPER = "{lock}\n\ndef risk():\n    return {risk}\n"
+LOCK = "import threading\nLOCK = threading.Lock()"
+GENERATOR = """
+import pandas as pd
+import {0}
+
+def people(rng, n):
+    x = rng.normal(size=n)
+    return pd.DataFrame({{"x": x, "event": rng.random(n) < {0}.risk() * (1 + (x > 0))}})
+"""
+
+
+@pytest.fixture
+def study(tmp_path, monkeypatch):
+    """Writes the helper, and loads it as a notebook would. Gives the scenario."""
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    name = f"helper_{tmp_path.name}"
+
+    def written(risk, lock=""):
+        (file := tmp_path / f"{name}.py").write_text(HELPER.format(lock=lock, risk=risk))
+        os.utime(file, (1e9, 1e9 + 1000 * risk))
+        (tmp_path / f"{name}_people.py").write_text(GENERATOR.format(name))
+        importlib.invalidate_caches()
+        importlib.reload(importlib.import_module(name))
+        cohort = {"draw": importlib.import_module(f"{name}_people").people, "n": 300}
+        scenario = {"study": "recalibration", "cohorts": {"a": cohort, "b": cohort}, "terms": ["x"]}
+        scenario |= {"transport": [{"from": "a", "to": "b"}], "variants": ["SCM"]}
+        return scenario | {"measures": ["oe"], "replicates": 40}
+
+    yield written
+    del sys.modules[name], sys.modules[f"{name}_people"]
+
+
+def results(scenario, **keys):
+    return recalsim.run(scenario, report=False, **keys).results
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("lock", ["", LOCK])
+def test_workers_that_are_used_again_follow_a_reloaded_helper(study, lock):
+    first = results(study(0.1, lock), workers=2)
+    edited = study(0.3, lock)
+    assert not first.equals(alone := results(edited, workers=1))
+    assert results(edited, workers=2).equals(alone)
+
+
+@pytest.fixture(scope="module")
+def client():
+    from distributed import Client, LocalCluster
+
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    with LocalCluster(n_workers=1, threads_per_worker=1, **options) as c, Client(c) as client:
+        yield client
+
+
+@pytest.mark.slow
+def test_a_cluster_needs_no_copy_of_a_helper(client, study):
+    scenario = study(0.1)
+    assert results(scenario, cluster=client).equals(results(scenario, workers=1))
+
+
+@pytest.mark.slow
+def test_a_helper_that_cannot_travel_is_named(client, study, tmp_path):
+    with pytest.raises(UserCodeError, match=f'people needs the module "helper_{tmp_path.name}"'):
+        results(study(0.1, LOCK), cluster=client)
+
+
+@pytest.mark.slow
+def test_a_function_that_cannot_travel_is_named(client, study):
+    scenario, lock = study(0.1), threading.Lock()
+    draw = scenario["cohorts"]["a"]["draw"]
+
+    def locked(rng, n):
+        with lock:
+            return draw(rng, n)
+
+    scenario["cohorts"]["a"]["draw"] = locked
+    with pytest.raises(UserCodeError, match="locked cannot be sent"):
+        results(scenario, cluster=client)
