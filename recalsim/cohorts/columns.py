@@ -39,13 +39,13 @@ class Source(OpenFile):
     _stand_ins: Mapping[str, Floats] = {}
 
     @cached_property
-    def _derived(self) -> dict[str, Column]:
+    def _derived(self) -> dict[tuple[str, str | None], Column]:
         return {}
 
     def keep(self, stays: Flags) -> None:
         super().keep(stays)
         if not stays.all():
-            self._derived = {name: column[stays] for name, column in self._derived.items()}
+            self._derived = {key: column[stays] for key, column in self._derived.items()}
 
     def stand_in(self, columns: Mapping[str, Floats]) -> None:
         """Until further notice, take these for the file's own."""
@@ -107,7 +107,8 @@ class Source(OpenFile):
             remedy = f'For years, write "1970 + `{name}` / 365.25".'
             raise self.refuse(f'"{name}" holds dates, and a calendar must be numbers.', remedy)
         by_label = kind == "number" and cells and self._means_labels(name, need)
-        column = self._read(name, "category" if by_label else kind, need.levels)
+        held = self._unit_of_formula(name, need)
+        column = self._read(name, "category" if by_label else kind, need.levels, held)
         if kind == "category":
             factor = without_unused(as_factor(column, name))
             return self._on_levels(name, factor, need.levels) if need.levels else factor
@@ -118,17 +119,24 @@ class Source(OpenFile):
         if cells and (need.required or need.scanned) and kind != "binary":
             self.measured[name] = column
         shares = need.shares and not ((column < 0) | (column > 1)).any()
-        column = converted(self, name, column, need)
+        column = converted(self, name, column, need, held)
         return checked(self, name, column, "number" if shares else kind)
 
-    def evaluate(self, expression: Expression, *, reading: str | None = None) -> Column:
-        """Labelled columns give their codes, except where they are compared with text."""
+    def evaluate(
+        self, expression: Expression, *, reading: str | None = None, unit: str | None = None
+    ) -> Column:
+        """Labelled columns give their codes, except where they are compared with text.
+
+        A formula that is `reading` the column that it replaces has it in this `unit`.
+        """
         check_dates(self, expression, reading or "")
         expression, columns = with_days(expression), {}
         for name in expression.names:
             if name == reading:  # age: age / 12
                 own = self._stand_ins.get(name)
                 columns[name] = self.remaining(self.cells(name).as_found() if own is None else own)
+                if unit and not isinstance(found := columns[name], Factor):
+                    columns[name] = converted(self, name, found, Need(unit=unit))
                 continue
             by_label = name in expression.text_names and not self.is_derived(name)
             as_levels = by_label and self.cells(name).labelled
@@ -159,17 +167,26 @@ class Source(OpenFile):
             f'"columns: {{{name}: {{type: number}}}}".',
         )
 
-    def _derive(self, name: str) -> Column:
-        if name not in self._derived:
-            with under("derive", name):
-                self._derived[name] = self.evaluate(self.settings.derive[name], reading=name)
-            self.note(f'"{name}" was derived as {self.settings.derive[name]}.')
-        return self._derived[name]
+    def _unit_of_formula(self, name: str, need: Need) -> str | None:
+        """In which it reads the column that it replaces: as when a model was fitted, or `to`."""
+        given, formula = self.given(name), self.settings.derive.get(name)
+        if not (given.unit and formula and name in formula.names):
+            return None
+        each = (model.described_inputs.get(name) for model in need.models)
+        return need.unit if need.unit and any(one and one.derived for one in each) else given.to
 
-    def _read(self, name: str, kind: Kind, levels: tuple[str, ...]) -> Column:
+    def _derive(self, name: str, unit: str | None = None) -> Column:
+        if (name, unit) not in self._derived:
+            formula = self.settings.derive[name]
+            with under("derive", name):
+                self._derived[name, unit] = self.evaluate(formula, reading=name, unit=unit)
+            self.note(f'"{name}" was derived as {formula}.')
+        return self._derived[name, unit]
+
+    def _read(self, name: str, kind: Kind, levels: tuple[str, ...], unit: str | None) -> Column:
         recoding = self.given(name).levels
         if self.is_derived(name):
-            column = self._derive(name)
+            column = self._derive(name, unit)
             return self._recoded(name, [as_factor(column, name)]) if recoding else column
         if name in self._stand_ins:
             return self.remaining(self._stand_ins[name])

@@ -24,12 +24,15 @@ def _signed(file: OpenFile, name: str) -> bool:
     return cells.has_percent_signs or cells.position in file.table.percentages
 
 
-def converted(file: OpenFile, name: str, numbers: Floats, need: Need) -> Floats:
+def converted(
+    file: OpenFile, name: str, numbers: Floats, need: Need, held: str | None = None
+) -> Floats:
+    """`held` is their unit, if it is no longer the file's."""
     given = file.given(name)
     own = None if file.is_derived(name) else file.cells(name).duration_unit
     signed = not file.is_derived(name) and _signed(file, name)
     in_percent = given.percent or (signed and not given.unit)
-    unit = "%" if in_percent else given.unit
+    unit = held or ("%" if in_percent else given.unit)
     to = need.unit or given.to or ("proportion" if in_percent or need.kind == "risk" else None)
     if signed and need.kind != "risk" and not (given.percent or given.unit or need.unit):
         to = None

@@ -67,13 +67,12 @@ def _compared(expression: Expression) -> Iterator[tuple[str, Node]]:
 
 
 def _gives_dates(node: Node, holds_dates: Callable[[str], bool]) -> bool:
-    """The difference of two dates is a number, and so may be a date less a large number."""
+    """The difference of two dates is a number, and so may be a date less one written in numbers."""
     if node.op == "name":
         return holds_dates(str(node.value))
     each = [_gives_dates(arg, holds_dates) for arg in node.args]
     if node.op in ("+", "-"):
-        origin = any(
-            arg.op == "number" and float(arg.value or 0) > _YEARS.stop for arg in node.args
-        )
+        large = (arg.op == "number" and float(arg.value or 0) > _YEARS.stop for arg in node.args)
+        origin = any(large) or any(one.text == "1970" for one in walk(node))
         return sum(each) == 1 and not origin
     return _is_date(node) or (node.op in ("min", "max", "ifelse") and any(each))

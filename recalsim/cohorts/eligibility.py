@@ -32,7 +32,7 @@ def kept_by(rule: Eligibility, limits: Limits) -> Floats:
     return truth if rule.keep else 1 - truth
 
 
-def _parts(rule: Eligibility) -> list[Eligibility]:
+def parts_of_rule(rule: Eligibility) -> list[Eligibility]:
     """Rules that together keep the same people. Only some of them may need an assay."""
     if (expression := rule.keep or rule.exclude) is None:
         return [rule]
@@ -81,7 +81,7 @@ class Frame:
         self.later = self.by_assay = False
         for index, rule in enumerate(settings.eligibility):
             with under("eligibility", index):
-                for part in _parts(rule):
+                for part in parts_of_rule(rule):
                     self._meet(part)
 
     def _merit(self, rules: Sequence[Eligibility]) -> Floats:

@@ -1,6 +1,7 @@
 """Follow-up and events that may not mean what they seem."""
 
 from collections.abc import Mapping
+from itertools import product
 from typing import cast
 
 import numpy as np
@@ -23,6 +24,7 @@ _LIFETIME = 125
 _PERIODS = 25  # to the horizon, at most: with more, one of them hardly matters
 _FEW_PERIODS = 15  # likewise for half of one, which is the error of a rounded time
 _GROSS = 6  # half the error of taking months for years
+_PLACEHOLDERS = 3  # at one end, as 1900-01-01 and a spreadsheet's zero
 _REMOTE, _PILE = 15 * 365, 3  # days; people
 _UNITS = {"years": ".*years?|.*yrs?", "months": ".*months?|.*mths?|mos", "weeks": ".*weeks?|wks?"}
 _UNITS |= {"days": ".*days|day"}
@@ -73,19 +75,20 @@ def check_causes(
 def _check_placeholders(source: Source, name: str) -> None:
     """A date such as 2099-12-31 or 1900-01-01, further from the rest than they are spread."""
     days = source.days(name)
-    ends = np.fmin.reduce(days), np.fmax.reduce(days)
-    some = days[thinned(len(days))]
-    for end in ends:
-        rest = np.unique(some[np.isfinite(some) & (some != end)])
-        if len(rest) > _FEW_PERIODS and abs(rest - end).min() > max(np.ptp(rest), _REMOTE):
-            count = int(np.count_nonzero(days == end))
+    some = np.unique(np.append(days[thinned(len(days))], [np.nanmin(days), np.nanmax(days)]))
+    some = some[np.isfinite(some)]
+    for inward, few in product((some, some[::-1]), range(1, _PLACEHOLDERS + 1)):
+        ends, rest = inward[:few], inward[few:]
+        if len(rest) > _FEW_PERIODS and abs(rest[0] - ends[-1]) > max(np.ptp(rest), _REMOTE):
+            count, end = max((int(np.count_nonzero(days == one)), one) for one in ends)
             day = np.datetime64(int(end), "D") if count >= _PILE else "one date"  # a person's own
+            census = end < rest[0] and count > len(days) / 2  # most may truly enter on one day
             source.suspect(
                 name,
                 f'{count:,} of {len(days):,} values of "{name}" are {day}, far from all others.',
                 "If that stands for an unknown date or for no end yet, give the true date or the "
                 "end of the study.",
-                stop=count >= _PILE,
+                stop=count >= _PILE and not census,
             )
 
 

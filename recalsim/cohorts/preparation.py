@@ -185,7 +185,7 @@ class Preparation:
             self._remove(rule.label or f"{rule.recorded} not recorded", goes)
             return
         if not self.unsampled.off and not self.settings.weights:
-            unknown_outcomes.check_rule(self.source, self.settings, expression, kept)
+            unknown_outcomes.check_rule(self.limits, self.settings, rule)
         self._remove(rule.label or (f"Not {expression}" if rule.keep else str(expression)), goes)
         if (unknown := np.isnan(kept[~goes])).any():
             self.unsampled.check_rule(min(expression.names), unknown)

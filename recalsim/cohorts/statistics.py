@@ -1,7 +1,7 @@
 """A table of official statistics: each row's risk, and people who stand for its risk factors."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -46,10 +46,16 @@ class Statistics:
         """Of each group, with the stated numbers and the competing rates so many times as large."""
         risks = scale * self.stated
         if self.settings.rate and self.horizon:
-            edges, ageing = self.bands.edges, self.settings.ageing
+            how = {"ageing": self.settings.ageing, "closed": self.bands.edges[-1] < np.inf}
             each = zip(risks, competing * self.competing, self.bands.ages, strict=True)
-            risks = floats([risks_from_rates(edges, *e, self.horizon, ageing=ageing) for e in each])
+            risks = floats([risks_from_rates(*one, self.horizon, **how) for one in each])
         return risks[:, self.fitted].ravel()
+
+    @property
+    def ages(self) -> str:
+        """Of the fitted bands together, in words."""
+        first, last = np.flatnonzero(self.fitted)[[0, -1]]
+        return replace(self.bands, edges=self.bands.edges[[first, last + 1]]).names[0]
 
     def cohort(self, risks: Floats | None = None, people: StandIns | None = None) -> Cohort:
         columns, group, weights = people or self.people

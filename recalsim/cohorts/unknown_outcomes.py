@@ -7,8 +7,10 @@ import numpy as np
 from recalsim.arrays import Flags, Floats, Ints
 from recalsim.cohorts.cohort import CENSORED, EVENT
 from recalsim.cohorts.columns import Source
+from recalsim.cohorts.eligibility import kept_by, parts_of_rule
+from recalsim.cohorts.limits import Limits
 from recalsim.cohorts.outcome_columns import UNKNOWN, read_event, read_time
-from recalsim.cohorts.settings import CohortFile
+from recalsim.cohorts.settings import CohortFile, Eligibility
 from recalsim.errors import InputError
 from recalsim.expressions import Expression
 
@@ -29,7 +31,8 @@ def check_unknown(
     if not _FEW <= (count := np.count_nonzero(goes)) < len(goes):
         return
     hint = _DERIVED * any(map(source.is_derived, _names(settings)))
-    if (blank := np.count_nonzero(event == UNKNOWN)) >= _FEW and CENSORED not in event:
+    blank = np.count_nonzero(event == UNKNOWN)
+    if blank >= max(_FEW, _GROSS * len(event)) and CENSORED not in event:
         cause = f'"{name}" is blank in {blank:,} rows, and in no other does it mean no event.'
         remedy = "If a blank means no event, give those rows a code for it."
         source.suspect(name, cause, remedy + hint, stop=stop)
@@ -53,20 +56,27 @@ def check_unknown(
         source.suspect(name, cause, remedy, stop=False)
 
 
-def check_rule(source: Source, settings: CohortFile, rule: Expression, kept: Floats) -> None:
+def check_rule(limits: Limits, settings: CohortFile, rule: Eligibility) -> None:
+    for part in parts_of_rule(rule):
+        if expression := part.keep or part.exclude:
+            for name in [name for name in _names(settings) if name in expression.names][:1]:
+                _check_part(limits.source, settings, name, expression, kept_by(part, limits))
+
+
+def _check_part(
+    source: Source, settings: CohortFile, name: str, rule: Expression, kept: Floats
+) -> None:
     """Those with no follow-up were never at risk, so a rule may remove them."""
-    if not (named := [name for name in _names(settings) if name in rule.names]):
-        return
     with suppress(InputError):  # a later rule may remove what cannot be read
         event = read_event(source, settings.event, checked=False)
         time = read_time(source, settings.time, checked=False) if settings.time else None
-        if np.isnan(kept).any():  # later rules might have removed them too
+        if (unknown_in(event, time) & (kept != 1)).any():  # later rules might have removed them too
             check_unknown(source, settings, event, time, stop=False)
         followed = ~unknown_in(event, time) & (True if time is None else time > 0)
         count = np.count_nonzero(followed & (kept == 0))
         if count >= max(_FEW, _SLIGHT * np.count_nonzero(event == EVENT)):
             source.suspect(
-                named[0],
+                name,
                 f"the rule {rule} removes {count:,} people for what happened after entry, which "
                 "biases the observed risk.",
                 "Short follow-up is allowed for. To start later, count follow-up from then.",

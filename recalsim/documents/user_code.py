@@ -3,7 +3,7 @@
 import inspect
 import pickle
 import traceback
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping, Set
 from contextlib import contextmanager
 from functools import cached_property, partial
 from hashlib import sha256
@@ -56,6 +56,10 @@ class UserCode(Named):
     def takes(self, name: str) -> bool:
         return any(p.name == name or p.kind is p.VAR_KEYWORD for p in self.parameters)
 
+    def bound(self, arguments: Mapping[str, Any]) -> "UserCode":
+        """They then travel with it, so that a class of its module is one class in a worker too."""
+        return UserCode(partial(self.given, **arguments), self.name) if arguments else self
+
     def check(self, offered: Collection[str]) -> "UserCode":
         if not callable(self.given):
             raise InputError("expected a function.", "Only a scenario in Python can hold one.")
@@ -83,7 +87,8 @@ class UserCode(Named):
             raise
         except Exception as error:
             frames = traceback.extract_tb(error.__traceback__)
-            own = [frame for frame in frames if frame.name == name_of(self.given)] or frames
+            function = name_of(getattr(self.given, "func", self.given))
+            own = [frame for frame in frames if frame.name == function] or frames
             raise self.fault(
                 f"raised {type(error).__name__}: {error}",
                 f"See {own[-1].filename}, line {own[-1].lineno}. To count a failure and carry on, "
@@ -109,7 +114,8 @@ class UserCode(Named):
         import cloudpickle
 
         try:
-            held = _held(self.given)
+            # A set's order changes from one process to the next.
+            held = [sorted(map(repr, x)) if isinstance(x, Set) else x for x in _held(self.given)]
             return f" {sha256(cloudpickle.dumps(held)).hexdigest()[:12]}" if held else ""
         except Exception:  # it cannot be compared, so it is taken to be new
             return f" {uuid4().hex[:12]}"
@@ -131,7 +137,7 @@ class _Sent(UserCode):
             return pickle.loads(self._data)
         except ImportError as error:
             what = f'needs the module "{error.name}", which a worker lacks'
-            raise self.fault(what, "Install it on every worker.") from error
+            raise self.fault(what, "Put it on every worker's path.") from error
 
 
 def _held(given: Any) -> list[Any]:

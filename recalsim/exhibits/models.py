@@ -1,6 +1,5 @@
 """A fitted model, made ready to hand over."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +7,7 @@ from recalsim import doubts, words
 from recalsim.arrays import Columns
 from recalsim.columns.levels import matching
 from recalsim.models import Description, Input, Model, Terms, describe_inputs
+from recalsim.models.description import with_derivations
 
 TIES = {
     "efron": "Efron’s rule for ties",
@@ -40,17 +40,6 @@ def described(
     time = getattr(source, "time", None)
     unit = "years" if time and (time.unit or time.entry) else None
     return replace(model, description=Description(time_unit=unit, inputs=inputs, **about))
-
-
-def with_derivations(inputs: Mapping[str, Input], source: object) -> dict[str, Input]:
-    """Of those that the cohort's settings make from a column of the same name, or recode."""
-    derive, found = getattr(source, "derive", {}), dict(inputs)
-    for name in (name for name in inputs.keys() & derive.keys() if name in derive[name].names):
-        found[name] = inputs[name].model_copy(update={"derived": derive[name].text})
-    for name, own in getattr(source, "columns", {}).items():
-        if name in inputs and own.shuffled:
-            found[name] = found[name].model_copy(update={"recoded": own.shuffled})
-    return found
 
 
 def named(model: Model, read: doubts.Doubts | None = None) -> Model:

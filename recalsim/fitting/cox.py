@@ -82,7 +82,8 @@ def fit_cox(
     `weights` are sampling weights: their scale changes nothing, and standard errors are robust.
     Raises `EstimationError`, naming the columns, on separation, collinearity or too few events.
     """
-    require_events(event)
+    if np.size(x) or not (np.asarray(event) == 1).any():  # one event gives a bare baseline
+        require_events(event)
     weights = unit_weights(weights, np.size(event))
     columns, means, spans, names = centre(x, np.size(event), names, weights=weights)
     likelihood = cox_likelihood(columns, time, event, ties, offset, weights)

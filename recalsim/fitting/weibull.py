@@ -81,7 +81,7 @@ class WeibullLikelihood:
 def _since(times: Floats, ended: Flags, ties: Ties) -> Floats | None:
     """Periods are equal if the first three are. Otherwise each runs from the last event time."""
     ends, period = np.unique(times[ended], return_inverse=True)
-    equal = len(ends) > 2 and np.allclose(ends[:3] / ends[0], [1, 2, 3], rtol=0.01)
+    equal = len(ends) > 1 and np.allclose(ends[:3] / ends[0], [1, 2, 3][: len(ends)], rtol=0.01)
     coarse = equal and len(period) >= ENOUGH and ends[0] > _WIDE * np.median(times[ended])
     if not (coarse if ties == "auto" else ties == "grouped"):
         return None

@@ -134,9 +134,8 @@ class Cells:
             return self._outruns_floats
         if (numbers := self._plain_numbers) is None:
             other = self._texts.present & ~self._texts.numeric
-            return (
-                bool(self._texts.numeric.any() and other.any()) and self.sides(number=False) is None
-            )
+            mixed = self._texts.numeric.any() and other.any() and self.sides(number=False) is None
+            return bool(mixed) and (len(other) > MAX_LEVELS or as_truths(self.levels()) is None)
         spellings = set(map(_whole, self._texts.values.drop_null().to_pylist()))
         return len(spellings) > len(np.unique(numbers[~np.isnan(numbers)]))
 

@@ -12,6 +12,7 @@ from recalsim.expressions import Expression
 from recalsim.methods.method import Training
 from recalsim.methods.parts import divided
 from recalsim.models import Competing, CoxBaseline, Model, RiskModel, Stratified
+from recalsim.models.baselines import followed_to
 
 
 def people_at(training: Training, level: str) -> Flags:
@@ -25,8 +26,11 @@ def has_own(training: Training, rows: Flags, cause: int = EVENT) -> bool:
     time, horizon = training.time, training.horizon
     assert time is not None
     assert horizon is not None
-    events = np.count_nonzero(training.cohort.event[rows] == cause)
-    return bool(events >= SMALLEST and time[rows][-1] >= horizon)
+    event = training.cohort.event[rows]
+    return (
+        int(np.count_nonzero(event == cause)) >= SMALLEST
+        and followed_to(time[rows], event) >= horizon
+    )
 
 
 def _levelled(model: RiskModel, lp: Floats, people: Training) -> CoxBaseline:

@@ -1,5 +1,6 @@
 """The linear predictors inside a model, one for each stratum and cause, and their fitting."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
@@ -27,6 +28,7 @@ from recalsim.models import (
     WeibullBaseline,
     describe_inputs,
 )
+from recalsim.models.baselines import followed_to
 
 Path = tuple[int | str, ...]
 """Where a linear predictor sits in a model: its strata, then `COMPETING` if it is that cause's."""
@@ -156,9 +158,15 @@ def by_stratum(
             reach, end = learnt[condition].horizons, local.horizon
             if reach and end and end > reach.last:
                 raise EstimationError(f"follow-up ends at {reach.last:.3g}, before the horizon.")
+            if end and (last := _followed(people)) < end <= _followed(local):
+                raise EstimationError(f"only a few people are followed as far as {last:.3g}.")
         except EstimationError as error:
             raise EstimationError(f"for {condition}: {error.cause}", _POOL) from None
     return replace(strata, conditions=tuple(learnt), models=tuple(learnt.values()))
+
+
+def _followed(people: Training) -> float:
+    return math.inf if people.time is None else followed_to(people.time, people.cohort.event)
 
 
 def _strata_first(model: Model) -> Model:

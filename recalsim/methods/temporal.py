@@ -42,7 +42,8 @@ def temporal(
         seen = leaving > entry
         event = (people.event * (people.time <= leaving))[seen]
         entry, leaving = entry[seen], leaving[seen]
-        if (until := _covered(entry, leaving)) < (people.horizon or 0):
+        until, horizon = _covered(entry, leaving), people.horizon or 0
+        if until < horizon or _thinly_covered(entry, leaving, horizon):
             why = "the window is too narrow, or too late, to cover all times to the horizon."
             raise EstimationError(why, _WIDEN)
         if not ((event == 1) & (leaving <= until)).any():
@@ -90,6 +91,13 @@ def _shift(score: Floats, event: CoxBaseline, other: CoxBaseline, horizon: float
     leaving = -np.diff(np.exp(-np.outer(own + rest, ratios)).mean(axis=1))
     risk = leaving @ (np.diff(own) / np.diff(own + rest).clip(min=1e-300))
     return float(brentq(lambda by: risk_from("cloglog", score + by).mean() - risk, -50, 50))
+
+
+def _thinly_covered(entry: Floats, leaving: Floats, horizon: float) -> bool:
+    """Whether a tenth of the time rests on a handful, as on a few late recruits."""
+    times = (np.arange(_STEPS) + 0.5) * horizon / _STEPS
+    at_risk = np.sort(entry).searchsorted(times) - np.sort(leaving).searchsorted(times)
+    return bool((at_risk < min(at_risk.max() / 100, 100)).mean() > 0.1)
 
 
 def _covered(entry: Floats, leaving: Floats) -> float:

@@ -14,7 +14,7 @@ from recalsim.expressions import Expression
 from recalsim.expressions.parser import level_text
 from recalsim.models.competing import Competing
 from recalsim.models.composite import Rescaled, Stratified, Sum
-from recalsim.models.description import Input, Kept, assumption, describe_column
+from recalsim.models.description import Input, Kept, assumption, describe_column, with_derivations
 from recalsim.models.model import Model, RiskModel
 
 
@@ -29,12 +29,14 @@ def assuming(model: Model, values: Columns) -> Model:
     return replace(fixed, description=about.model_copy(update={"inputs": inputs, **kept}))
 
 
-def inputs_after(model: Model, source: Model, columns: Columns) -> dict[str, Input]:
+def inputs_after(
+    model: Model, source: Model, columns: Columns, settings: object
+) -> dict[str, Input]:
     """Of an update: what it adds, as these people have it; and no level that lost its stratum."""
     inputs = dict(model.described_inputs)
     for name in model.inputs if model.writable else ():
         if name not in source.inputs and name in columns and not inputs.get(name, Input()).levels:
-            inputs[name] = describe_column(columns[name])
+            inputs |= with_derivations({name: describe_column(columns[name])}, settings)
     return narrowed(model, inputs)
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from recalsim.arrays import Floats
+from recalsim.arrays import Floats, Ints
 from recalsim.columns.disclosure import round_step, rounded
 from recalsim.errors import EstimationError, InputError
 from recalsim.fitting.fine_gray import FineGrayLikelihood
@@ -18,12 +18,18 @@ from recalsim.fitting.partial import CoxLikelihood
 SavedAt = Sequence[float] | None
 """The horizons at which a file is exact, beside round times. None keeps every event time."""
 
-_ROUND_TIMES = 50  # at most
+_ROUND_TIMES, _STRAGGLERS = 50, 10  # at most
 
 
 def round_end(follow_up: float) -> float:
     """The longest follow-up is somebody's own. This is up to 5% later."""
     return rounded(follow_up, math.ceil, _ROUND_TIMES)
+
+
+def followed_to(time: Floats, event: Ints) -> float:
+    """The longest of these rising times; but a few stragglers carry it only a tenth further."""
+    few = min(_STRAGGLERS, int(np.count_nonzero(event == 0)) // 40)
+    return float(min(time[-1], 1.1 * time[-max(few, 1)]))
 
 
 @dataclass(frozen=True)
@@ -122,6 +128,8 @@ class CoxBaseline(ProportionalBaseline):
     """Fine and Gray's hazard: the same arithmetic then gives a risk that allows for competition."""
     grouped: bool = False
     """Each step is a whole period's hazard, through which a competing cause also acts."""
+    followed: float = math.inf
+    """Past this only stragglers were, so a file goes no further than its study asks."""
 
     @classmethod
     def of(
@@ -133,6 +141,7 @@ class CoxBaseline(ProportionalBaseline):
             float(likelihood.time[-1]),
             subdistribution=isinstance(likelihood, FineGrayLikelihood),
             grouped=likelihood.ties == "grouped",
+            followed=followed_to(likelihood.time, likelihood.event),
         )
 
     @classmethod
@@ -163,17 +172,31 @@ class CoxBaseline(ProportionalBaseline):
             return np.asarray(np.interp(times, np.append(0.0, self.times), hazard))
         return hazard[self.times.searchsorted(times, side="right")]
 
-    def saved(self, at: SavedAt) -> "CoxBaseline":
+    def saved(self, at: SavedAt, *, by_periods: bool = True) -> "CoxBaseline":
         """Without the times of people's events: exact at round times, and straight between."""
         if at is None or not self.until or self.interpolate:
             return self
-        until = round_end(self.until)
-        times = np.unique([t for t in (*round_times(self.until), *at, until) if t <= until])
+        end = min(self.until, max(self.followed, *at) if at else self.followed)
+        until, periods = round_end(end), self._periods * by_periods
+        times = np.unique([t for t in (*(periods or round_times(end)), *at, until) if t <= until])
         even = len(self.times) > 2 and np.allclose(np.diff(self.times, 2), 0)
-        if even or np.isin(self.times, times).all():  # a table's times, and nobody's own
+        if not periods and (even or np.isin(self.times, times).all()):  # nobody's own times
             return replace(self, until=until)
         hazard = self.steps_at(times)
         return replace(self, times=times, cumulative_hazard=hazard, until=until, interpolate=True)
+
+    @property
+    def _periods(self) -> list[float]:
+        """Their ends, if a fit's events were recorded by a few equal periods."""
+        stated = self.followed == math.inf
+        if stated or len(self.times) < 2 or not (length := np.diff(self.times, prepend=0).min()):
+            return []
+        counts = self.times / length
+        if counts[-1] > _ROUND_TIMES or not np.allclose(counts, counts.round()):
+            return []
+        return sorted(
+            {*self.times, *np.setdiff1d(np.arange(1, counts[-1]), counts.round()) * length}
+        )
 
     def __eq__(self, other: object) -> bool:
         return (

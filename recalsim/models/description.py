@@ -276,3 +276,14 @@ def describe_column(column: Column) -> Input:
     low, high = span = inner_range(values, 0.025)
     median = rounded(np.quantile(values, 0.5, method="nearest"), round, 50, high - low)
     return Input(range=outer_range(values), span=span, reference=median)
+
+
+def with_derivations(inputs: Mapping[str, Input], source: object) -> dict[str, Input]:
+    """Of those that the cohort's settings make from a column of the same name, or recode."""
+    derive, found = getattr(source, "derive", {}), dict(inputs)
+    for name in (name for name in inputs.keys() & derive.keys() if name in derive[name].names):
+        found[name] = inputs[name].model_copy(update={"derived": derive[name].text})
+    for name, own in getattr(source, "columns", {}).items():
+        if name in inputs and own.shuffled:
+            found[name] = found[name].model_copy(update={"recoded": own.shuffled})
+    return found

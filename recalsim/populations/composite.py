@@ -108,7 +108,7 @@ def _joined(parts: Sequence[Column], name: str) -> Column:
 class UserPopulation(Population):
     code: UserCode
     n: int
-    arguments: Mapping[str, Any]
+    horizon: float | None
     for_users: bool = False
 
     @cached_property
@@ -136,8 +136,7 @@ class UserPopulation(Population):
     def sample(self, rng: np.random.Generator, n: int | None = None) -> Cohort:
         import pandas as pd
 
-        given = {"rng": rng, "n": int(n or self.n), **self.arguments}
-        frame = self.code(**{name: (lambda v=value: v) for name, value in given.items()})
+        frame = self.code(rng=lambda: rng, n=lambda: int(n or self.n), horizon=lambda: self.horizon)
         if not isinstance(frame, pd.DataFrame) or "event" not in frame or frame.empty:
             raise self.code.fault('did not return a DataFrame of people with a column "event"')
         columns = {str(name): to_column(frame[name]) for name in frame.columns}
@@ -152,7 +151,7 @@ class UserPopulation(Population):
             return values
 
         time = taken("time", "0 or more", lambda x: np.isfinite(x) & (x >= 0))
-        if time is None and self.arguments["horizon"]:
+        if time is None and self.horizon:
             for name in filter(_FOLLOW_UP.fullmatch, columns):
                 raise self.code.fault(f'gave "{name}" but no "time"', "Rename the follow-up.")
         codes = [0, 1] if time is None else [0, 1, 2]

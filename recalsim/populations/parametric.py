@@ -26,6 +26,8 @@ from recalsim.populations.recording import as_recorded, check_recording, without
 from recalsim.populations.settings import Predictor, Synthetic
 from recalsim.populations.solver import Solver, linear_predictors
 
+_ENOUGH_EVENTS = 50
+_TOO_FEW = "The file has few events by {:g}, so its effects are fitted to its first {}."
 _WEIGHTED = "The pilot's people are drawn, and fitted, in proportion to their weights."
 _BESIDE_RISKS = (
     "A stated ratio adds to any effect that its predictor has through a column of risks."
@@ -244,15 +246,20 @@ def _resampler(
     if isinstance(population.like, CohortFile):
         prepared = load_cohort(population.like, needs, horizon=horizon)
         prepared.require_recorded(learnt)
+        notes, cohort = (
+            [*prepared.notes, *[_WEIGHTED] * prepared.weighted],
+            prepared.by_time.recorded,
+        )
         # What happens after the simulated study ends would blur the effects and hazards within it.
         end = population.follow_up or population.stated_at or horizon
-        people, recorded = pilot_people(prepared).until(end), prepared.by_time
-        if not (people.event == EVENT).any():
-            cause = f"nobody in the file has the event by {end:g}."
-            raise InputError(cause, 'Choose a later horizon or "follow_up", in the same unit.')
+        if end and cohort.time is not None:
+            first = cohort.time[cohort.event == EVENT][:_ENOUGH_EVENTS]
+            if (first > end).any():
+                notes.append(_TOO_FEW.format(end, len(first)))
+                end = float(first[-1])
+        people = pilot_people(prepared).until(end)
+        pilot = prepared.by_time.map(lambda one: one.until(end))
         gaps = np.any(list(gaps_in(prepared.eligible.columns, needs).values()), axis=0)
-        notes = [*prepared.notes, *[_WEIGHTED] * prepared.weighted]
-        pilot = recorded.map(lambda cohort: cohort.until(end))
         return Resampler(people.columns, pilot, 1 - float(gaps.mean())), people, notes
     read = load_predictors(population.like, needs)
     whole = ~np.logical_or.reduce([need.gaps(name, read.columns) for name, need in needs.items()])

@@ -197,8 +197,8 @@ def unscreened(
 ) -> Population:
     """`needs` and `terms` matter only with `like`: see `Parametric.of`."""
     if isinstance(settings, Drawn):
-        arguments = {"horizon": horizon} | settings.arguments
-        return UserPopulation(settings.draw, settings.n, arguments, for_users(needs))
+        draw, own = settings.draw.bound(settings.arguments), settings.arguments.get("horizon")
+        return UserPopulation(draw, settings.n, own or horizon, for_users(needs))
     rules = rules_of(settings)
     made = {EVERY_COLUMN, *rules.assume, *rules.derive}
     made |= {column for stated in described(settings) for column in stated.groupings}

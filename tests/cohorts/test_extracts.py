@@ -179,3 +179,36 @@ def test_a_temporal_update_is_not_blamed_for_the_years_before_its_window():
     variants = [{"TEMPORAL": {"calendar": "year", "window": [2008, 2016]}}]
     study = scenario("recalibration", target=cohort(frame), variants=variants)
     assert "scored on all calendar time" in " ".join(recalsim.run(study, report=False).findings)
+
+
+@pytest.mark.parametrize("rule", ["not missing(stop)", {"exclude": "missing(stop)"}])
+def test_a_rule_that_asks_for_the_blanks_is_doubted_too(rule):
+    frame = extract()
+    frame.loc[(frame.event == 0) & at_random(frame, 0.5), "stop"] = pd.NaT
+    assert "follow-up is blank in" in validated(frame, DATED | {"eligibility": [rule]}).doubts[0]
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"eligibility": ['sex == "f" and stop > start']},
+        {"eligibility": [{"exclude": 'sex == "m" or stop <= start'}]},
+        {"derive": {"ill": "start - (onset - 1970) * 365.25"}, "eligibility": ["ill <= 1826"]},
+    ],
+)
+def test_ordinary_rules_raise_no_doubt(keys):
+    assert validated(extract().assign(onset=1999), DATED | keys).doubts == []
+
+
+def test_a_second_placeholder_does_not_hide_the_first():
+    frame = extract()
+    frame.loc[at_random(frame, 0.1), "start"] = pd.Timestamp("1900-01-01")
+    frame.loc[at_random(frame, 0.01), "start"] = pd.Timestamp("1899-12-30")
+    with pytest.raises(InputError, match="are 1900-01-01, far from all others"):
+        validated(frame)
+
+
+def test_a_subgroup_that_mixes_codes_with_yes_and_no_has_two_levels():
+    frame = extract()
+    frame["treated"] = np.resize(["0", "1", "no", "yes"], len(frame))
+    assert list(sizes(validated(frame, subgroups=["treated"])).values()) == [1500, 1500]

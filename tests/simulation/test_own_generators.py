@@ -10,6 +10,7 @@ import pytest
 from scipy import stats
 
 import recalsim
+from recalsim.documents.user_code import UserCode
 from recalsim.errors import UserCodeError
 from recalsim.metrics import Estimate
 
@@ -140,6 +141,16 @@ def test_checkpoints_follow_a_file_among_the_arguments(kind, tmp_path):
     read.version, file, kept = 1, tmp_path / "mean.txt", tmp_path / "kept"
     assert observed("75", checkpoints=kept) > 3 * observed("45", checkpoints=kept)
     assert observed("45") == observed("45.0")
+
+
+def test_a_set_among_its_attributes_is_compared_whatever_its_order():
+    def content(levels):
+        draw = closed_over(45)["draw"]
+        draw.levels = levels
+        return UserCode(draw).content(digests=True)
+
+    assert list({0, 8}) != list({8, 0})
+    assert content({0, 8}) == content({8, 0}) != content({0, 9})
 
 
 def test_a_generators_categories_are_given_back_beside_an_own_remedy():

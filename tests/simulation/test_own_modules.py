@@ -1,4 +1,4 @@
-"""Workers run the user's helper modules as they are in the user's own process."""
+"""Workers give what the user's own process does, with code from the user's modules."""
 
 import importlib
 import os
@@ -10,15 +10,16 @@ import pytest
 import recalsim
 from recalsim.errors import UserCodeError
 
-HELPER = "{lock}\n\ndef risk():\n    return {risk}\n"
-LOCK = "import threading\nLOCK = threading.Lock()"
 GENERATOR = """
+import enum
 import pandas as pd
 import {0}
 
-def people(rng, n):
-    x = rng.normal(size=n)
-    return pd.DataFrame({{"x": x, "event": rng.random(n) < {0}.risk() * (1 + (x > 0))}})
+Region = enum.Enum("Region", "LOW HIGH")
+
+def people(rng, n, region):
+    x, risk = rng.normal(size=n), {0}.risk() if region is Region.LOW else 0.45
+    return pd.DataFrame({{"x": x, "event": rng.random(n) < risk * (1 + (x > 0))}})
 """
 
 
@@ -29,13 +30,14 @@ def study(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     name = f"helper_{tmp_path.name}"
 
-    def written(risk, lock=""):
-        (file := tmp_path / f"{name}.py").write_text(HELPER.format(lock=lock, risk=risk))
+    def written(risk):
+        (file := tmp_path / f"{name}.py").write_text(f"def risk(): return {risk}")
         os.utime(file, (1e9, 1e9 + 1000 * risk))
         (tmp_path / f"{name}_people.py").write_text(GENERATOR.format(name))
         importlib.invalidate_caches()
         importlib.reload(importlib.import_module(name))
-        cohort = {"draw": importlib.import_module(f"{name}_people").people, "n": 300}
+        own = importlib.import_module(f"{name}_people")
+        cohort = {"draw": own.people, "n": 300, "arguments": {"region": own.Region.LOW}}
         scenario = {"study": "recalibration", "cohorts": {"a": cohort, "b": cohort}, "terms": ["x"]}
         scenario |= {"transport": [{"from": "a", "to": "b"}], "variants": ["SCM"]}
         return scenario | {"measures": ["oe"], "replicates": 40}
@@ -49,10 +51,9 @@ def results(scenario, **keys):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("lock", ["", LOCK])
-def test_workers_that_are_used_again_follow_a_reloaded_helper(study, lock):
-    first = results(study(0.1, lock), workers=2)
-    edited = study(0.3, lock)
+def test_workers_that_are_used_again_follow_a_reloaded_helper(study):
+    first = results(study(0.1), workers=2)
+    edited = study(0.3)
     assert not first.equals(alone := results(edited, workers=1))
     assert results(edited, workers=2).equals(alone)
 
@@ -67,15 +68,9 @@ def client():
 
 
 @pytest.mark.slow
-def test_a_cluster_needs_no_copy_of_a_helper(client, study):
-    scenario = study(0.1)
-    assert results(scenario, cluster=client).equals(results(scenario, workers=1))
-
-
-@pytest.mark.slow
-def test_a_helper_that_cannot_travel_is_named(client, study, tmp_path):
+def test_a_helper_that_a_cluster_lacks_is_named(client, study, tmp_path):
     with pytest.raises(UserCodeError, match=f'people needs the module "helper_{tmp_path.name}"'):
-        results(study(0.1, LOCK), cluster=client)
+        results(study(0.1), cluster=client)
 
 
 @pytest.mark.slow
@@ -83,9 +78,9 @@ def test_a_function_that_cannot_travel_is_named(client, study):
     scenario, lock = study(0.1), threading.Lock()
     draw = scenario["cohorts"]["a"]["draw"]
 
-    def locked(rng, n):
+    def locked(rng, n, region):
         with lock:
-            return draw(rng, n)
+            return draw(rng, n, region)
 
     scenario["cohorts"]["a"]["draw"] = locked
     with pytest.raises(UserCodeError, match="locked cannot be sent"):

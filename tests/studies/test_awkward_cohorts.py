@@ -94,7 +94,9 @@ def test_a_pilot_with_gaps_rests_on_all_its_imputations_and_is_worth_less():
     gapped = cohort(frame.assign(z=frame.z.mask(frame.index % 4 > 0)), missing="chained")
 
     def most(pilot):
-        (said,) = (f for f in plan(cohort=pilot, terms=["x"], marker="z").findings if "pilot" in f)
+        (said,) = (
+            f for f in plan(cohort=pilot, terms=["x"], marker="z").findings if "pilot's" in f
+        )
         return float(said.split(" to ")[-1].split()[0])
 
     assert most(gapped) > 1.2 * most(cohort(frame))

@@ -229,7 +229,8 @@ def _findings(move: Move, overall: pd.DataFrame, errors: pd.DataFrame) -> Iterat
     source, first = overall.iloc[0], overall.iloc[1]
     name = first["model"]
     yield (
-        f"The statistics put the mean {risk_words(move.table.horizon)} at "
+        f"At ages {move.table.ages}, the statistics put the mean "
+        f"{risk_words(move.table.horizon)} at "
         f"{percent(source['observed'])}, where {move.source} gives {percent(source['expected'])}. "
         f"With {name}, {percent(first['share_treated'])} of "
         f"people reach a risk of {risk_text(move.threshold)}, against "
@@ -265,7 +266,9 @@ def _findings(move: Move, overall: pd.DataFrame, errors: pd.DataFrame) -> Iterat
 def _methods(move: Move) -> Iterator[str]:
     settings = move.table.settings
     if settings.rate:
-        ageing = "passing through the older bands" if settings.ageing else "keeping its rates"
+        ageing = (
+            "passing smoothly to older bands’ rates" if settings.ageing else "keeping its rates"
+        )
         competing = "allows for" if settings.competing_rate else "has no"
         yield (
             f"In {move.target}, a life table turned annual rates into risks, for a person of each "
@@ -312,7 +315,7 @@ def _exhibits(
         threshold=("Threshold", percent),
         share_treated=treated,
     )
-    yield Table("overall", "Risk and treatment in the whole population", overall, note, layout)
+    yield Table("overall", "Risk and treatment in all the fitted age bands", overall, note, layout)
     note = "A model’s risk is the row’s mean; where only means are known, the risk at them."
     panel = move_of(fits) + fits["group"].str.capitalize()
     draw = drawing(lambda: figures.statistics.fit_by_age, fits.assign(panel=panel))

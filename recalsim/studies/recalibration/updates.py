@@ -9,12 +9,12 @@ import pandas as pd
 
 from recalsim.errors import under
 from recalsim.evaluation import fit_to_all
-from recalsim.exhibits.models import with_derivations
 from recalsim.methods.method import Method
 from recalsim.methods.parts import part_name, parts_of
 from recalsim.methods.updating import UPDATES
 from recalsim.models import Model, Rescaled, RiskModel, Stratified, describe_inputs
 from recalsim.models.assumed import inputs_after, narrowed
+from recalsim.models.description import with_derivations
 from recalsim.report import Table
 from recalsim.report.layouts import filled
 from recalsim.report.numbers import number
@@ -52,7 +52,8 @@ def models(view: View, draw: Draw) -> dict[Task, Model]:
                 local = describe_inputs(route.like.terms, columns).items()
                 inputs |= {name: own for name, own in local if own.range and inputs[name].range}
             inputs = with_derivations(inputs, settings)
-        inputs = narrowed(model, {**inputs_after(model, route.like, columns), **inputs})
+        target = view.reference.scenario.cohorts[route.target]
+        inputs = narrowed(model, {**inputs_after(model, route.like, columns, target), **inputs})
         title = f"{task.name}, from {route.source} to {route.target}"
         about = source.adapted(title, f"{words[task.name]}. {view.held}", inputs)
         found[task] = replace(model, description=about)

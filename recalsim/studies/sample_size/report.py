@@ -18,7 +18,7 @@ from recalsim.studies.sample_size.wording import plain
 from recalsim.studies.study import wide
 from recalsim.words import capital, factor
 
-_WHOLE = 0.995
+_WHOLE, _PART = 0.995, 0.1  # shares of a pilot
 _FEW_EVENTS = 20
 _SEARCH = (
     "A size with a Monte Carlo error comes from a search: short simulations step towards it, "
@@ -127,10 +127,11 @@ def _answer(solved: Solution) -> Iterator[str]:
 
 def _recruited(solved: Solution) -> Iterator[str]:
     if (complete := solved.plan.complete) < _WHOLE:
-        yield (
-            f"These are people with every value recorded. Of the pilot, {percent(1 - complete, 0)} "
-            f"lack one, and at that rate it takes {math.ceil(solved.n / complete):,} to find them."
-        )
+        lacking = percent(1 - complete, 0)
+        yield f"These are people with every value recorded. Of the pilot, {lacking} lack one."
+        if complete > _PART:
+            more = math.ceil(solved.n / complete)
+            yield f"If the study has such gaps too, it takes {more:,} people to find them."
 
 
 def _cost(solved: Solution) -> str:

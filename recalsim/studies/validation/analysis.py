@@ -32,6 +32,7 @@ from recalsim.methods.updating import updating
 from recalsim.metrics import MEASURES, Estimate, Outcome
 from recalsim.models import CoxBaseline, Model, ModelSource
 from recalsim.models.assumed import assuming, inputs_after
+from recalsim.models.description import Input, with_derivations
 from recalsim.models.model import EVERY_COLUMN
 from recalsim.models.user import IndexColumn
 from recalsim.scenario.sources import doubt_extrapolation, load_people, overlap
@@ -185,10 +186,16 @@ class Analysis:
                 self.derivation.require_recorded(entry.learnt(above[entry.update]))
             how = {"seed": self.scenario.seed, "censoring": self.scenario.censoring}
             model = fit_to_all(method, people, self.scenario.horizon, **how)
+        settings = self.derivation.settings
         if isinstance(entry, Derived):
-            return model
+            bare = dict.fromkeys(model.inputs, Input()) | dict(model.described_inputs)
+            if (inputs := with_derivations(bare, settings)) == bare:
+                return model
+            return replace(
+                model, description=model.description.model_copy(update={"inputs": inputs})
+            )
         source, title = above[entry.update].description, f"{entry.update}, updated"
-        inputs = inputs_after(model, above[entry.update], self.derivation.reference())
+        inputs = inputs_after(model, above[entry.update], self.derivation.reference(), settings)
         about = source.adapted(title, f"{entry.words}.", inputs)
         return assuming(replace(model, description=about), self.derivation.constants)
 

@@ -120,18 +120,33 @@ def test_a_lower_mean_leaves_positive_values_positive():
 
 
 def test_a_life_table_by_hand():
-    # From 42.5: 2.5 years at the first rates, 5 at the second and 2.5 at the third.
+    # The rates double every five years, from 0.002 and 0.006 at 42.5, and a quarter are events.
     table = pd.DataFrame(
-        {"age": ["40–44", "45 to 49", "50-69"], "cvd": [2, 4, 8], "other": [6, 8, 12]}
+        {"age": ["40–44", "45 to 49", "50-54"], "cvd": [2, 4, 8], "other": [12, 24, 48]}
     )
     table = table.assign(sex="M", sbp=130, tc_mmol=5, hdl_mmol=1.2, smoker=0.3, diabetes=0.1)
-    keys = {"rate": "cvd", "competing_rate": "other", "per": 1000, "multiplier": 2}
-    first = 4 / 10 * (1 - math.exp(-0.025))
-    second = math.exp(-0.025) * 8 / 16 * (1 - math.exp(-0.08))
-    third = math.exp(-0.105) * 16 / 28 * (1 - math.exp(-0.07))
-    last = 16 / 28 * (1 - math.exp(-0.28))  # from 60
-    assert stated(run(table, **keys))[::2] == approx([first + second + third, last])
-    assert stated(run(table, **keys, ageing=False))[0] == approx(0.4 * (1 - math.exp(-0.1)))
+    keys = {"rate": "cvd", "competing_rate": "other", "per": 2000, "multiplier": 2}
+    risks = [-math.expm1(-rate * 15 / math.log(2)) / 4 for rate in (0.008, 0.016, 0.032)]
+    assert stated(run(table, **keys)) == approx(risks, rel=1e-4)
+    assert stated(run(table, **keys, ageing=False))[0] == approx(-math.expm1(-0.08) / 4)
+
+
+@pytest.mark.parametrize(("width", "horizon"), [(5, 10), (10, 5), (20, 10)])
+def test_the_width_of_the_bands_does_not_move_the_risks(width, horizon):
+    ages = np.arange(30.05, 90, 0.1).reshape(-1, 10 * width)
+    rates = 0.001 * np.exp(0.08 * (ages - 60))
+    true = -np.expm1(-rates * math.expm1(0.08 * horizon) / 0.08)
+    table = rates.mean(axis=1), np.zeros(len(ages)), ages.mean(axis=1), horizon
+    assert risks_from_rates(*table, ageing=True, closed=True) == approx(true.mean(axis=1), rel=0.01)
+
+
+def test_rates_run_straight_from_a_band_with_no_event():
+    table = np.array([0, 0.002, 0.004]), np.zeros(3), np.array([42.5, 47.5, 52.5]), 5
+    assert risks_from_rates(*table, ageing=True, closed=True)[0] == approx(-math.expm1(-0.005))
+
+
+def test_the_findings_name_the_ages_that_were_fitted():
+    assert run(COUNTRY).findings[0].startswith("At ages 40-69, the statistics put")
 
 
 @pytest.mark.parametrize(("top", "within"), [(85, 0.02), (70, 0.03), (65, 0.09)])
@@ -166,11 +181,10 @@ def test_the_sexes_are_updated_apart_though_each_row_mixes_their_strata(variant)
 
 
 def test_rates_keep_their_trend_past_the_last_band():
-    edges = np.arange(40.0, 91, 5)
-    ages = edges[:-1] + 2.5
+    ages = np.arange(42.5, 90, 5)
     rate = 1e-3 * np.exp(0.08 * (ages - 40))
-    whole = risks_from_rates(edges, rate, rate, ages, 10, ageing=True)
-    short = risks_from_rates(edges[:7], rate[:6], rate[:6], ages[:6], 10, ageing=True)
+    whole = risks_from_rates(rate, rate, ages, 10, ageing=True, closed=True)
+    short = risks_from_rates(rate[:6], rate[:6], ages[:6], 10, ageing=True, closed=True)
     assert short == approx(whole[:6])
     assert "the rates end at age 70" in run(PLAIN.dropna()).doubts[0]
 

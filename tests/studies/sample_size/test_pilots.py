@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
-from statsmodels.api import Logit, add_constant
+from statsmodels.api import Logit, PHReg, add_constant
 
 import recalsim
 from recalsim import InputError
@@ -143,10 +143,37 @@ def test_a_pilots_effects_are_those_of_the_follow_up_that_is_planned():
     assert truth(frame, "marker", **keys, cohort=longer).coefficients[0, 1] > 0.4
 
 
-def test_a_pilot_with_no_event_in_the_planned_follow_up_is_refused():
-    frame = late_marker(500, np.random.default_rng(0)).query("time > 1")
-    with pytest.raises(InputError, match="nobody in the file has the event by 1"):
-        truth(frame, "marker", terms=["x0"], marker="x1", horizon=1)
+def test_a_pilot_with_few_events_by_the_horizon_lends_its_next_ones():
+    frame = late_marker(800, np.random.default_rng(0))
+    part = truth(frame, "marker", terms=["x0"], marker="x1", horizon=0.1)
+    end = frame.time[frame.event == 1].nsmallest(50).max()
+    fit = PHReg(frame.time.clip(upper=end), frame[TERMS[:2]], frame.event * (frame.time <= end))
+    assert part.coefficients[0] == pytest.approx(fit.fit().params, rel=1e-4)
+    assert "its first 50" in part.notes[-1]
+
+
+def test_a_rare_competing_cause_costs_no_power():
+    frame = late_marker(1500, np.random.default_rng(0))
+    frame.loc[frame.query("time < 5").index[:1], "event"] = 2
+    event = {"column": "event", "event": 1, "competing": 2}
+    keys = {"terms": ["x0"], "marker": "x1", "horizon": 5, "n": 1500}
+    found = run(frame, "marker", cohort={"data": frame, "time": "time", "event": event}, **keys)
+    assert found.results.set_index("measure").estimate["failures"] == 0
+
+
+def test_two_whole_years_give_the_hazard_its_shape():
+    frame = followed(9).assign(time=lambda f: np.ceil(f.time))
+    like = {"like": study(frame, "validation")["cohort"], "stated_at": 2}
+    risk = truth(frame, "validation", terms=["x"], horizon=1, cohort=like).expected(1)[0]
+    assert risk == pytest.approx((frame.time == 1).mean(), rel=0.03)
+
+
+def test_a_pilot_in_which_nobody_is_complete_still_gives_a_plan():
+    frame = pilot(1000, 0.3)
+    frame.loc[:499, "x1"] = frame.loc[500:, "x2"] = np.nan
+    cohort = {"data": frame, "event": "event", "missing": "chained"}
+    found = run(frame, "marker", terms=["x0", "x2"], marker="x1", n=600, cohort=cohort).findings
+    assert "100% lack one." in " ".join(found)
 
 
 def test_a_plan_keeps_the_pilots_limit_of_detection():
@@ -174,4 +201,4 @@ def test_a_plan_says_how_many_it_takes_to_find_people_with_no_gap(missing):
     frame.loc[:399, "x1"] = frame.loc[500:, "x7"] = np.nan
     cohort = {"data": frame, "event": "event", "missing": missing}
     said = " ".join(run(frame, "marker", **keys, cohort=cohort).findings)
-    assert "40% lack one, and at that rate it takes 1,000" in said
+    assert "40% lack one. If the study has such gaps too, it takes 1,000" in said
