@@ -168,12 +168,11 @@ class Source(OpenFile):
         )
 
     def _unit_of_formula(self, name: str, need: Need) -> str | None:
-        """In which it reads the column that it replaces: as when a model was fitted, or `to`."""
+        """In which it reads the column that it replaces: a model's, if it is that model's."""
         given, formula = self.given(name), self.settings.derive.get(name)
         if not (given.unit and formula and name in formula.names):
             return None
-        each = (model.described_inputs.get(name) for model in need.models)
-        return need.unit if need.unit and any(one and one.derived for one in each) else given.to
+        return need.unit if need.unit and need.derived == formula.text else given.to
 
     def _derive(self, name: str, unit: str | None = None) -> Column:
         if (name, unit) not in self._derived:

@@ -82,7 +82,7 @@ def _check_placeholders(source: Source, name: str) -> None:
         if len(rest) > _FEW_PERIODS and abs(rest[0] - ends[-1]) > max(np.ptp(rest), _REMOTE):
             count, end = max((int(np.count_nonzero(days == one)), one) for one in ends)
             day = np.datetime64(int(end), "D") if count >= _PILE else "one date"  # a person's own
-            census = end < rest[0] and count > len(days) / 2  # most may truly enter on one day
+            census = 0 < end < rest[0]  # since 1970, many may truly have entered on that day
             source.suspect(
                 name,
                 f'{count:,} of {len(days):,} values of "{name}" are {day}, far from all others.',

@@ -12,7 +12,6 @@ from recalsim.cohorts.limits import Limits
 from recalsim.cohorts.outcome_columns import UNKNOWN, read_event, read_time
 from recalsim.cohorts.settings import CohortFile, Eligibility
 from recalsim.errors import InputError
-from recalsim.expressions import Expression
 
 _SLIGHT, _GROSS = 0.01, 0.05  # shares of the people, or of the risk
 _FEW, _ERRORS = 5, 4
@@ -57,28 +56,32 @@ def check_unknown(
 
 
 def check_rule(limits: Limits, settings: CohortFile, rule: Eligibility) -> None:
-    for part in parts_of_rule(rule):
-        if expression := part.keep or part.exclude:
-            for name in [name for name in _names(settings) if name in expression.names][:1]:
-                _check_part(limits.source, settings, name, expression, kept_by(part, limits))
-
-
-def _check_part(
-    source: Source, settings: CohortFile, name: str, rule: Expression, kept: Floats
-) -> None:
     """Those with no follow-up were never at risk, so a rule may remove them."""
+    source, expression = limits.source, rule.keep or rule.exclude
+    if not (expression and (named := [n for n in _names(settings) if n in expression.names])):
+        return
+    kept, among = np.ones((2, len(source.rows)))
     with suppress(InputError):  # a later rule may remove what cannot be read
-        event = read_event(source, settings.event, checked=False)
-        time = read_time(source, settings.time, checked=False) if settings.time else None
+        for part in parts_of_rule(rule):  # whoever its other parts remove goes anyway
+            stated = part.keep or part.exclude
+            ours = stated and not set(named).isdisjoint(stated.names)
+            (kept if ours else among)[:] *= kept_by(part, limits)
+        kept, event = (
+            kept[among == 1],
+            read_event(source, settings.event, checked=False)[among == 1],
+        )
+        time = (
+            read_time(source, settings.time, checked=False)[among == 1] if settings.time else None
+        )
         if (unknown_in(event, time) & (kept != 1)).any():  # later rules might have removed them too
             check_unknown(source, settings, event, time, stop=False)
         followed = ~unknown_in(event, time) & (True if time is None else time > 0)
         count = np.count_nonzero(followed & (kept == 0))
         if count >= max(_FEW, _SLIGHT * np.count_nonzero(event == EVENT)):
             source.suspect(
-                name,
-                f"the rule {rule} removes {count:,} people for what happened after entry, which "
-                "biases the observed risk.",
+                named[0],
+                f"the rule {expression} removes {count:,} people for what happened after entry, "
+                "which biases the observed risk.",
                 "Short follow-up is allowed for. To start later, count follow-up from then.",
                 stop=False,
             )

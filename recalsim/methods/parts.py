@@ -1,6 +1,5 @@
 """The linear predictors inside a model, one for each stratum and cause, and their fitting."""
 
-import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
@@ -155,18 +154,21 @@ def by_stratum(
         condition = strata.conditions[position]
         try:
             learnt[condition] = by_stratum(strata.models[position], people, learn, divides)
+            _refuse_stragglers(people, local)
             reach, end = learnt[condition].horizons, local.horizon
             if reach and end and end > reach.last:
                 raise EstimationError(f"follow-up ends at {reach.last:.3g}, before the horizon.")
-            if end and (last := _followed(people)) < end <= _followed(local):
-                raise EstimationError(f"only a few people are followed as far as {last:.3g}.")
         except EstimationError as error:
             raise EstimationError(f"for {condition}: {error.cause}", _POOL) from None
     return replace(strata, conditions=tuple(learnt), models=tuple(learnt.values()))
 
 
-def _followed(people: Training) -> float:
-    return math.inf if people.time is None else followed_to(people.time, people.cohort.event)
+def _refuse_stragglers(stratum: Training, whole: Training) -> None:
+    """Where the whole has only stragglers too, the cohort's own doubt says so."""
+    if stratum.in_stratum and stratum.time is not None and whole.time is not None:
+        last, end = followed_to(stratum.time, stratum.cohort.event), stratum.horizon or 0
+        if last < end <= min(stratum.time[-1], followed_to(whole.time, whole.cohort.event)):
+            raise EstimationError(f"only a few people are followed as far as {last:.3g}.")
 
 
 def _strata_first(model: Model) -> Model:
@@ -196,7 +198,12 @@ def divided(model: Model, by: Expression, columns: Columns) -> Stratified:
 
 def fit_parts(model: Model, local: Training, remedy: str = _POOL) -> dict[Path, RiskModel]:
     """Every part fitted afresh on its own terms."""
-    return by_part(model, local, lambda part, people: people.model(part.terms), remedy)
+
+    def fit(part: RiskModel, people: Training) -> RiskModel:
+        _refuse_stragglers(people, local)
+        return people.model(part.terms)
+
+    return by_part(model, local, fit, remedy)
 
 
 def template(terms: Terms, *, binary: bool) -> RiskModel:

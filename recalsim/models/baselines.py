@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from recalsim.arrays import Floats, Ints
-from recalsim.columns.disclosure import round_step, rounded
+from recalsim.columns.disclosure import SMALLEST, round_step, rounded
 from recalsim.errors import EstimationError, InputError
 from recalsim.fitting.fine_gray import FineGrayLikelihood
 from recalsim.fitting.links import Link, risk_from
@@ -27,9 +27,10 @@ def round_end(follow_up: float) -> float:
 
 
 def followed_to(time: Floats, event: Ints) -> float:
-    """The longest of these rising times; but a few stragglers carry it only a tenth further."""
-    few = min(_STRAGGLERS, int(np.count_nonzero(event == 0)) // 40)
-    return float(min(time[-1], 1.1 * time[-max(few, 1)]))
+    """The longest of these rising times, unless a few straggle on after follow-up has closed."""
+    few = max(min(_STRAGGLERS, int(np.count_nonzero(event == 0)) // 40), 1)
+    closed = len(time) - time.searchsorted(0.8 * time[-few]) > 5 * few
+    return float(min(time[-1], 1.1 * time[-few]) if closed else time[-1])
 
 
 @dataclass(frozen=True)
@@ -130,18 +131,23 @@ class CoxBaseline(ProportionalBaseline):
     """Each step is a whole period's hazard, through which a competing cause also acts."""
     followed: float = math.inf
     """Past this only stragglers were, so a file goes no further than its study asks."""
+    tied: bool = False
+    """Whether it was fitted to events that share their times, five or more to each on average."""
 
     @classmethod
     def of(
         cls, likelihood: CoxLikelihood, steps: tuple[Floats, Floats] | None = None
     ) -> "CoxBaseline":
         """Up to the longest follow-up. Without a fit's `steps`, its one column is the predictor."""
+        times, hazard = steps or likelihood.baseline(np.ones(1))
         return cls(
-            *(steps or likelihood.baseline(np.ones(1))),
+            times,
+            hazard,
             float(likelihood.time[-1]),
             subdistribution=isinstance(likelihood, FineGrayLikelihood),
             grouped=likelihood.ties == "grouped",
             followed=followed_to(likelihood.time, likelihood.event),
+            tied=bool(likelihood.died.sum() >= SMALLEST * len(times)),
         )
 
     @classmethod
@@ -188,8 +194,11 @@ class CoxBaseline(ProportionalBaseline):
     @property
     def _periods(self) -> list[float]:
         """Their ends, if a fit's events were recorded by a few equal periods."""
-        stated = self.followed == math.inf
-        if stated or len(self.times) < 2 or not (length := np.diff(self.times, prepend=0).min()):
+        if (
+            not self.tied
+            or len(self.times) < 2
+            or not (length := np.diff(self.times, prepend=0).min())
+        ):
             return []
         counts = self.times / length
         if counts[-1] > _ROUND_TIMES or not np.allclose(counts, counts.round()):

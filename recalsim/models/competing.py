@@ -34,12 +34,12 @@ class Competing(Model):
         return (self.event, self.competing)
 
     def saved(self, at: SavedAt) -> "Competing":
-        causes, at = (self.event, self.competing), self.times_to_save(at)
+        causes, at = (self.event, self.competing), self._times_to_save(at)
         evenly = any(_steps(cause).grouped for cause in causes)  # or lines would move its risks
         each = (replace(one, baseline=_steps(one).saved(at, by_periods=evenly)) for one in causes)
         return Competing(*each)
 
-    def times_to_save(self, at: SavedAt) -> SavedAt:
+    def _times_to_save(self, at: SavedAt) -> SavedAt:
         """Risk depends on the order of the causes, so each horizon has round times of its own."""
         if not at:
             return at

@@ -1,6 +1,7 @@
 """What every model can do, and the model that is one linear predictor with a baseline."""
 
 import logging
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
@@ -27,7 +28,6 @@ from recalsim.models.terms import Terms
 if TYPE_CHECKING:
     import pandas as pd
 
-_RECODED = "its codes in the changed order"
 EVERY_COLUMN = "*"
 """Among the inputs of a user's function, which does not say what it uses."""
 _CHUNK = 1_000_000  # values worked out at a time, which keeps them near the processor
@@ -228,11 +228,10 @@ class Model:
         others = list(map(str, frame.columns)) if EVERY_COLUMN in self.inputs else []
         others += [name for name in self.description.assumed if name in frame.columns]
         prediction = self.assess(_columns(frame, (*names, *others), not self.writable), horizon)
-        made = {
-            n: one.derived or (one.recoded and _RECODED) for n, one in self.described_inputs.items()
-        }
-        said = [f'"{n}" must hold {how}, as when it was fitted.' for n, how in made.items() if how]
-        for note in (*said, *prediction.notes):
+        for name, about in self.described_inputs.items():
+            if how := about.derived or (about.recoded and "its codes in the changed order"):
+                warnings.warn(f'"{name}" must hold {how}, as when it was fitted.', stacklevel=2)
+        for note in prediction.notes:
             logging.getLogger("recalsim").warning(note)
         return pd.Series(prediction.risk, index=frame.index, name="risk")
 

@@ -62,8 +62,8 @@ def _part(model: Model, at: SavedAt, most: int | None) -> dict[str, Any]:
         case Sum():
             return {"form": "sum", "parts": [_part(part, at, most) for part in model.models]}
         case Competing():
-            at = model.times_to_save(at)
-            causes = {key: _part(getattr(model, key), at, most) for key in ("event", "competing")}
+            both = model.saved(at)
+            causes = {key: _part(getattr(both, key), None, most) for key in ("event", "competing")}
             return {"form": "competing_risks", **causes}
         case Rescaled():
             own = at if at is None or model.horizon is None else (*at, model.horizon)

@@ -132,6 +132,8 @@ class Drawn(_Rules):
             if not self.draw.takes("n"):
                 raise InputError(f'{self.draw.name} takes no "n".', "Add it, and draw so many.")
         for name in self.arguments:
+            if name in ("rng", "n"):
+                raise InputError("the study gives this.", "Leave it out.", key=("arguments", name))
             if not self.draw.takes(name):
                 raise InputError(f"{self.draw.name} does not take this.", key=("arguments", name))
         return self

@@ -200,6 +200,12 @@ def test_ordinary_rules_raise_no_doubt(keys):
     assert validated(extract().assign(onset=1999), DATED | keys).doubts == []
 
 
+def test_blanks_in_those_whom_a_rule_removes_anyway_raise_no_doubt():
+    frame = extract()
+    frame.loc[(frame.sex == "m") & (frame.event == 0), "stop"] = pd.NaT
+    assert validated(frame, DATED | {"eligibility": ['sex == "f" and stop > start']}).doubts == []
+
+
 def test_a_second_placeholder_does_not_hide_the_first():
     frame = extract()
     frame.loc[at_random(frame, 0.1), "start"] = pd.Timestamp("1900-01-01")

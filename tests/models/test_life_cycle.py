@@ -8,6 +8,7 @@ from every_study import cohort, people, run, scenario
 import recalsim
 from recalsim import InputError, RiskModel
 from recalsim.errors import EstimationError
+from recalsim.models.baselines import followed_to
 
 approx = pytest.approx
 
@@ -37,6 +38,19 @@ def test_stragglers_give_a_site_no_baseline_of_its_own(tmp_path):
     variants = [{"BASELINE": {"by": ["site"]}}]
     with pytest.raises(InputError, match="site == 0: only a few people are followed"):
         run("recalibration", target=cohort(frame), variants=variants, horizon=8)
+    with pytest.raises(InputError, match='site == "0": only a few people are followed'):
+        run(
+            "validation",
+            source=cohort(frame),
+            models={"m": {"fit": ["x"], "by": "site"}},
+            horizon=8,
+        )
+
+
+def test_steady_loss_leaves_no_stragglers():
+    rng = np.random.default_rng(0)
+    each = (np.sort(rng.exponential(size=500)) for _ in range(200))
+    assert all(followed_to(time, np.zeros(500)) == time[-1] for time in each)
 
 
 def test_stragglers_do_not_extend_a_saved_model(tmp_path):
@@ -67,6 +81,21 @@ def test_a_model_from_waves_gives_risks_between_them(tmp_path):
         assert model.predict(frame, horizon).mean() == approx(true_risk(frame, horizon), rel=0.05)
 
 
+def test_a_competing_risks_file_from_quarters_gives_the_risks_that_were_scored(tmp_path):
+    frame = people("competing", n=5000).assign(time=lambda f: np.ceil(4 * f.time) / 4)
+    frame = frame.assign(time=frame.time.clip(upper=10), event=frame.event * (frame.time <= 10))
+    study = scenario("development", target=cohort(frame), validation=[])
+    scored = recalsim.run(study, out=tmp_path, report=False).models["model"].predict(frame, 5)
+    assert list(RiskModel.load(tmp_path / "model.yaml").predict(frame, 5)) == approx(list(scored))
+
+
+def test_two_events_are_not_taken_for_periods_and_saved(tmp_path):
+    frame = people(n=500).assign(time=lambda f: np.ceil(365 * f.time))
+    frame.loc[:1, ["time", "event"]] = [[611, 2], [1222, 2]]
+    assert 611 not in developed(frame, tmp_path, horizon=1825).competing.baseline.times
+
+
+@pytest.mark.filterwarnings("ignore:.*must hold")
 def test_a_formula_that_replaces_its_column_reads_it_in_the_models_unit(tmp_path):
     frame = people(n=2000)
     expected = developed(frame, tmp_path / "plain").predict(frame, 5)
@@ -77,8 +106,9 @@ def test_a_formula_that_replaces_its_column_reads_it_in_the_models_unit(tmp_path
     keys["columns"] = {"crp": {"unit": "mg/dL"}}
     study = {"study": "validation", "horizon": 5, "cohort": cohort(held) | keys}
     study |= {"models": {"m": {"file": str(tmp_path / "own" / "model.yaml")}}, "measures": ["oe"]}
+    study["derivation"], study["models"]["again"] = study["cohort"], {"fit": ["x", "crp"]}
     found = recalsim.run(study, report=False).estimates("mean_expected")
-    assert found.mean_expected[0] == approx(expected.mean())
+    assert list(found.mean_expected) == approx([expected.mean()] * 2)
 
 
 @pytest.mark.parametrize(
@@ -88,12 +118,12 @@ def test_a_formula_that_replaces_its_column_reads_it_in_the_models_unit(tmp_path
         ("recalibration", {"terms": ["x"], "variants": [{"EXTEND": {"add": ["z"]}}]}, "a-b-EXTEND"),
     ],
 )
-def test_every_saved_model_remembers_how_its_column_was_made(study, keys, name, tmp_path, caplog):
+def test_every_saved_model_remembers_how_its_column_was_made(study, keys, name, tmp_path):
     both = {
         k: cohort(people(seed=i), derive={"z": "-z"}) for i, k in enumerate(["target", "source"])
     }
     recalsim.run(scenario(study, **both, **keys), out=tmp_path, report=False, workers=1)
     path = tmp_path / "models" / f"{name}.yaml"
     assert RiskModel.load(path).described_inputs["z"].derived == "-z"
-    RiskModel.load(path).predict(pd.DataFrame({"x": [0], "z": [0]}), 5)
-    assert '"z" must hold -z' in caplog.text
+    with pytest.warns(UserWarning, match='"z" must hold -z'):
+        RiskModel.load(path).predict(pd.DataFrame({"x": [0], "z": [0]}), 5)

@@ -99,9 +99,11 @@ class Analysis:
             with under("models", name):
                 needs = merge_needs(needs, self.needs(name, not grouped))
         if grouped:
-            needs = scenario.with_grouping(
-                needs, list(filter(None, [bands.age, bands.sex])) if bands else []
-            )
+            ages = list(filter(None, [bands.age, bands.sex])) if bands else []
+            return scenario.with_grouping(needs, ages)
+        for name, scored in self.all_needs("cohort").items():  # a fit learns in the unit it meets
+            if name in needs and scored.unit:
+                needs[name] = replace(needs[name], unit=scored.unit, derived=scored.derived)
         return needs
 
     @cached_property
