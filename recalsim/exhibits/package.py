@@ -14,7 +14,7 @@ import pandas as pd
 from recalsim import words
 from recalsim.arrays import Columns, Floats, is_missing
 from recalsim.columns.levels import as_numbers
-from recalsim.errors import InputError, under
+from recalsim.errors import InputError, quoted, under
 from recalsim.exhibits.models import named
 from recalsim.exhibits.points import add_points
 from recalsim.files import write_text
@@ -41,6 +41,7 @@ from recalsim.report.layouts import risk_by_group
 from recalsim.report.numbers import listing, percent
 
 _BANDS = [(0.01, 0.025, 0.05, 0.1), (0.05, 0.1, 0.2, 0.3), (0.2, 0.4, 0.6, 0.8)]
+_SELDOM = 0.05
 _LONGEST_OUTCOME = 40
 
 
@@ -60,6 +61,7 @@ def add_package(
     """
     horizon = checked_horizon(model, horizon)
     model = named(model).saving(None if exact_event_times else [horizon] if horizon else [])
+    blank = [] if people is None else _often_blank(model, people, horizon)
     people = None if people is None else _complete(model, people)
     with under("packaging"):
         shown = _Presentation(settings.applied_to(model, people), horizon, settings, report)
@@ -67,12 +69,15 @@ def add_package(
     shown.add_equation()
     values = None if people is None else values_of(shown.model.conform(people), shown.axes)
     with _unless_unsuited(report, "points table"):
+        _require_values(blank)
         measures = add_points(
             report, shown.model, horizon, shown.axes, values, settings.most_points, shown.label
         )
     with _unless_unsuited(report, "risk chart"), under("packaging", "chart"):
+        _require_values(blank)
         shown.add_chart(values)
     with _unless_unsuited(report, "vascular age"):
+        _require_values(blank)
         ages = VascularAge.of(shown.model, horizon, settings.age)
         shown.add_vascular_age(ages)
     equation = "\n".join([shown.label, "", *shown.meanings(), "", equation_text(model, horizon)])
@@ -99,6 +104,23 @@ def about(model: Model) -> list[str]:
         *(f"{key}: {text.rstrip('.')}." for key, text in stated.items() if text),
         *description.notes,
     ]
+
+
+def _often_blank(model: Model, people: Columns, horizon: float | None) -> list[str]:
+    """The inputs that many of those whom it scores do without, as under `ifelse`."""
+    gaps = {name: is_missing(column) for name, column in model.conform(people).items()}
+    if not (often := [name for name, gap in gaps.items() if gap.mean() > _SELDOM]):
+        return []
+    scored = ~np.isnan(model.score(people, horizon))
+    return [name for name in often if (gaps[name] & scored).mean() > _SELDOM]
+
+
+def _require_values(blank: list[str]) -> None:
+    if blank:
+        raise Unsuited(
+            f"the model scores many people with no value of {quoted(blank)}.",
+            'For one, give them a value under "derive", such as 0.',
+        )
 
 
 def _complete(model: Model, people: Columns) -> Columns:

@@ -11,7 +11,7 @@ from recalsim.arrays import Floats, Ints, floats
 from recalsim.errors import EstimationError
 from recalsim.fitting.design import centre, transposed, unit_weights
 from recalsim.fitting.grouped import GroupedLikelihood
-from recalsim.fitting.newton import Fit, maximise
+from recalsim.fitting.newton import Fit, maximise, maximise_finite
 from recalsim.fitting.partial import CoxLikelihood, Ties
 
 
@@ -76,11 +76,13 @@ def fit_cox(
     weights: ArrayLike | None = None,
     names: Sequence[str] | None = None,
     start: ArrayLike | None = None,
+    finite: bool = False,
 ) -> CoxFit:
     """Fit a Cox model to `x`, people by columns. Rows already in order of time save a sort.
 
     `weights` are sampling weights: their scale changes nothing, and standard errors are robust.
     Raises `EstimationError`, naming the columns, on separation, collinearity or too few events.
+    With `finite`, separation is met by a weak prior.
     """
     if np.size(x) or not (np.asarray(event) == 1).any():  # one event gives a bare baseline
         require_events(event)
@@ -88,7 +90,9 @@ def fit_cox(
     columns, means, spans, names = centre(x, np.size(event), names, weights=weights)
     likelihood = cox_likelihood(columns, time, event, ties, offset, weights)
     first = np.zeros(len(means)) if start is None else floats(start)
-    coefficients, loglik = maximise(likelihood, first, spans, names)
+    coefficients, loglik = (maximise_finite if finite else maximise)(
+        likelihood, first, spans, names
+    )
     return CoxFit(coefficients, means, loglik, likelihood, coefficients)
 
 

@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from recalsim.arrays import Floats, Ints, by_person, floats
+from recalsim.arrays import Flags, Floats, Ints, by_person, floats
 from recalsim.compiled import kernel
 from recalsim.errors import EstimationError, quoted
 
@@ -21,6 +21,7 @@ _MAX_HALVINGS = 40
 # quadratic, so the error left is about this many standard errors.
 _FLAT = 1e-7
 _MOVING = 0.01  # a step that shifts the linear predictor this far has not settled
+_PRIOR_SD = 1.5  # of a log ratio across its column's whole span
 _SINGULAR = 1e-11
 _COLLAPSED = 0.7  # a design effect of repeated rows below this is not believed
 
@@ -31,6 +32,7 @@ class SeparationError(EstimationError):
     loglik: float
     parameters: Floats
     """At which it all but reaches that limit."""
+    infinite: Flags
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,6 +141,24 @@ def maximise(
     raise EstimationError("the fit did not converge.", "Look for extreme values in the terms.")
 
 
+def maximise_finite(
+    likelihood: Likelihood, start: Floats, spans: Floats, names: Sequence[str]
+) -> tuple[Floats, float]:
+    """For a nuisance: a coefficient that would be infinite gets a weak normal prior."""
+    try:
+        return maximise(likelihood, start, spans, names)
+    except SeparationError as error:
+        precision = (spans / _PRIOR_SD) ** 2 * error.infinite
+
+    def penalised(parameters: Floats) -> tuple[float, Floats, Floats]:
+        loglik, score, information = likelihood(parameters)
+        pull = precision * parameters
+        return loglik - float(pull @ parameters) / 2, score - pull, information + np.diag(precision)
+
+    parameters = maximise(penalised, start, spans, names)[0]
+    return parameters, likelihood(parameters)[0]
+
+
 def highest_loglik(fit: Callable[[], Fit]) -> float:
     try:
         return fit().loglik
@@ -151,13 +171,13 @@ def _overflow() -> EstimationError:
 
 
 def _separation(reach: Floats, names: Sequence[str], loglik: float, at: Floats) -> SeparationError:
-    size = np.abs(reach)
-    culprits = [name for name, s in zip(names, size, strict=True) if s >= 0.1 * size.max()]
+    infinite = np.abs(reach) >= 0.1 * np.abs(reach).max()
+    culprits = [name for name, own in zip(names, infinite, strict=True) if own]
     error = SeparationError(
         f"separation: the coefficient of {quoted(culprits)} is infinite.",
         "The term splits those with the event from the rest. Merge its levels or leave it out.",
     )
-    error.loglik, error.parameters = loglik, at
+    error.loglik, error.parameters, error.infinite = loglik, at, infinite
     return error
 
 

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from recalsim.arrays import Flags, Floats, Ints
 from recalsim.fitting.cox import CoxFit, cox_likelihood, require_events
 from recalsim.fitting.design import centre, unit_weights
-from recalsim.fitting.newton import maximise
+from recalsim.fitting.newton import maximise, maximise_finite
 from recalsim.fitting.partial import CoxLikelihood, Ties
 
 
@@ -74,6 +74,7 @@ def fit_stratified(
     ties: Ties = "auto",
     weights: ArrayLike | None = None,
     names: Sequence[str] | None = None,
+    finite: bool = False,
 ) -> CoxFit:
     """As `fit_cox`, comparing people only with others who have the same code in `strata`."""
     require_events(event)
@@ -81,5 +82,6 @@ def fit_stratified(
     columns, means, spans, names = centre(x, np.size(event), names, weights=weights)
     whole = cox_likelihood(columns, time, event, ties, None, weights)
     likelihood = StratifiedLikelihood(whole, strata if whole.order is None else strata[whole.order])
-    coefficients, loglik = maximise(likelihood, np.zeros(len(means)), spans, names)
+    best = maximise_finite if finite else maximise
+    coefficients, loglik = best(likelihood, np.zeros(len(means)), spans, names)
     return CoxFit(coefficients, means, loglik, likelihood, coefficients)

@@ -134,6 +134,7 @@ class Training:
             x = cohort.matrix(terms) if terms.blocks else np.empty((len(cohort), 0))
             strata = None if by is None else as_factor(self.columns[by], by).codes
             how: dict[str, Any] = {"ties": self.ties, "weights": cohort.weights, "strata": strata}
+            how["finite"] = self.cause == COMPETING  # one rare level must not cost it every term
             model, found = fit_model(form, terms, x, self.time, self.event, **how)
             return Fitted(model, found.of_people(cohort.person))
 

@@ -131,7 +131,8 @@ def fit_side(
     """Cox if there is follow-up, from `start`; and otherwise logistic, with any design's offset."""
     event, weights, design = cohort.event_as(cause), cohort.weights, cohort.sampling
     if cohort.time is not None and horizon is not None:
-        cox = fit_cox(x, cohort.time, event, weights=weights, names=names, start=start)
+        time, finite = cohort.time, cause == COMPETING
+        cox = fit_cox(x, time, event, weights=weights, names=names, start=start, finite=finite)
         return Cox(cox.of_people(cohort.person), horizon, design)
     offset = design.offset if isinstance(design, Sampling) else None
     weights = weights if offset is None else None

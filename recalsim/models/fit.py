@@ -1,6 +1,7 @@
 """From terms and an outcome to a model."""
 
 import math
+from functools import partial
 from typing import Literal, NamedTuple
 
 from recalsim.arrays import Columns, Floats, Ints
@@ -43,6 +44,7 @@ def fit_model(
     ties: Ties = "auto",
     weights: Floats | None = None,
     strata: Ints | None = None,
+    finite: bool = False,
 ) -> Fitted:
     """Fit `x`, which is `terms.matrix(columns)`. The model holds up to the longest follow-up.
 
@@ -60,10 +62,9 @@ def fit_model(
         raise InputError(f"the form {form} needs follow-up times.", "Give them, or use logistic.")
     elif form == "fine_gray":
         fit = fit_fine_gray(x, time, event, ties=ties, weights=weights, names=terms.names)
-    elif form == "cox" and strata is not None:
-        fit = fit_stratified(x, time, event, strata, ties=ties, weights=weights, names=terms.names)
     elif form == "cox":
-        fit = fit_cox(x, time, event, ties=ties, weights=weights, names=terms.names)
+        cox = fit_cox if strata is None else partial(fit_stratified, strata=strata)
+        fit = cox(x, time, event, ties=ties, weights=weights, names=terms.names, finite=finite)
     elif form == "weibull":
         fit = fit_weibull(x, time, event, ties=ties, weights=weights, names=terms.names)
     else:

@@ -119,6 +119,7 @@ def axes_of(model: Model) -> dict[str, Axis]:
             reference = means.get(name) or (sum(span) / 2 if span else None)
         groups = bool(levels) and (name in splitting or level_key(name) in SEX_COLUMNS)
         label, unit = about.label or name, about.unit or ""
+        label += f" as {about.derived}" * bool(about.derived)
         axes[name] = Axis(
             name, label, unit, levels, binary, span, reference, groups, about.excluded, first
         )

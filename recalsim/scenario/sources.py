@@ -335,11 +335,23 @@ def doubt_extrapolation(
     terms: Iterable[Expression],
     *names: str,
 ) -> None:
-    """Where many of the first lie outside all that the second have of a predictor."""
+    """Where a predictor of the first is made otherwise, or is often outside the second's range."""
     if not (isinstance(scored, PreparedCohort) and isinstance(taught, PreparedCohort)):
         return
     confirmed = set(map(level_key, scored.settings.confirm if scored.settings else ()))
     for name in (name for name in expression_needs(terms) if level_key(name) not in confirmed):
+        made = taught.settings and taught.settings.derive.get(name)
+        # A formula of the column alone may only bring one file to the other's unit or codes.
+        if (
+            made
+            and {name} < set(made.names)
+            and scored.settings
+            and name not in scored.settings.derive
+        ):
+            doubts.doubt(
+                f'"{name}" was derived as {made} in {names[1]}, but not in {names[0]}. Derive it '
+                f'there too or, if all is well, add "confirm: [{name}]".'
+            )
         ours, theirs = scored.cohort.columns[name], taught.cohort.columns[name]
         if isinstance(ours, Factor) or isinstance(theirs, Factor):
             continue

@@ -127,3 +127,20 @@ def test_every_saved_model_remembers_how_its_column_was_made(study, keys, name, 
     assert RiskModel.load(path).described_inputs["z"].derived == "-z"
     with pytest.warns(UserWarning, match='"z" must hold -z'):
         RiskModel.load(path).predict(pd.DataFrame({"x": [0], "z": [0]}), 5)
+
+
+def test_a_test_cohort_that_lacks_the_formula_is_doubted(tmp_path):
+    made = {"derive": {"x": "x + 0.2 * site"}}
+    keys = {"target": cohort(people()) | made, "validation": []}
+    assert run("development", **keys, test=cohort(people(seed=2)) | made).doubts == []
+    study = scenario("development", **keys, test=cohort(people(seed=2)))
+    assert "but not in the test" in recalsim.run(study, out=tmp_path).doubts[0]
+    assert "x as x + 0.2 * site" in (tmp_path / "equation.txt").read_text()
+
+
+def test_points_are_not_built_from_the_few_who_have_a_value():
+    frame = people().assign(ill=lambda f: 1 * (f.site == 0), years=lambda f: f.z.where(f.ill == 1))
+    terms = ["x", "ill", "ifelse(ill, years, 0)"]
+    found = run("development", target=cohort(frame), terms=terms, validation=[])
+    assert "points" not in found.tables
+    assert 'many people with no value of "years"' in " ".join(found.findings)

@@ -128,7 +128,7 @@ class People:
         binary = self.outcome.time is None and not self.synthetic
         return list(map(str, untimed(self.scenario.horizon))) * binary
 
-    def describe(self, report: Report, title: str) -> None:
+    def describe(self, report: Report, title: str, *, shrunk: bool = False) -> None:
         if self.synthetic:
             report.assumptions.append(
                 f"The {title} is synthetic: one draw from the scenario's description. Its results "
@@ -137,9 +137,11 @@ class People:
         report.assumptions += [f"In the {title}: {note}" for note in self.prepared.notes]
         report.exhibits += folded_tables(self.prepared, self.key, title)
         if (count := len(self.prepared.imputations)) > 1:
+            stacked = "Coefficients come from one fit to all the imputations together. Tests"
             report.methods.append(
-                f"Coefficients and tests are pooled over {count} imputations by Rubin’s rules, and "
-                "terms are chosen once for them all. Each fold and bootstrap sample draws "
+                f"{stacked if shrunk else 'Coefficients and tests'} are pooled over {count} "
+                "imputations by Rubin’s rules, and terms are chosen once for them all. Each fold "
+                "and bootstrap sample draws "
                 f"{min(count, RESAMPLED_IMPUTATIONS)} of its own. Whoever of the {title} is "
                 "scored has their gaps filled without the outcome, as a new person would: with a "
                 f"category missing, their risk is the mean over {FILLS} fills."

@@ -81,9 +81,9 @@ def score_output(work: Development, reported: bool) -> Output:
     report.findings += [*work.plan.people.untimed(), *by_site(work.apparent)]
     add_censoring(report, {"the score": work.apparent.predictions[SCORE]})
     add_participants(report, work.plan.people, work.test)
-    work.plan.people.describe(report, "cohort")
+    work.plan.people.describe(report, "cohort", shrunk=work.scenario.selection.shrinks)
     if work.test:
-        work.test.describe(report, "test cohort")
+        work.test.describe(report, "test cohort", shrunk=work.scenario.selection.shrinks)
     models = {"model": work.model} | ({"new_site": work.shared} if scenario.strata else {})
     output, numbers = Output(results, report, models=models), dict(work.checks)
     if work.built.chosen:
@@ -217,8 +217,9 @@ def _add_methods(report: Report, work: Development) -> None:
         terms = "the same terms" if model.competing.coefficients.any() else "no terms"
         report.methods.append(
             f"Risks allow for the competing event through its own Cox model, with {terms}. It "
-            f"takes the event's terms if it has {COMPETING_EVENTS} events for each column and they "
-            "can be fitted. Selection and hazard ratios are for the event's own hazard."
+            f"takes the event's terms if it has {COMPETING_EVENTS} events for each column, with a "
+            "weak prior on any coefficient that would be infinite. Selection and hazard ratios "
+            "are for the event's own hazard."
         )
     if work.test:
         notes = work.shared.outside(work.test.data.completed[0].columns)[1]

@@ -58,8 +58,9 @@ def fitting_method(work: Development) -> str:
     fitted += f" and a baseline for each {words.column(scenario.strata)}" if scenario.strata else ""
     tests = "pooled Wald" if work.trainings[1:] else "likelihood-ratio"
     rule = f"{tests} tests at {selection.level:g}" if selection.level else "AIC"
+    tried = "ranked by pooled Wald statistics" if work.trainings[1:] else "fitted"
     chosen = {
-        "all_subsets": " Every subset was fitted, and that with the lowest AIC was kept.",
+        "all_subsets": f" Every subset was {tried}, and that with the lowest AIC was kept.",
         "stepwise": f" Selection went {selection.direction} by {rule}, and could drop and add.",
     }.get(selection.method, "")
     kept = f" Always kept: {listing(worded(scenario.keep), 30)}." * bool(scenario.keep)
@@ -148,10 +149,12 @@ def _steps_layout(table: pd.DataFrame) -> pd.DataFrame:
 def _add_lasso(report: Report, work: Development) -> str:
     built, method = work.built, work.scenario.selection.method
     name = "The LASSO" if method == "lasso" else "Ridge regression"
+    within = work.scenario.selection.penalty == "one_se"
+    rule = ": the largest within a standard error of the best" * within
     report.methods.append(
         f"{name} penalises each standardised column, dummies included, and no intercept, scale "
         "or shape."
-        + f" Its penalty comes from {PENALTY_FOLDS}-fold cross-validation."
+        + f" Its penalty comes from {PENALTY_FOLDS}-fold cross-validation{rule}."
         * bool(built.path)
     )
     if (path := built.path) and built.penalty is not None:

@@ -150,11 +150,18 @@ def _data(cell: Cell[DataScenario], prepared: PreparedCohort) -> Data:
 
 def _require_events(cohort: Cohort, terms: NestedTerms) -> None:
     markers = zip(terms.terms.names, cohort.matrix(terms.terms).T, strict=True)
+    cases = cohort.event == 1
     for name, x in list(markers)[len(terms.base.names) :]:
-        if is_binary(x).all() and x.any() and (had := x[cohort.event == 1]).size and not had.any():
-            cause = f'none of the {x.sum():,.0f} people with "{name}" had the event.'
-            remedy = "No gain can be estimated from a ratio of 0. Pool it with a like one."
-            raise InputError(cause, remedy, key=("markers",))
+        if not (is_binary(x).all() and x.any() and 0 < cases.sum() < len(x)):
+            continue
+        people, scan = f'{x.sum():,.0f} people with "{name}"', 'To test it alone, use "scan".'
+        if not x[cases].any():
+            remedy = f"No gain can be estimated from a ratio of 0. Pool it with a like one. {scan}"
+            raise InputError(f"none of the {people} had the event.", remedy, key=("markers",))
+        # In a sample, no non-case would then stand for the cohort's many who have it.
+        if not x[~cases].any() and (cohort.time is None or cohort.sampling):
+            remedy = f"These people set no upper limit on its ratio, or on its gain. {scan}"
+            raise InputError(f"all of the {people} had the event.", remedy, key=("markers",))
 
 
 def _check_keys(scenario: DataScenario) -> None:

@@ -67,6 +67,9 @@ class Summary(NamedTuple):
         return cls(cell.data, list(_findings(cell)), labelled)
 
 
+_RARE = 0.02
+
+
 def real_report(first: Analysed, cells: Sequence[Summary], pictured: bool) -> Report:
     scenario, prepared = first.data.cell.scenario, first.data.prepared
     report = Report(f"The gain from {_markers(first) if len(cells) == 1 else 'the markers'}")
@@ -106,7 +109,8 @@ def real_report(first: Analysed, cells: Sequence[Summary], pictured: bool) -> Re
     else:
         table("flow", "Who was left out")
     options = first.found.options
-    report.methods += [wording.models(prepared.kind, scenario.horizon, options), wording.TESTING]
+    models = wording.models(prepared.kind, scenario.horizon, options, scenario.follow_up)
+    report.methods += [models, wording.TESTING]
     report.methods += [wording.intervals(scenario.bootstrap), wording.decisions(options)]
     report.methods += [wording.WEIGHTED_TEST] * first.fits[0].extended.fit.weighted
     add_censoring(report, first.found.predictions)
@@ -191,7 +195,12 @@ def _findings(cell: Analysed) -> Iterator[str]:
     corrected = {name: found.get(f"{name}_corrected") for name in wording.leading(found)}
     if gains := [f"{GAINS[name]} {number(e.estimate)}" for name, e in corrected.items() if e]:
         yield f"With these fitted coefficients, expect {listing(gains)} in new people."
-    if shown and (nri := found.get("nri_continuous_adjusted")) and nri.lower <= nri.upper:
+    if _are_rare(cell) and "nri_continuous_adjusted" in found:
+        yield (
+            "So few people have a marker that NRI(>0) mostly counts the tiny changes that "
+            "refitting makes in everyone else. Its limits are too narrow, so it grades nothing."
+        )
+    elif shown and (nri := found.get("nri_continuous_adjusted")) and nri.lower <= nri.upper:
         low, high = wording.strength(nri.lower), wording.strength(nri.upper)
         doubt = f"between {low} and {high}" if low != high else low
         yield Lead(f"By the interval of its adjusted NRI(>0), the addition is {doubt}.")
@@ -213,6 +222,12 @@ def _findings(cell: Analysed) -> Iterator[str]:
             yield f"There is no estimate of {measure}: {cause}"
     if (failures := found.get("bootstrap_failures")) and failures.estimate:
         yield f"{number(failures.estimate)} bootstrap samples gave no fit, and were left out."
+
+
+def _are_rare(cell: Analysed) -> bool:
+    cohort, terms = cell.data.people.completed[0], cell.data.scoring.terms
+    x = cohort.matrix(terms.terms)[:, len(terms.base.names) :]
+    return bool(np.average((x != np.median(x, axis=0)).any(axis=1), weights=cohort.weights) < _RARE)
 
 
 def _per_unit(cell: Analysed) -> Iterator[str]:

@@ -100,13 +100,13 @@ def strength(nri_continuous: float) -> str:
     return "weak" if nri_continuous < 0.2 else "strong" if nri_continuous > 0.6 else "intermediate"
 
 
-def models(kind: str, horizon: float | None, options: Options) -> str:
+def models(kind: str, horizon: float | None, options: Options, follow_up: str = "all") -> str:
     if horizon is None or kind == "binary":
         return "The baseline model and the model with the markers are both logistic."
     how = "the same weights" if options.nri_method == "ipw" else "Kaplan-Meier among the movers"
+    fitted = "all follow-up" if follow_up == "all" else "follow-up to the horizon"
     return (
-        f"Both models are Cox models, fitted on all follow-up, "
-        f"scored at {words.horizon(horizon)}. "
+        f"Both models are Cox models, fitted on {fitted}, scored at {words.horizon(horizon)}. "
         f"The AUC, IDI and Brier score are weighted for censoring; the NRI uses {how}. The AUC is "
         "that of having the event by then, which is not Harrell's C."
     ) + _COMPETING * (kind == "competing")
