@@ -24,6 +24,7 @@ from recalsim.columns.levels import (
     strangers,
     without_unused,
 )
+from recalsim.columns.units import differ
 from recalsim.errors import InputError, quoted, under
 from recalsim.expressions import Expression
 from recalsim.expressions.parser import COMPARISONS
@@ -172,7 +173,14 @@ class Source(OpenFile):
         given, formula = self.given(name), self.settings.derive.get(name)
         if not (given.unit and formula and name in formula.names):
             return None
-        return need.unit if need.unit and need.derived == formula.text else given.to
+        for model in need.models if need.unit else ():
+            if (about := model.described_inputs.get(name)) and about.derived:
+                if about.derived_by(formula.text):
+                    return need.unit
+                if differ(given.to or given.unit, need.unit or ""):
+                    cause = f'"{name}" is not derived as the model\'s was, so its unit is unclear.'
+                    raise self.refuse(cause, f'Give it "to: {need.unit}", and a formula for that.')
+        return given.to
 
     def _derive(self, name: str, unit: str | None = None) -> Column:
         if (name, unit) not in self._derived:

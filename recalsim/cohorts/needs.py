@@ -50,8 +50,6 @@ class Need:
     """It is a score to be judged, so a value such as ">=5" is 5 and is not imputed."""
     only_terms: bool = field(default=False, repr=False, compare=False)
     """Nothing but its `terms` needs it, so a gap matters only if it leaves one without a value."""
-    derived: str | None = field(default=None, repr=False)
-    """The formula by which a model's input was made from the column, in `unit`."""
 
     @property
     def operations(self) -> set[str]:
@@ -93,8 +91,7 @@ def model_needs(model: "Model", *, shares: bool = False) -> dict[str, Need]:
         if about.levels:
             needs[name] = Need("category", levels=about.levels)
         elif about.numeric:
-            kind: Kind = "binary" if about.binary else "number"
-            needs[name] = Need(kind, about.unit, shares=shares, derived=about.derived)
+            needs[name] = Need("binary" if about.binary else "number", about.unit, shares=shares)
     terms = {name: tuple(e for e in model.expressions if name in e.names) for name in needs}
     return {
         n: replace(need, models=(model,), terms=terms[n], only_terms=model.writable)
@@ -167,5 +164,4 @@ def _both(name: str, first: Need, second: Need) -> Need:
         first.sites or second.sites,
         first.as_given or second.as_given,
         all(need.only_terms for need in (first, second) if need.required),
-        first.derived or second.derived,
     )

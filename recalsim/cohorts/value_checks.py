@@ -223,7 +223,7 @@ def check_scope(
             scope.append(sentence)
         for column, stated in model.described_inputs.items():
             made = str(source.settings.derive.get(column))
-            if stated.derived not in (None, made) and source.has(column):
+            if stated.derived and not stated.derived_by(made) and source.has(column):
                 cause = f'"{column}" was derived as {stated.derived} when {name} was fitted.'
                 remedy = f"To do the same, add \"derive: {{{column}: '{stated.derived}'}}\"."
                 source.suspect(column, cause, remedy)

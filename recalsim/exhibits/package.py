@@ -41,7 +41,7 @@ from recalsim.report.layouts import risk_by_group
 from recalsim.report.numbers import listing, percent
 
 _BANDS = [(0.01, 0.025, 0.05, 0.1), (0.05, 0.1, 0.2, 0.3), (0.2, 0.4, 0.6, 0.8)]
-_SELDOM = 0.05
+_SELDOM = 1 / 3  # past this, those with a value are no picture of the rest
 _LONGEST_OUTCOME = 40
 
 
@@ -119,7 +119,7 @@ def _require_values(blank: list[str]) -> None:
     if blank:
         raise Unsuited(
             f"the model scores many people with no value of {quoted(blank)}.",
-            'For one, give them a value under "derive", such as 0.',
+            'For one, give them a value under "derive".',
         )
 
 

@@ -232,7 +232,8 @@ class Shape:
 
         order, weights = self.x.argsort(), self.cohort.weights
         x = self.x[order]
-        at = np.unique(x[x.searchsorted(grid)])  # between counts there is nothing to smooth
+        # Between counts there is nothing to smooth.
+        at = np.unique(x.take(x.searchsorted(grid), mode="clip"))
         with np.errstate(all="ignore"):
             seen, due = (
                 lowess(

@@ -145,18 +145,21 @@ def maximise_finite(
     likelihood: Likelihood, start: Floats, spans: Floats, names: Sequence[str]
 ) -> tuple[Floats, float]:
     """For a nuisance: a coefficient that would be infinite gets a weak normal prior."""
-    try:
-        return maximise(likelihood, start, spans, names)
-    except SeparationError as error:
-        precision = (spans / _PRIOR_SD) ** 2 * error.infinite
+    precision = np.zeros(len(spans))
 
     def penalised(parameters: Floats) -> tuple[float, Floats, Floats]:
         loglik, score, information = likelihood(parameters)
         pull = precision * parameters
         return loglik - float(pull @ parameters) / 2, score - pull, information + np.diag(precision)
 
-    parameters = maximise(penalised, start, spans, names)[0]
-    return parameters, likelihood(parameters)[0]
+    while True:
+        try:
+            parameters, loglik = maximise(penalised, start, spans, names)
+            return parameters, loglik + float(precision @ parameters**2) / 2
+        except SeparationError as error:
+            if precision[error.infinite].all():
+                raise
+            precision[error.infinite] = (spans[error.infinite] / _PRIOR_SD) ** 2
 
 
 def highest_loglik(fit: Callable[[], Fit]) -> float:

@@ -18,8 +18,9 @@ def fit_outcome(
     ties: Ties = "auto",
     weights: Floats | None = None,
     names: Sequence[str] | None = None,
+    finite: bool = False,
 ) -> CoxFit | LogisticFit:
     """Cox if there is follow-up, and otherwise logistic."""
     if time is None:
         return fit_logistic(x, event, weights=weights, names=names)
-    return fit_cox(x, time, event, ties=ties, weights=weights, names=names)
+    return fit_cox(x, time, event, ties=ties, weights=weights, names=names, finite=finite)

@@ -142,8 +142,8 @@ class Training:
 
     def regression(self, x: Floats, names: Sequence[str]) -> Fit:
         """Cox or logistic, on columns that are no model's terms."""
-        time, event = self.time, self.event
-        fit = fit_outcome(x, time, event, ties=self.ties, weights=self.weights, names=names)
+        people, finite = (x, self.time, self.event), self.cause == COMPETING
+        fit = fit_outcome(*people, ties=self.ties, weights=self.weights, names=names, finite=finite)
         return fit.of_people(self.cohort.person)
 
     def linear_predictor(self, model: RiskModel) -> Floats:

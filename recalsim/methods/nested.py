@@ -78,6 +78,7 @@ class Cox:
     fit: CoxFit
     horizon: float
     design: Design | None = None
+    finite: bool = False
 
     @cached_property
     def level(self) -> float:
@@ -113,7 +114,7 @@ class Cox:
 
     def refit(self, x: Floats) -> "Cox":
         own = self.fit.likelihood
-        fit = fit_cox(x, own.time, own.died, weights=own.weights)
+        fit = fit_cox(x, own.time, own.died, weights=own.weights, finite=self.finite)
         return replace(self, fit=fit.of_people(self.fit.person))
 
 
@@ -133,7 +134,7 @@ def fit_side(
     if cohort.time is not None and horizon is not None:
         time, finite = cohort.time, cause == COMPETING
         cox = fit_cox(x, time, event, weights=weights, names=names, start=start, finite=finite)
-        return Cox(cox.of_people(cohort.person), horizon, design)
+        return Cox(cox.of_people(cohort.person), horizon, design, finite)
     offset = design.offset if isinstance(design, Sampling) else None
     weights = weights if offset is None else None
     fit = fit_logistic(x, event, offset=offset, weights=weights, names=names)

@@ -13,6 +13,7 @@ from recalsim.models.baselines import CoxBaseline, SavedAt, round_times
 from recalsim.models.model import Model, RiskModel
 
 _BLOCK = 512  # people who step through time together, in the processor's cache
+_MOST_PERIODS = 120
 _SPACING = 0.05  # of the grid of linear predictors: risks are then within 1e-9
 _SLICES = 1000  # of time, where a baseline has no steps of its own
 _MOST = 1 - 1e-15  # a risk of 1 has no finite score
@@ -44,7 +45,10 @@ class Competing(Model):
         if not at:
             return at
         grid = [*at, *(t for end in at for t in round_times(end, (1, 2, 5)) if t < end)]
-        times = np.union1d(_steps(self.event).times, _steps(self.competing).times)
+        own = _steps(self.event)
+        if own.tied and len(early := own.times[own.times <= max(at)]) <= _MOST_PERIODS:
+            grid += early.tolist()  # the ends of periods, and nobody's own
+        times = np.union1d(own.times, _steps(self.competing).times)
         # Where all times are round already, as whole days may be, steps stay steps.
         steep = np.isin(times[times <= max(at)], grid).all()
         return (*grid, *(float(f"{t * (1 - 1e-8):.12g}") for t in grid if steep))

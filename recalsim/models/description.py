@@ -93,6 +93,9 @@ class Input(Section):
     def numeric(self) -> bool:
         return not self.levels and bool(self.binary or self.unit or self.range or self.possible)
 
+    def derived_by(self, formula: str) -> bool:
+        return "".join(formula.split()) == "".join((self.derived or "").split())
+
     def conform(self, column: Column, name: str) -> Column:
         """On the declared levels, or as numbers."""
         if self.levels:

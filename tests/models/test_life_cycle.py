@@ -81,9 +81,11 @@ def test_a_model_from_waves_gives_risks_between_them(tmp_path):
         assert model.predict(frame, horizon).mean() == approx(true_risk(frame, horizon), rel=0.05)
 
 
-def test_a_competing_risks_file_from_quarters_gives_the_risks_that_were_scored(tmp_path):
+@pytest.mark.parametrize("end", [10, 20])
+def test_a_competing_risks_file_from_quarters_gives_the_risks_that_were_scored(end, tmp_path):
     frame = people("competing", n=5000).assign(time=lambda f: np.ceil(4 * f.time) / 4)
-    frame = frame.assign(time=frame.time.clip(upper=10), event=frame.event * (frame.time <= 10))
+    frame.loc[frame.time == 15, "event"] = 0  # a quarter with no event
+    frame = frame.assign(time=frame.time.clip(upper=end), event=frame.event * (frame.time <= end))
     study = scenario("development", target=cohort(frame), validation=[])
     scored = recalsim.run(study, out=tmp_path, report=False).models["model"].predict(frame, 5)
     assert list(RiskModel.load(tmp_path / "model.yaml").predict(frame, 5)) == approx(list(scored))
@@ -106,9 +108,16 @@ def test_a_formula_that_replaces_its_column_reads_it_in_the_models_unit(tmp_path
     keys["columns"] = {"crp": {"unit": "mg/dL"}}
     study = {"study": "validation", "horizon": 5, "cohort": cohort(held) | keys}
     study |= {"models": {"m": {"file": str(tmp_path / "own" / "model.yaml")}}, "measures": ["oe"]}
-    study["derivation"], study["models"]["again"] = study["cohort"], {"fit": ["x", "crp"]}
-    found = recalsim.run(study, report=False).estimates("mean_expected")
-    assert list(found.mean_expected) == approx([expected.mean()] * 2)
+    for formula in ("log(crp)", "log( crp )"):
+        study["cohort"]["derive"] = {"crp": formula}
+        found = recalsim.run(study, report=False).estimates("mean_expected")
+        assert found.mean_expected[0] == approx(expected.mean())
+    beside = {"derivation": study["cohort"], "models": study["models"] | {"b": {"fit": ["crp"]}}}
+    with pytest.raises(InputError, match="is scored in a model's mg/L"):
+        recalsim.run(study | beside)
+    study["cohort"] |= {"derive": {"crp": "log1p(crp)"}, "confirm": ["crp"]}
+    with pytest.raises(InputError, match="its unit is unclear"):
+        recalsim.run(study)
 
 
 @pytest.mark.parametrize(

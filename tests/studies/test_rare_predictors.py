@@ -1,6 +1,7 @@
 """A level that few synthetic people have, and that splits one outcome from the rest."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from every_study import cohort, people, rows, run
 from scipy.optimize import minimize
@@ -43,12 +44,30 @@ def test_the_competing_hazard_keeps_its_other_terms(study, keys):
     assert model.competing.coefficients[0] == approx(1, abs=0.1)
 
 
-def test_a_sample_in_which_every_carrier_is_a_case_is_refused():
+def test_a_panel_is_tested_beside_a_rare_level():
+    frame = carriers(1500)
+    frame.loc[frame.query("event == 2").index[40:], "event"] = 0
+    panel = pd.DataFrame(np.random.default_rng(1).normal(size=(1500, 4)), columns=list("abcd"))
+    found = run(
+        "marker", target=cohort(frame.join(panel)), terms=["x", "g", "z"], markers=list(panel)
+    )
+    assert 0 < rows(found, "lr_competing_p").estimate.item() < 1
+
+
+def test_two_columns_that_separate_both_take_the_prior():
+    frame = carriers()
+    dose = frame.index.isin(frame.query("event < 2").index[-20:]) * np.exp(2 * frame.z)
+    fit = fit_cox(np.c_[frame.x, frame.g, dose], frame.time, 1 * (frame.event == 2), finite=True)
+    assert fit.coefficients[0] == approx(1, abs=0.1)
+
+
+@pytest.mark.parametrize(("other", "carrier"), [(0, 1), (1, 0), (1, 2)])
+def test_a_sample_in_which_every_carrier_is_a_case_is_refused(other, carrier):
     frame = people(n=3000)
     frame["sub"] = 1 * (frame.index % 10 == 0)
-    frame["g"] = 1.0 * frame.index.isin(frame.query("event == 1").index[:6])
+    frame["g"] = np.where(frame.index.isin(frame.query("event == 1").index[:6]), carrier, other)
     frame["g"] = frame.g.where((frame["sub"] == 1) | (frame.event == 1))
-    with pytest.raises(InputError, match='all of the 6 people with "g" had the event'):
+    with pytest.raises(InputError, match="all of the 6 people who differ"):
         run("marker", target=cohort(frame), markers=["g"], sampling={"subcohort": "sub"})
 
 
@@ -59,3 +78,9 @@ def test_a_rare_marker_is_not_graded_by_its_nri(count, graded):
     found = run("marker", target=cohort(frame.assign(g=frame.g | (frame.index < 5))), markers=["g"])
     assert rows(found, "lr_p").estimate.item() < 0.001
     assert ("the addition is" in " ".join(found.findings)) == graded
+
+
+def test_a_dose_that_almost_nobody_takes_has_a_report():
+    frame = people(n=2000).assign(dose=lambda f: (f.index < 18) * np.exp(f.z))
+    found = run("development", target=cohort(frame), terms=["x", "dose"], validation=[])
+    assert "dose" in set(found.tables["coefficients"].term)

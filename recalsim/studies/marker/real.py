@@ -152,16 +152,21 @@ def _require_events(cohort: Cohort, terms: NestedTerms) -> None:
     markers = zip(terms.terms.names, cohort.matrix(terms.terms).T, strict=True)
     cases = cohort.event == 1
     for name, x in list(markers)[len(terms.base.names) :]:
-        if not (is_binary(x).all() and x.any() and 0 < cases.sum() < len(x)):
+        if not (np.ptp(x) and 0 < cases.sum() < len(x)):
             continue
-        people, scan = f'{x.sum():,.0f} people with "{name}"', 'To test it alone, use "scan".'
-        if not x[cases].any():
+        scan = 'To test it alone, use "scan".'
+        if is_binary(x).all() and not x[cases].any():
+            cause = f'none of the {x.sum():,.0f} people with "{name}" had the event.'
             remedy = f"No gain can be estimated from a ratio of 0. Pool it with a like one. {scan}"
-            raise InputError(f"none of the {people} had the event.", remedy, key=("markers",))
+            raise InputError(cause, remedy, key=("markers",))
         # In a sample, no non-case would then stand for the cohort's many who have it.
-        if not x[~cases].any() and (cohort.time is None or cohort.sampling):
-            remedy = f"These people set no upper limit on its ratio, or on its gain. {scan}"
-            raise InputError(f"all of the {people} had the event.", remedy, key=("markers",))
+        if not np.ptp(x[~cases]) and (cohort.time is None or cohort.weights is not None):
+            count = np.count_nonzero(x != x[~cases][0])
+            cause = (
+                f'all of the {count:,} people who differ from the rest in "{name}" had the event.'
+            )
+            remedy = f"They set no limit on its ratio, or on its gain. {scan}"
+            raise InputError(cause, remedy, key=("markers",))
 
 
 def _check_keys(scenario: DataScenario) -> None:

@@ -21,6 +21,7 @@ from recalsim.cohorts import (
     model_needs,
 )
 from recalsim.columns.levels import as_factor, present
+from recalsim.columns.units import differ
 from recalsim.errors import EstimationError, InputError, suggest, under
 from recalsim.evaluation import Evaluation, Scoring, evaluate, fit_to_all
 from recalsim.evaluation.support import Offer, choose_measures
@@ -35,7 +36,7 @@ from recalsim.models.assumed import assuming, inputs_after
 from recalsim.models.description import Input, with_derivations
 from recalsim.models.model import EVERY_COLUMN
 from recalsim.models.user import IndexColumn
-from recalsim.scenario.sources import doubt_extrapolation, load_people, overlap
+from recalsim.scenario.sources import doubt_extrapolation, load_people, overlap, rules_of
 from recalsim.simulation import random_stream
 from recalsim.studies.validation.settings import (
     AgeBands,
@@ -101,9 +102,16 @@ class Analysis:
         if grouped:
             ages = list(filter(None, [bands.age, bands.sex])) if bands else []
             return scenario.with_grouping(needs, ages)
-        for name, scored in self.all_needs("cohort").items():  # a fit learns in the unit it meets
-            if name in needs and scored.unit:
-                needs[name] = replace(needs[name], unit=scored.unit, derived=scored.derived)
+        stated = rules_of(scenario.derivation).columns if scenario.derivation else {}
+        for name, scored in self.all_needs("cohort").items():
+            if name in needs and name in stated and not needs[name].unit:
+                held = stated[name].to or stated[name].unit or ""
+                if differ(held, scored.unit or ""):
+                    cause = (
+                        f'"{name}" is in {held} here, but is scored in a model\'s {scored.unit}.'
+                    )
+                    remedy = f'Give it "to: {scored.unit}".'
+                    raise InputError(cause, remedy, key=(key, "columns", name))
         return needs
 
     @cached_property
