@@ -119,7 +119,8 @@ def axes_of(model: Model) -> dict[str, Axis]:
             reference = means.get(name) or (sum(span) / 2 if span else None)
         groups = bool(levels) and (name in splitting or level_key(name) in SEX_COLUMNS)
         label, unit = about.label or name, about.unit or ""
-        label += f" as {about.derived}" * bool(about.derived)
+        if about.derived:  # the unit is that of what the formula reads, not of what it gives
+            label, unit = f"{label} as {about.derived}" + f", from {unit}" * bool(unit), ""
         axes[name] = Axis(
             name, label, unit, levels, binary, span, reference, groups, about.excluded, first
         )
