@@ -1,4 +1,4 @@
-"""A skip is a failure, so that no check can go missing unseen."""
+"""A skip is a failure, so that no check can go missing unseen; and a local cluster."""
 
 import pytest
 
@@ -19,3 +19,15 @@ def pytest_runtest_makereport():
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_make_collect_report():
     return _fail_if_skipped((yield))
+
+
+@pytest.fixture
+def dask():
+    from distributed import Client, LocalCluster
+
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    with (
+        LocalCluster(n_workers=1, threads_per_worker=1, **options) as cluster,
+        Client(cluster, timeout=3) as client,
+    ):
+        yield client

@@ -60,19 +60,10 @@ def check_rule(limits: Limits, settings: CohortFile, rule: Eligibility) -> None:
     source, expression = limits.source, rule.keep or rule.exclude
     if not (expression and (named := [n for n in _names(settings) if n in expression.names])):
         return
-    kept, among = np.ones((2, len(source.rows)))
     with suppress(InputError):  # a later rule may remove what cannot be read
-        for part in parts_of_rule(rule):  # whoever its other parts remove goes anyway
-            stated = part.keep or part.exclude
-            ours = stated and not set(named).isdisjoint(stated.names)
-            (kept if ours else among)[:] *= kept_by(part, limits)
-        kept, event = (
-            kept[among == 1],
-            read_event(source, settings.event, checked=False)[among == 1],
-        )
-        time = (
-            read_time(source, settings.time, checked=False)[among == 1] if settings.time else None
-        )
+        kept, among = _by_outcome(limits, rule, named)
+        event = read_event(source, settings.event, checked=False)[among]
+        time = read_time(source, settings.time, checked=False)[among] if settings.time else None
         if (unknown_in(event, time) & (kept != 1)).any():  # later rules might have removed them too
             check_unknown(source, settings, event, time, stop=False)
         followed = ~unknown_in(event, time) & (True if time is None else time > 0)
@@ -85,6 +76,18 @@ def check_rule(limits: Limits, settings: CohortFile, rule: Eligibility) -> None:
                 "Short follow-up is allowed for. To start later, count follow-up from then.",
                 stop=False,
             )
+
+
+def _by_outcome(limits: Limits, rule: Eligibility, named: list[str]) -> tuple[Floats, Flags]:
+    """What its parts on the outcome say of those whom its other parts keep; and who they are."""
+    by_outcome, otherwise = np.ones((2, len(limits.source.rows)))
+    for part in parts_of_rule(rule):
+        stated = part.keep or part.exclude
+        if stated and not set(named).isdisjoint(stated.names):
+            by_outcome *= kept_by(part, limits)
+        else:
+            otherwise *= kept_by(part, limits)
+    return by_outcome[otherwise == 1], otherwise == 1
 
 
 def _names(settings: CohortFile) -> list[str]:

@@ -183,7 +183,7 @@ class CoxBaseline(ProportionalBaseline):
         if at is None or not self.until or self.interpolate:
             return self
         end = min(self.until, max(self.followed, *at) if at else self.followed)
-        until, periods = round_end(end), self._periods * by_periods
+        until, periods = round_end(end), self._periods if by_periods else []
         times = np.unique([t for t in (*(periods or round_times(end)), *at, until) if t <= until])
         even = len(self.times) > 2 and np.allclose(np.diff(self.times, 2), 0)
         if not periods and (even or np.isin(self.times, times).all()):  # nobody's own times
@@ -194,18 +194,14 @@ class CoxBaseline(ProportionalBaseline):
     @property
     def _periods(self) -> list[float]:
         """Their ends, if a fit's events were recorded by a few equal periods."""
-        if (
-            not self.tied
-            or len(self.times) < 2
-            or not (length := np.diff(self.times, prepend=0).min())
-        ):
+        if not self.tied or len(self.times) < 2 or not self.times[0]:
             return []
+        length = np.diff(self.times, prepend=0).min()
         counts = self.times / length
         if counts[-1] > _ROUND_TIMES or not np.allclose(counts, counts.round()):
             return []
-        return sorted(
-            {*self.times, *np.setdiff1d(np.arange(1, counts[-1]), counts.round()) * length}
-        )
+        empty = np.setdiff1d(np.arange(1, counts[-1]), counts.round())
+        return sorted({*self.times, *empty * length})
 
     def __eq__(self, other: object) -> bool:
         return (

@@ -237,6 +237,18 @@ def _added_terms(population: Synthetic) -> list[Expression]:
     return added
 
 
+def _fitted_until(
+    population: Synthetic, pilot: Cohort, horizon: float | None
+) -> tuple[float | None, list[str]]:
+    """Events after the simulated study would blur its effects, so they only make up a lack."""
+    end = population.follow_up or population.stated_at or horizon
+    if end and pilot.time is not None:
+        first = pilot.time[pilot.event == EVENT][:_ENOUGH_EVENTS]
+        if (first > end).any():
+            return float(first[-1]), [_TOO_FEW.format(end, len(first))]
+    return end, []
+
+
 def _resampler(
     population: Synthetic, needs: Mapping[str, Need], horizon: float | None, learnt: Collection[str]
 ) -> tuple[Resampler, Cohort | None, list[str]]:
@@ -246,17 +258,8 @@ def _resampler(
     if isinstance(population.like, CohortFile):
         prepared = load_cohort(population.like, needs, horizon=horizon)
         prepared.require_recorded(learnt)
-        notes, cohort = (
-            [*prepared.notes, *[_WEIGHTED] * prepared.weighted],
-            prepared.by_time.recorded,
-        )
-        # What happens after the simulated study ends would blur the effects and hazards within it.
-        end = population.follow_up or population.stated_at or horizon
-        if end and cohort.time is not None:
-            first = cohort.time[cohort.event == EVENT][:_ENOUGH_EVENTS]
-            if (first > end).any():
-                notes.append(_TOO_FEW.format(end, len(first)))
-                end = float(first[-1])
+        end, extended = _fitted_until(population, prepared.by_time.recorded, horizon)
+        notes = [*prepared.notes, *[_WEIGHTED] * prepared.weighted, *extended]
         people = pilot_people(prepared).until(end)
         pilot = prepared.by_time.map(lambda one: one.until(end))
         gaps = np.any(list(gaps_in(prepared.eligible.columns, needs).values()), axis=0)

@@ -13,7 +13,8 @@ from recalsim.fitting.weibull import fit_weibull
 from recalsim.metrics import cumulative_incidence
 from recalsim.populations.parametric import Parametric
 from recalsim.populations.settings import Synthetic
-from recalsim.scenario.sources import Registry, load_population
+from recalsim.scenario.cohort_settings import Registry
+from recalsim.scenario.sources import load_population
 from scenarios import population
 
 N, HORIZON = 200_000, 10

@@ -225,18 +225,6 @@ def test_a_second_run_into_a_folder_is_refused_while_the_first_lasts(uninterrupt
     assert same_results(uninterrupted, "shared")
 
 
-@pytest.fixture
-def dask():
-    from distributed import Client, LocalCluster
-
-    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
-    with (
-        LocalCluster(n_workers=1, threads_per_worker=1, **options) as cluster,
-        Client(cluster, timeout=3) as client,
-    ):
-        yield client
-
-
 def run_on(cluster, act):
     """`act` is called once, when some replicates are done."""
     waiting = [act]

@@ -58,23 +58,14 @@ def test_workers_that_are_used_again_follow_a_reloaded_helper(study):
     assert results(edited, workers=2).equals(alone)
 
 
-@pytest.fixture(scope="module")
-def client():
-    from distributed import Client, LocalCluster
-
-    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
-    with LocalCluster(n_workers=1, threads_per_worker=1, **options) as c, Client(c) as client:
-        yield client
-
-
 @pytest.mark.slow
-def test_a_helper_that_a_cluster_lacks_is_named(client, study, tmp_path):
+def test_a_helper_that_a_cluster_lacks_is_named(dask, study, tmp_path):
     with pytest.raises(UserCodeError, match=f'people needs the module "helper_{tmp_path.name}"'):
-        results(study(0.1), cluster=client)
+        results(study(0.1), cluster=dask)
 
 
 @pytest.mark.slow
-def test_a_function_that_cannot_travel_is_named(client, study):
+def test_a_function_that_cannot_travel_is_named(dask, study):
     scenario, lock = study(0.1), threading.Lock()
     draw = scenario["cohorts"]["a"]["draw"]
 
@@ -84,4 +75,4 @@ def test_a_function_that_cannot_travel_is_named(client, study):
 
     scenario["cohorts"]["a"]["draw"] = locked
     with pytest.raises(UserCodeError, match="locked cannot be sent"):
-        results(scenario, cluster=client)
+        results(scenario, cluster=dask)

@@ -20,12 +20,8 @@ from recalsim.exhibits.cohorts import folded_tables, participants, untimed
 from recalsim.methods.procedure import RESAMPLED_IMPUTATIONS
 from recalsim.metrics import MEASURES, Outcome
 from recalsim.report import Report
-from recalsim.scenario.sources import (
-    load_people,
-    single_imputation,
-    stated_at,
-    unscreened,
-)
+from recalsim.scenario.cohort_settings import single_imputation, stated_at
+from recalsim.scenario.sources import load_people, unscreened
 from recalsim.simulation import random_stream
 from recalsim.studies.development.settings import Comparison, Score
 from recalsim.studies.study import results_table

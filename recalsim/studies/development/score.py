@@ -28,7 +28,7 @@ from recalsim.methods.method import Fixed, Training
 from recalsim.methods.procedure import Procedure
 from recalsim.methods.selection import FORMS, Built, Selected
 from recalsim.models import Form, Model, Terms
-from recalsim.scenario.sources import doubt_extrapolation, overlap
+from recalsim.scenario.pairs import doubt_extrapolation, overlap
 from recalsim.simulation import Experiment, Replicates, Runner
 from recalsim.studies.development.cohort import People
 from recalsim.studies.development.settings import Score

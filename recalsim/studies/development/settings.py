@@ -18,7 +18,7 @@ from recalsim.methods.settings import LearnerName, MethodSettings, Selection, Se
 from recalsim.models import Form
 from recalsim.models.model import EVERY_COLUMN
 from recalsim.presentation.settings import Packaging
-from recalsim.scenario.sources import AnyCohort, imputed_once
+from recalsim.scenario.cohort_settings import AnyCohort, imputed_once
 
 MAX_TERMS = 500
 MAX_SUBSET_TERMS = 16

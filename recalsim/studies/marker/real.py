@@ -150,11 +150,12 @@ def _data(cell: Cell[DataScenario], prepared: PreparedCohort) -> Data:
 
 def _require_events(cohort: Cohort, terms: NestedTerms) -> None:
     markers = zip(terms.terms.names, cohort.matrix(terms.terms).T, strict=True)
-    cases = cohort.event == 1
+    cases, scan = cohort.event == 1, 'To test it alone, use "scan".'
+    if cases.all() or not cases.any():
+        return
     for name, x in list(markers)[len(terms.base.names) :]:
-        if not (np.ptp(x) and 0 < cases.sum() < len(x)):
+        if not np.ptp(x):
             continue
-        scan = 'To test it alone, use "scan".'
         if is_binary(x).all() and not x[cases].any():
             cause = f'none of the {x.sum():,.0f} people with "{name}" had the event.'
             remedy = f"No gain can be estimated from a ratio of 0. Pool it with a like one. {scan}"

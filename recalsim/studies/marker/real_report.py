@@ -195,7 +195,7 @@ def _findings(cell: Analysed) -> Iterator[str]:
     corrected = {name: found.get(f"{name}_corrected") for name in wording.leading(found)}
     if gains := [f"{GAINS[name]} {number(e.estimate)}" for name, e in corrected.items() if e]:
         yield f"With these fitted coefficients, expect {listing(gains)} in new people."
-    if _are_rare(cell) and "nri_continuous_adjusted" in found:
+    if "nri_continuous_adjusted" in found and _are_rare(cell):
         yield (
             "So few people have a marker that NRI(>0) mostly counts the tiny changes that "
             "refitting makes in everyone else. Its limits are too narrow, so it grades nothing."

@@ -9,7 +9,7 @@ from recalsim.errors import InputError, under
 from recalsim.evaluation.evaluation import Row
 from recalsim.progress import counted
 from recalsim.scenario import Cell, Grid
-from recalsim.scenario.sources import kind_of
+from recalsim.scenario.cohort_settings import kind_of
 from recalsim.simulation import Experiment, random_stream
 from recalsim.studies.marker import publication, real, scan_real, scan_simulated
 from recalsim.studies.marker.real_report import Summary, real_report

@@ -13,7 +13,7 @@ from recalsim.evaluation.resampling import MAX_FOLDS
 from recalsim.expressions import Expression
 from recalsim.populations.markers import MAX_MARKERS
 from recalsim.populations.normal_theory import Marker
-from recalsim.scenario.sources import rules_of
+from recalsim.scenario.cohort_settings import rules_of
 from recalsim.studies.marker.settings import DataScenario, GeneratedScenario, NormalScenario
 
 MAX_SCANNED = 5000

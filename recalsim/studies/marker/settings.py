@@ -23,7 +23,7 @@ from recalsim.populations.normal_theory import (
     Marker,
 )
 from recalsim.populations.sampling import CaseCohort, CaseControl, NestedCaseControl, Sampler
-from recalsim.scenario.sources import AnyCohort, imputed
+from recalsim.scenario.cohort_settings import AnyCohort, imputed
 
 OFFER = Offer(
     ("lr_test", "auc", "concordance", "idi", "nri", "sensitivity", "brier", "net_benefit"),

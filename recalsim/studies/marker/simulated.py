@@ -21,8 +21,9 @@ from recalsim.populations.composite import Screened
 from recalsim.populations.normal_theory import CensoredPopulation
 from recalsim.populations.population import Population
 from recalsim.scenario import Cell, Grid
+from recalsim.scenario.cohort_settings import stated_limits
 from recalsim.scenario.common import WORDING
-from recalsim.scenario.sources import load_population, recorded_predictors, stated_limits
+from recalsim.scenario.sources import load_population, recorded_predictors
 from recalsim.simulation import Experiment, random_stream
 from recalsim.studies.marker.replicate import Replicate
 from recalsim.studies.marker.settings import GeneratedScenario, NormalScenario, Simulated

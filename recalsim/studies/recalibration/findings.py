@@ -19,7 +19,7 @@ from recalsim.populations.population import Population
 from recalsim.populations.settings import Synthetic
 from recalsim.report import Lead
 from recalsim.report.numbers import listing, percent, span
-from recalsim.scenario.sources import Drawn, described
+from recalsim.scenario.cohort_settings import Drawn, described
 from recalsim.studies.recalibration.setup import Plan
 from recalsim.studies.recalibration.variants import in_words, variants
 from recalsim.studies.recalibration.view import View

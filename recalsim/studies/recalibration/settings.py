@@ -17,7 +17,7 @@ from recalsim.methods.settings import UpdateSettings
 from recalsim.methods.updating import UPDATES, Update
 from recalsim.models import ModelSource
 from recalsim.populations.settings import Ratio
-from recalsim.scenario.sources import AnyCohort
+from recalsim.scenario.cohort_settings import AnyCohort
 
 MAX_COHORTS = 100
 MAX_VARIANTS = 100

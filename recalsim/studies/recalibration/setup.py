@@ -31,15 +31,9 @@ from recalsim.models import Model, Terms
 from recalsim.models.model import EVERY_COLUMN
 from recalsim.populations.population import Population
 from recalsim.scenario import Cell, Grid
-from recalsim.scenario.sources import (
-    described,
-    doubt_extrapolation,
-    load_people,
-    load_population,
-    overlap,
-    recorded_predictors,
-    stated_at,
-)
+from recalsim.scenario.cohort_settings import described, stated_at
+from recalsim.scenario.pairs import doubt_extrapolation, overlap
+from recalsim.scenario.sources import load_people, load_population, recorded_predictors
 from recalsim.simulation import Experiment
 from recalsim.studies.recalibration.replicate import Batch, Replicate
 from recalsim.studies.recalibration.settings import Recalibration

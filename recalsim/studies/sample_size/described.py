@@ -24,17 +24,16 @@ from recalsim.populations.parametric import Parametric
 from recalsim.populations.predictors import Resampler
 from recalsim.populations.settings import Synthetic
 from recalsim.report.numbers import every, number, percent
-from recalsim.scenario.sources import (
+from recalsim.scenario.cohort_settings import (
     Drawn,
     Generated,
     Registry,
     described,
     imputed_once,
     kind_of,
-    load_population,
     single_imputation,
-    unscreened,
 )
+from recalsim.scenario.sources import load_population, unscreened
 from recalsim.simulation.performance import Summary
 from recalsim.studies.sample_size import development, trials, validation, wording
 from recalsim.studies.sample_size.marker_targets import CLEAR, MarkerTargets

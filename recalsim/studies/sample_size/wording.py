@@ -12,7 +12,7 @@ from recalsim.words import column, current
 from recalsim.words import term as worded
 
 if TYPE_CHECKING:
-    from recalsim.scenario.sources import Generated
+    from recalsim.scenario.cohort_settings import Generated
 
 _RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 

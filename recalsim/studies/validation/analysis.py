@@ -36,7 +36,9 @@ from recalsim.models.assumed import assuming, inputs_after
 from recalsim.models.description import Input, with_derivations
 from recalsim.models.model import EVERY_COLUMN
 from recalsim.models.user import IndexColumn
-from recalsim.scenario.sources import doubt_extrapolation, load_people, overlap, rules_of
+from recalsim.scenario.cohort_settings import rules_of
+from recalsim.scenario.pairs import doubt_extrapolation, overlap
+from recalsim.scenario.sources import load_people
 from recalsim.simulation import random_stream
 from recalsim.studies.validation.settings import (
     AgeBands,
@@ -102,17 +104,20 @@ class Analysis:
         if grouped:
             ages = list(filter(None, [bands.age, bands.sex])) if bands else []
             return scenario.with_grouping(needs, ages)
-        stated = rules_of(scenario.derivation).columns if scenario.derivation else {}
-        for name, scored in self.all_needs("cohort").items():
-            if name in needs and name in stated and not needs[name].unit:
-                held = stated[name].to or stated[name].unit or ""
-                if differ(held, scored.unit or ""):
-                    cause = (
-                        f'"{name}" is in {held} here, but is scored in a model\'s {scored.unit}.'
-                    )
-                    remedy = f'Give it "to: {scored.unit}".'
-                    raise InputError(cause, remedy, key=(key, "columns", name))
+        self._check_units(needs)
         return needs
+
+    def _check_units(self, learnt: Mapping[str, Need]) -> None:
+        """A fit must not learn in one unit, and be scored in that of a model beside it."""
+        derivation = self.scenario.derivation
+        stated = rules_of(derivation).columns if derivation else {}
+        for name, scored in self.all_needs("cohort").items():
+            if name not in learnt or name not in stated or learnt[name].unit:
+                continue
+            if differ(held := stated[name].to or stated[name].unit or "", scored.unit or ""):
+                cause = f'"{name}" is in {held} here, but is scored in a model\'s {scored.unit}.'
+                remedy = f'Give it "to: {scored.unit}".'
+                raise InputError(cause, remedy, key=("derivation", "columns", name))
 
     @cached_property
     def learners(self) -> list[str]:

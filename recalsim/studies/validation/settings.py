@@ -10,7 +10,7 @@ from recalsim.evaluation.settings import Repeatable
 from recalsim.expressions import Expression
 from recalsim.methods.settings import Remedy, UpdateSettings
 from recalsim.models import ModelSource, RiskSource
-from recalsim.scenario.sources import AnyCohort
+from recalsim.scenario.cohort_settings import AnyCohort
 
 MAX_MODELS = 20
 
